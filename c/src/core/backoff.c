@@ -1,0 +1,67 @@
+/* Paces creations while they fail: a pause, then one creation as a probe, then a longer pause. */
+#include "core.h"
+
+#define FIRST_PAUSE (50 * ANP_MILLISECOND)
+#define CUT_SHORT INT64_MIN
+
+void anp_backoff_reset(anp_core *core)
+{
+    core->backoff.delay = 0;
+    core->backoff.retry_at = 0;
+    core->backoff.probe_until = 0;
+}
+
+void anp_backoff_fail(anp_core *core, const anypool_error *error)
+{
+    anp_backoff *backoff = &core->backoff;
+    backoff->error = *error;
+    /* Creations that fail together are one round. */
+    if (core->now < backoff->retry_at) {
+        return;
+    }
+    int64_t doubled = backoff->delay ? anp_after(backoff->delay, backoff->delay) : FIRST_PAUSE;
+    backoff->delay = anp_min(doubled, core->config.max_backoff);
+    /* Up to a quarter less, so that the pools of many processes drift apart. */
+    int64_t pause = backoff->delay - (int64_t)(anp_random(core) % (uint64_t)(backoff->delay / 4));
+    if (pause < FIRST_PAUSE) {
+        pause = anp_min(backoff->delay, FIRST_PAUSE);
+    }
+    backoff->retry_at = anp_after(core->now, pause);
+    backoff->probe_until = 0;
+}
+
+int64_t anp_backoff_ends(const anp_core *core)
+{
+    const anp_backoff *backoff = &core->backoff;
+    return backoff->retry_at > backoff->probe_until ? backoff->retry_at : backoff->probe_until;
+}
+
+/* Returns false for a retry that nobody asked for, which an evict call does not wait to see. */
+bool anp_backoff_note_creation(anp_core *core)
+{
+    anp_backoff *backoff = &core->backoff;
+    if (!backoff->delay) {
+        return true;
+    }
+    bool asked_for = backoff->retry_at == CUT_SHORT;
+    backoff->retry_at = core->now;
+    backoff->probe_until = core->now + ANP_SLOW_AFTER;
+    return asked_for;
+}
+
+/* An evict call promises to try the refill, and should not have to sit out a pause for that. */
+void anp_backoff_cut_short(anp_core *core)
+{
+    if (core->backoff.delay && anp_held(core) < core->config.min_idle) {
+        core->backoff.retry_at = CUT_SHORT;
+    }
+}
+
+/* Only during the pause. After it, the error may be long out of date, so waiters stay to hear from
+ * the probe. */
+bool anp_fails_fast(const anp_core *core)
+{
+    int64_t option = core->config.fail_fast;
+    bool wanted = option == ANYPOOL_DEFAULT ? !core->backoff.ever_succeeded : option != 0;
+    return wanted && core->now < core->backoff.retry_at;
+}

@@ -1,0 +1,161 @@
+/* What the core offers to whoever hosts it. Private: it may change in any release.
+ *
+ * The core decides and never calls out. A host makes callers wait on tickets, and supplies workers
+ * that take jobs, run the callbacks and report back. The C library is one host and the Python
+ * package is another. Each function here takes the lock itself, and none blocks.
+ *
+ * The CFFI build reads this file with its preprocessor lines removed, so keep to plain C. */
+#ifndef ANP_HOST_H
+#define ANP_HOST_H
+
+#include <anypool.h>
+
+typedef struct anp_core anp_core;
+typedef struct anp_ticket anp_ticket;
+
+/* Which optional callbacks the host has. */
+enum { ANP_HAS_DESTROY = 1, ANP_HAS_VALIDATE = 2, ANP_HAS_LISTENER = 4 };
+
+/* The status of a ticket that is still waiting. Every other is an anypool_status. */
+enum { ANP_PENDING = -1 };
+
+enum { ANP_MAX_QUEUED_EVENTS = 1024 };
+
+/* What a ticket waits for. */
+typedef enum anp_wait {
+    ANP_WAIT_LEASE,
+    ANP_WAIT_READY,    /* min_idle resources */
+    ANP_WAIT_PASS,     /* a pass, and the work that follows from it */
+    ANP_WAIT_DUE_PASS, /* the same, if the manual clock has made one due */
+    ANP_WAIT_CLOSED,   /* the end of every resource */
+    ANP_WAIT_DRAINED,  /* the end of every resource that is not lent */
+    ANP_WAIT_WORK      /* jobs: the ticket is a worker's, until the core lets it go */
+} anp_wait;
+
+/* How a lease ends. */
+typedef enum anp_ending {
+    ANP_RETURNED,
+    ANP_DOUBTED, /* returned, but to be validated before its next use */
+    ANP_DISCARDED,
+    ANP_RESET_FAILED,
+    ANP_DROPPED
+} anp_ending;
+
+typedef enum anp_job_kind {
+    ANP_JOB_NONE,
+    ANP_JOB_CREATE,
+    ANP_JOB_VALIDATE,
+    ANP_JOB_DESTROY,
+    ANP_JOB_EVENT
+} anp_job_kind;
+
+/* A message for the user. The core knows a holder only by number, so where it mentions one it
+ * marks the place, and the host can put a name there. */
+typedef struct anp_report {
+    anypool_error error;
+    uint64_t holder; /* 0 if none is mentioned */
+    uint64_t lease;
+    size_t holder_start, holder_end;
+} anp_report;
+
+typedef struct anp_event {
+    anypool_event_kind kind;
+    anypool_reason reason;
+    anp_report report;
+    bool has_cause;
+    bool after_overflow; /* it stands for the events that were dropped */
+    anypool_error cause;
+} anp_event;
+
+typedef struct anp_job {
+    anp_job_kind kind;
+    uint32_t slot; /* the same number in every job for one resource */
+    void *resource;
+    anp_event event;
+} anp_job;
+
+/* --- The core. It has no thread or descriptor until it is started. --- */
+
+void anp_options_init(anypool_options *options);
+anypool_status anp_core_new(const anypool_options *options, unsigned callbacks, anp_core **core,
+                            anypool_error *error);
+/* True in a forked child, where the core's lock may be held for ever. There, only the calls from
+ * here down to anp_core_acquire_timeout_ms are safe. */
+bool anp_core_is_inherited(const anp_core *core);
+/* An empty core to stand in for an inherited one. NULL if out of memory. */
+anp_core *anp_core_renew(const anp_core *inherited);
+const char *anp_core_name(const anp_core *core);
+int64_t anp_core_acquire_timeout_ms(const anp_core *core);
+
+anypool_status anp_core_start(anp_core *core, anypool_error *error);
+/* ANYPOOL_DEFAULT keeps a limit as it is. */
+anypool_status anp_core_resize(anp_core *core, int64_t min_idle, int64_t max_size,
+                               anypool_error *error);
+anypool_status anp_core_invalidate(anp_core *core, anypool_error *error);
+/* Returns the wait time in seconds, which is finer than the struct has it. */
+double anp_core_stats(anp_core *core, anypool_stats *stats);
+void anp_core_warn(anp_core *core, const char *message);
+void anp_core_close(anp_core *core);
+bool anp_core_is_closed(anp_core *core);
+/* Closed, with nothing left to do, ever. */
+bool anp_core_is_finished(anp_core *core);
+/* No ticket may be left on it. */
+void anp_core_free(anp_core *core);
+
+/* Moves the clock alone. The host then queues an ANP_WAIT_DUE_PASS on each of its cores. */
+bool anp_clock_move(anypool_clock *clock, int64_t ms);
+
+/* --- Leases. See also seats.h, for the calls that take no lock. --- */
+
+/* Lends a resource if that needs no waiting. */
+bool anp_lease_take(anp_core *core, uint64_t caller, anypool_lease *lease);
+/* Makes the id stale for everyone but the caller, who then ends it with 'resetting' set. */
+bool anp_lease_begin_reset(anp_core *core, uint64_t caller, anypool_lease *lease);
+anypool_status anp_lease_end(anp_core *core, uint64_t id, bool resetting, anp_ending ending,
+                             const anypool_error *error);
+
+/* --- Tickets. The host owns the memory, and cancels a ticket before it frees it. --- */
+
+/* An impatient ticket never stays pending. These three return the ticket's status. */
+int anp_ticket_queue(anp_core *core, anp_ticket *ticket, anp_wait wait, uint64_t caller,
+                     bool impatient);
+/* Due after every wake-up. */
+int anp_ticket_poll(anp_core *core, anp_ticket *ticket);
+/* The deadline has come. The ticket may still turn out to have succeeded. */
+int anp_ticket_expire(anp_core *core, anp_ticket *ticket);
+/* Takes the lease out of a granted ticket. */
+anypool_lease anp_ticket_collect(anp_core *core, anp_ticket *ticket);
+/* Safe in any state. A resource granted but not collected is passed on. */
+void anp_ticket_cancel(anp_core *core, anp_ticket *ticket);
+const anp_report *anp_ticket_report(const anp_ticket *ticket);
+
+/* --- Workers. Each holds an ANP_WAIT_WORK ticket, and leaves when that has ended. --- */
+
+/* True once for each new worker that the core wants. The host starts one, or reports failure. */
+bool anp_hire_take(anp_core *core);
+void anp_hire_failed(anp_core *core, const anypool_error *error);
+/* Returns the worker's status. While that is pending, a job of kind NONE means: sleep. */
+int anp_job_take(anp_core *core, anp_ticket *worker, anp_job *job);
+/* 'failure' is NULL if the callback succeeded, and 'made' is what a create returned. */
+void anp_job_finish(anp_core *core, anp_ticket *worker, void *made, const anypool_error *failure);
+
+/* --- Wake-ups, for a host whose threads must not block in C. ---
+ *
+ * A sleeper leaves a token on its ticket. When the ticket needs a poll, the core puts the token up
+ * for collection and rings the bell. It also rings when it wants a worker, and when it finishes. */
+
+/* False if the ticket needs a poll already; the caller then keeps the token. */
+bool anp_ticket_arm(anp_core *core, anp_ticket *ticket, void *token);
+/* Gives back the token, unless it has been collected. Due before the ticket is used again. */
+void *anp_ticket_disarm(anp_core *core, anp_ticket *ticket);
+void *anp_next_token(anp_core *core);
+/* The descriptor to watch, or -1 before the start and after anp_bell_retire. */
+int anp_bell_descriptor(anp_core *core);
+/* Due before each look at what the bell rang for. */
+void anp_bell_answer(anp_core *core);
+/* While muted, the bell does not ring for tokens. Whoever unmutes it collects them. */
+void anp_bell_mute(anp_core *core, bool muted);
+/* Gives up a finished core's descriptor and thread. */
+void anp_bell_retire(anp_core *core);
+
+#endif

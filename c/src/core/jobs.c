@@ -1,0 +1,129 @@
+/* Queues jobs, hands them to workers, and watches how long they take. */
+#include "core.h"
+
+static void queue_job(anp_core *core, anp_slot *slot, anp_job_kind kind, anp_state state,
+                      anp_list *list)
+{
+    slot->job = (uint8_t)kind;
+    anp_slot_move(core, slot, state, list);
+}
+
+/* Without a waiter, it is a refill. */
+void anp_start_creation(anp_core *core, anp_slot *slot, anp_ticket *waiter)
+{
+    slot->doom = ANYPOOL_REASON_NONE;
+    slot->resource = NULL;
+    slot->uses = 0;
+    slot->waiter = waiter;
+    queue_job(core, slot, ANP_JOB_CREATE, ANP_CREATING, &core->queued);
+    bool first_try = anp_backoff_note_creation(core);
+    if (waiter) {
+        waiter->slot = slot;
+    } else if (first_try) {
+        anp_slot_await(core, slot);
+    }
+    if (anp_size(core) > core->totals.peak_size) {
+        core->totals.peak_size = anp_size(core);
+    }
+}
+
+void anp_part_from_waiter(anp_core *core, anp_slot *creation)
+{
+    if (creation->waiter) {
+        creation->waiter->slot = NULL;
+        creation->waiter = NULL;
+    }
+    anp_slot_review_duty(core, creation);
+}
+
+void anp_start_check(anp_core *core, anp_slot *slot, bool keepalive)
+{
+    slot->keepalive = keepalive;
+    queue_job(core, slot, ANP_JOB_VALIDATE, ANP_VALIDATING, &core->queued);
+}
+
+void anp_retire(anp_core *core, anp_slot *slot, anypool_reason reason)
+{
+    slot->doom = (int8_t)reason;
+    if (anp_has(core, ANP_HAS_DESTROY)) {
+        queue_job(core, slot, ANP_JOB_DESTROY, ANP_DESTROYING, &core->doomed);
+    } else {
+        anp_destroyed(core, slot);
+        anp_slot_move(core, slot, ANP_FREE, &core->free);
+    }
+}
+
+static uint32_t destroys_ready(const anp_core *core)
+{
+    return (uint32_t)anp_min(core->doomed.count, ANP_MAX_CHORES - core->duties[ANP_DUTY_DESTROY]);
+}
+
+uint32_t anp_jobs_ready(const anp_core *core)
+{
+    return core->queued.count + anp_event_is_ready(core) + destroys_ready(core);
+}
+
+/* Creates and validates come first, because somebody may be waiting for them. Events come before
+ * destroys, which would otherwise overflow the queue with their own. */
+void anp_job_begin(anp_core *core, anp_ticket *worker, anp_job *job)
+{
+    if (!core->queued.first && anp_event_is_ready(core)) {
+        job->kind = ANP_JOB_EVENT;
+        anp_event_begin(core, worker, &job->event);
+        return;
+    }
+    anp_slot *slot = anp_slot_of(core->queued.first ? core->queued.first : core->doomed.first);
+    slot->started_at = core->now;
+    atomic_store_explicit(&slot->holder, worker->caller, memory_order_relaxed);
+    anp_slot_move(core, slot, (anp_state)slot->state, &core->running);
+    worker->slot = slot;
+    job->kind = (anp_job_kind)slot->job;
+    job->slot = slot->index;
+    job->resource = slot->resource;
+}
+
+const char *anp_callback_name(const anp_slot *slot)
+{
+    if (slot->job == ANP_JOB_CREATE) {
+        return "create";
+    }
+    return slot->job == ANP_JOB_VALIDATE ? "validate" : "destroy";
+}
+
+anp_slot *anp_oldest_job(const anp_core *core)
+{
+    return anp_slot_of(core->slow.first ? core->slow.first : core->running.first);
+}
+
+static int64_t slow_at(const anp_core *core)
+{
+    const anp_slot *slot = anp_slot_of(core->running.first);
+    return slot ? slot->started_at + ANP_SLOW_AFTER : ANYPOOL_NEVER;
+}
+
+/* Past the limit, a stuck call keeps its place: a backend that answers nothing must not be able to
+ * use up every thread. */
+static int64_t write_off_at(const anp_core *core)
+{
+    const anp_slot *slot = anp_oldest_job(core);
+    if (!slot || core->count[ANP_WRITTEN_OFF] >= core->config.max_size) {
+        return ANYPOOL_NEVER;
+    }
+    return anp_after(slot->started_at, core->config.callback_timeout);
+}
+
+int64_t anp_jobs_alarm(const anp_core *core)
+{
+    return anp_min(slow_at(core), write_off_at(core));
+}
+
+void anp_jobs_age(anp_core *core)
+{
+    while (core->now >= slow_at(core)) {
+        anp_slot *slot = anp_slot_of(core->running.first);
+        anp_slot_move(core, slot, (anp_state)slot->state, &core->slow);
+    }
+    while (core->now >= write_off_at(core)) {
+        anp_job_write_off(core, anp_oldest_job(core));
+    }
+}

@@ -1,0 +1,93 @@
+/* The locked half of the fast path: filling seats and emptying them. */
+#include "seats.h"
+
+_Thread_local anp_thread anp_own_thread;
+
+void anp_thread_enrol(anp_thread *thread)
+{
+    static atomic_uint enrolled;
+    thread->id = anp_thread_id();
+    thread->fork_generation = anp_fork_generation;
+    thread->seat = atomic_fetch_add(&enrolled, 1) % ANP_SEATS;
+}
+
+/* Relaxed: seats are written only under the lock. */
+static anp_slot *occupant(anp_core *core, unsigned seat)
+{
+    return atomic_load_explicit(&core->seats[seat], memory_order_relaxed);
+}
+
+/* The thread's seat is empty: see anp_unseat_own. */
+void anp_seat(anp_core *core, anp_slot *slot)
+{
+    unsigned seat = anp_this_thread()->seat;
+    anp_slot_move(core, slot, ANP_SEATED, NULL);
+    slot->seat = (uint8_t)seat;
+    /* Release, both: they publish the slot and its resource to the fast path. */
+    core->seated_words[seat] =
+        atomic_fetch_or_explicit(&slot->word, ANP_WORD_SEATED, memory_order_release);
+    atomic_store_explicit(&core->seats[seat], slot, memory_order_release);
+}
+
+/* All its leases began within a tick of its seating, so its times can stay as they are. */
+void anp_unseat(anp_core *core, anp_slot *slot)
+{
+    /* Acquire: pairs with the last anp_fast_release. */
+    uint64_t word = atomic_fetch_and_explicit(&slot->word, ~ANP_WORD_SEATED, memory_order_acquire);
+    atomic_store_explicit(&core->seats[slot->seat], NULL, memory_order_relaxed);
+    /* The fast path keeps no count: the generation is one. */
+    core->totals.acquired += (word - core->seated_words[slot->seat]) >> ANP_INDEX_BITS;
+    if (word & ANP_WORD_LENT) {
+        anp_slot_move(core, slot, ANP_LENT, &core->lent);
+    } else {
+        anp_slot_make_idle(core, slot);
+    }
+}
+
+void anp_unseat_own(anp_core *core)
+{
+    anp_thread *thread = anp_this_thread();
+    anp_slot *slot = occupant(core, thread->seat);
+    if (!slot) {
+        return;
+    }
+    /* Two busy threads in one seat would turn each other out for ever, so this one moves on. */
+    uint64_t holder = atomic_load_explicit(&slot->holder, memory_order_relaxed);
+    unsigned next = (thread->seat + 1) % ANP_SEATS;
+    if (holder && holder != thread->id && !occupant(core, next)) {
+        thread->seat = next;
+    }
+    anp_unseat(core, slot);
+}
+
+void anp_unseat_all(anp_core *core)
+{
+    for (unsigned seat = 0; core->count[ANP_SEATED] > 0; seat++) {
+        anp_slot *slot = occupant(core, seat);
+        if (slot) {
+            anp_unseat(core, slot);
+        }
+    }
+}
+
+void anp_unseat_lapsed(anp_core *core)
+{
+    int64_t tick = anp_tick();
+    if (atomic_load_explicit(&core->seat_tick, memory_order_relaxed) != tick) {
+        anp_unseat_all(core);
+        atomic_store_explicit(&core->seat_tick, tick, memory_order_relaxed);
+    }
+}
+
+bool anp_seats_search(anp_core *core, uint64_t caller, anypool_lease *lease)
+{
+    for (unsigned seat = 0; seat < ANP_SEATS && core->count[ANP_SEATED] > 0; seat++) {
+        anp_slot *slot = occupant(core, seat);
+        if (slot && anp_take_seated(slot, caller, lease)) {
+            /* So that its release seats it with the thread that now uses it. */
+            anp_unseat(core, slot);
+            return true;
+        }
+    }
+    return false;
+}

@@ -1,0 +1,116 @@
+/* The fast path: a small lock-free cache in front of the locked pool.
+ *
+ * A release puts its slot in the thread's seat, under the lock. From then on the slot is lent and
+ * returned by one compare-and-swap each, on its own word. Whatever needs the true state clears the
+ * SEATED flags first, so that a racing swap fails and its thread falls back on the lock.
+ *
+ * Every seat lapses at each tick of the coarse clock. So nothing here needs to look at an age, and
+ * a waiter is never overtaken for longer than a tick. */
+#ifndef ANP_SEATS_H
+#define ANP_SEATS_H
+
+#include "core.h"
+
+typedef struct anp_thread {
+    uint64_t id; /* 0 until its first call */
+    unsigned fork_generation;
+    unsigned seat;
+} anp_thread;
+
+extern _Thread_local anp_thread anp_own_thread;
+
+void anp_thread_enrol(anp_thread *thread);
+
+static inline anp_thread *anp_this_thread(void)
+{
+    anp_thread *thread = &anp_own_thread;
+    if (!thread->id || thread->fork_generation != anp_fork_generation) {
+        anp_thread_enrol(thread);
+    }
+    return thread;
+}
+
+static inline bool anp_is_inherited(const anp_core *core)
+{
+    return core->fork_generation != anp_fork_generation;
+}
+
+static inline uint32_t anp_chunk_slots(unsigned chunk)
+{
+    return 1U << (chunk + ANP_FIRST_CHUNK_BITS);
+}
+
+static inline unsigned anp_chunk_of(uint32_t index)
+{
+    return 31U - (unsigned)__builtin_clz(index + anp_chunk_slots(0)) - ANP_FIRST_CHUNK_BITS;
+}
+
+static inline anp_slot *anp_slot_at(const anp_core *core, uint32_t index)
+{
+    unsigned chunk = anp_chunk_of(index);
+    return &core->chunks[chunk][index + anp_chunk_slots(0) - anp_chunk_slots(chunk)];
+}
+
+/* The id may be anything at all. NULL if it names no slot. */
+static inline anp_slot *anp_slot_for_lease(anp_core *core, uint64_t id)
+{
+    uint32_t index = (uint32_t)(id & ANP_INDEX_MASK);
+    /* Acquire: pairs with anp_slot_new. */
+    uint32_t made = atomic_load_explicit(&core->slots_made, memory_order_acquire);
+    return index < made ? anp_slot_at(core, index) : NULL;
+}
+
+/* The word of a slot that this lease holds, leaving SEATED aside. */
+static inline uint64_t anp_word_for_lease(uint64_t id, bool resetting)
+{
+    return (id & ~ANP_INDEX_MASK) | ANP_WORD_LENT | (resetting ? ANP_WORD_RESETTING : 0);
+}
+
+static inline bool anp_seats_are_current(anp_core *core)
+{
+    /* Relaxed: an old value only sends the caller to the lock, and a new one is stored after the
+     * old seats' words were cleared, which the swap itself would notice. */
+    return atomic_load_explicit(&core->seat_tick, memory_order_relaxed) == anp_tick();
+}
+
+static inline bool anp_take_seated(anp_slot *slot, uint64_t caller, anypool_lease *lease)
+{
+    uint64_t word = atomic_load_explicit(&slot->word, memory_order_relaxed);
+    uint64_t lent = word + ANP_GENERATION + ANP_WORD_LENT;
+    /* Acquire: the last holder's writes, released with the word, become ours. */
+    if ((word & ANP_INDEX_MASK) != ANP_WORD_SEATED ||
+        !atomic_compare_exchange_strong_explicit(&slot->word, &word, lent, memory_order_acquire,
+                                                 memory_order_relaxed)) {
+        return false;
+    }
+    atomic_store_explicit(&slot->holder, caller, memory_order_relaxed);
+    *lease = (anypool_lease){slot->resource, (lent & ~ANP_INDEX_MASK) | slot->index};
+    return true;
+}
+
+static inline bool anp_fast_acquire(anp_core *core, const anp_thread *thread, uint64_t caller,
+                                    anypool_lease *lease)
+{
+    /* Acquire: pairs with anp_seat, for a slot that this thread has never seen. */
+    anp_slot *slot = atomic_load_explicit(&core->seats[thread->seat], memory_order_acquire);
+    return slot && anp_seats_are_current(core) && anp_take_seated(slot, caller, lease);
+}
+
+/* False means nothing: the caller goes on to anp_lease_end, which also tells a stale lease. */
+static inline bool anp_fast_release(anp_core *core, uint64_t id, bool resetting)
+{
+    anp_slot *slot = anp_slot_for_lease(core, id);
+    uint64_t word = anp_word_for_lease(id, resetting) | ANP_WORD_SEATED;
+    if (!slot || atomic_load_explicit(&slot->word, memory_order_relaxed) != word ||
+        !anp_seats_are_current(core)) {
+        return false;
+    }
+    /* Or else this thread would seem to hold it until the next holder has written its number. */
+    atomic_store_explicit(&slot->holder, 0, memory_order_relaxed);
+    /* Release: publishes the holder's writes to whoever takes or unseats the slot. */
+    return atomic_compare_exchange_strong_explicit(&slot->word, &word,
+                                                   (id & ~ANP_INDEX_MASK) | ANP_WORD_SEATED,
+                                                   memory_order_release, memory_order_relaxed);
+}
+
+#endif

@@ -1,0 +1,121 @@
+/* Where slots live, and the one place that changes their state, so that counts cannot drift. */
+#include <stdlib.h>
+
+#include "seats.h"
+
+anp_slot *anp_slot_new(anp_core *core)
+{
+    if (core->free.last) {
+        return anp_slot_of(core->free.last);
+    }
+    uint32_t index = atomic_load_explicit(&core->slots_made, memory_order_relaxed);
+    unsigned chunk = anp_chunk_of(index);
+    if (!core->chunks[chunk]) {
+        /* Left untouched until each slot is needed, so the pages cost nothing before then. */
+        core->chunks[chunk] =
+            aligned_alloc(alignof(anp_slot), anp_chunk_slots(chunk) * sizeof(anp_slot));
+        if (!core->chunks[chunk]) {
+            return NULL;
+        }
+    }
+    anp_slot *slot = anp_slot_at(core, index);
+    /* The random generation is what tells another pool's lease from ours. */
+    *slot = (anp_slot){.word = anp_random(core) & ~ANP_INDEX_MASK, .index = index};
+    core->count[ANP_FREE]++;
+    core->duties[ANP_DUTY_NONE]++;
+    /* Release: publishes the chunk and the slot to anp_slot_for_lease. */
+    atomic_store_explicit(&core->slots_made, index + 1, memory_order_release);
+    return slot;
+}
+
+void anp_slots_free(anp_core *core)
+{
+    for (unsigned chunk = 0; chunk < ANP_CHUNKS; chunk++) {
+        free(core->chunks[chunk]);
+    }
+}
+
+static anp_duty duty_of(const anp_core *core, const anp_slot *slot)
+{
+    bool promising = slot->doom == ANYPOOL_REASON_NONE && slot->list != &core->slow;
+    switch (slot->state) {
+    case ANP_CREATING:
+        if (slot->waiter) {
+            return ANP_DUTY_OWN_CREATION;
+        }
+        return promising ? ANP_DUTY_SPARE_CREATION : ANP_DUTY_NONE;
+    case ANP_VALIDATING:
+        if (!promising) {
+            return ANP_DUTY_NONE;
+        }
+        return slot->keepalive ? ANP_DUTY_KEEPALIVE : ANP_DUTY_CHECK;
+    case ANP_DESTROYING:
+        return slot->list == &core->running ? ANP_DUTY_DESTROY : ANP_DUTY_NONE;
+    default:
+        return ANP_DUTY_NONE;
+    }
+}
+
+void anp_slot_review_duty(anp_core *core, anp_slot *slot)
+{
+    core->duties[slot->duty]--;
+    slot->duty = (uint8_t)duty_of(core, slot);
+    core->duties[slot->duty]++;
+}
+
+void anp_slot_await(anp_core *core, anp_slot *slot)
+{
+    if (!slot->awaited && slot->state != ANP_FREE) {
+        slot->awaited = true;
+        core->awaited++;
+    }
+}
+
+void anp_slot_move(anp_core *core, anp_slot *slot, anp_state state, anp_list *list)
+{
+    if (slot == core->pass_cursor) {
+        core->pass_cursor = anp_slot_of(slot->link.next);
+    }
+    if (slot->list) {
+        anp_list_remove(slot->list, &slot->link);
+    }
+    if (list) {
+        anp_list_append(list, &slot->link);
+    }
+    slot->list = list;
+
+    core->count[slot->state]--;
+    core->count[state]++;
+    if (slot->placeless) {
+        core->placeless -= slot->state == ANP_DESTROYING;
+        core->placeless += state == ANP_DESTROYING;
+        slot->placeless = state != ANP_FREE;
+    }
+    bool has_job = state == ANP_CREATING || state == ANP_VALIDATING || state == ANP_DESTROYING;
+    if (slot->awaited && !has_job) {
+        slot->awaited = false;
+        core->awaited--;
+    }
+    slot->state = (uint8_t)state;
+    anp_slot_review_duty(core, slot);
+}
+
+void anp_slot_make_idle(anp_core *core, anp_slot *slot)
+{
+    slot->rank = ++core->last_rank;
+    anp_slot_move(core, slot, ANP_IDLE, &core->idle);
+}
+
+/* A check is not a use, so the slot goes back to where it was. That is just behind the pass, or
+ * near the newest end, so the search is short. */
+void anp_slot_restore_idle(anp_core *core, anp_slot *slot)
+{
+    anp_slot_move(core, slot, ANP_IDLE, NULL);
+    anp_slot *cursor = core->pass_cursor;
+    anp_link *after = cursor && cursor->rank > slot->rank ? &cursor->link : core->idle.last;
+    while (after && anp_slot_of(after)->rank > slot->rank) {
+        after = after->prev;
+    }
+    anp_list_insert(&core->idle, after, &slot->link);
+    slot->list = &core->idle;
+}

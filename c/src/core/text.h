@@ -1,0 +1,26 @@
+/* Builds one-line messages in an anypool_error. Control characters become spaces, so that a name or
+ * a callback's words cannot forge a log line, and text that does not fit is cut between
+ * characters. */
+#ifndef ANP_TEXT_H
+#define ANP_TEXT_H
+
+#include <stdarg.h>
+
+#include <anypool.h>
+
+/* Starts a message, with a code of 0. A NULL 'text' is ignored. */
+void anp_say(anypool_error *text, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+void anp_add(anypool_error *text, const char *format, ...) __attribute__((format(printf, 2, 3)));
+void anp_add_list(anypool_error *text, const char *format, va_list arguments)
+    __attribute__((format(printf, 2, 0)));
+void anp_add_span(anypool_error *text, int64_t nanoseconds);
+
+/* Adds what a callback said, which may be nothing, and takes its code. */
+void anp_add_cause(anypool_error *text, const anypool_error *cause);
+
+/* The length of the longest start of 'string' that has whole characters and at most 'limit'
+ * bytes. */
+int anp_fitting_length(const char *string, size_t limit);
+
+#endif

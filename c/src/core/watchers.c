@@ -1,0 +1,162 @@
+/* Tickets that wait for a state of the whole pool: ready, done with a pass, or closed. */
+#include "core.h"
+
+static bool is_callback_of(const anp_slot *slot, uint64_t caller)
+{
+    bool resetting = atomic_load_explicit(&slot->word, memory_order_relaxed) & ANP_WORD_RESETTING;
+    return (slot->state != ANP_LENT || resetting) &&
+           atomic_load_explicit(&slot->holder, memory_order_relaxed) == caller;
+}
+
+/* A call made from inside a callback must not wait for that callback. */
+static void note_reentry(anp_core *core, anp_ticket *watcher)
+{
+    anp_list *lists[] = {&core->running, &core->slow, &core->lent};
+    for (size_t i = 0; i < sizeof lists / sizeof lists[0]; i++) {
+        for (anp_link *link = lists[i]->first; link; link = link->next) {
+            if (is_callback_of(anp_slot_of(link), watcher->caller)) {
+                watcher->slot = anp_slot_of(link);
+            }
+        }
+    }
+    watcher->in_handler = core->events.courier && core->events.courier->caller == watcher->caller;
+}
+
+static void await_every_job(anp_core *core)
+{
+    anp_list *lists[] = {&core->queued, &core->doomed, &core->running, &core->slow};
+    for (size_t i = 0; i < sizeof lists / sizeof lists[0]; i++) {
+        for (anp_link *link = lists[i]->first; link; link = link->next) {
+            anp_slot_await(core, anp_slot_of(link));
+        }
+    }
+}
+
+void anp_watcher_join(anp_core *core, anp_ticket *watcher)
+{
+    anp_ticket_move(watcher, &core->watchers);
+    if (watcher->wait == ANP_WAIT_DUE_PASS && !anp_pass_begin_if_due(core)) {
+        anp_ticket_end(core, watcher, ANYPOOL_OK);
+        return;
+    }
+    if (watcher->wait == ANP_WAIT_PASS) {
+        anp_pass_begin(core);
+    }
+    if (watcher->wait == ANP_WAIT_PASS || watcher->wait == ANP_WAIT_DUE_PASS) {
+        await_every_job(core);
+        anp_backoff_cut_short(core);
+    }
+    if (watcher->wait != ANP_WAIT_READY) {
+        note_reentry(core, watcher);
+    }
+    anp_dispatch(core);
+}
+
+/* What callbacks hold while they themselves wait here. One of them waits for none of it, or two
+ * that both called close would wait for each other. */
+typedef struct excused {
+    uint32_t jobs, awaited, leases;
+    bool handler;
+} excused;
+
+static excused count_excused(const anp_core *core)
+{
+    excused total = {0};
+    for (anp_link *link = core->watchers.first; link; link = link->next) {
+        const anp_ticket *watcher = anp_ticket_of(link);
+        const anp_slot *slot = watcher->slot;
+        total.handler |= watcher->in_handler;
+        if (slot && slot->state != ANP_WRITTEN_OFF) {
+            total.leases += slot->state == ANP_LENT;
+            total.jobs += slot->state != ANP_LENT;
+            total.awaited += slot->awaited;
+        }
+    }
+    return total;
+}
+
+static uint32_t jobs_left(const anp_core *core)
+{
+    return core->queued.count + core->doomed.count + core->running.count + core->slow.count;
+}
+
+static bool work_is_done(const anp_core *core, anp_wait wait, excused except)
+{
+    switch (wait) {
+    case ANP_WAIT_CLOSED:
+        return jobs_left(core) <= except.jobs && core->lent.count <= except.leases;
+    case ANP_WAIT_DRAINED:
+        return jobs_left(core) <= except.jobs;
+    default:
+        return !core->pass_cursor && core->awaited <= except.awaited;
+    }
+}
+
+static bool something_is_left(const anp_core *core, const anp_ticket *watcher)
+{
+    return watcher->wait == ANP_WAIT_CLOSED && !work_is_done(core, watcher->wait, (excused){0});
+}
+
+static void review_ready(anp_core *core, anp_ticket *watcher)
+{
+    if (anp_existing(core) >= core->config.min_idle) {
+        anp_ticket_end(core, watcher, ANYPOOL_OK);
+    } else if (anp_fails_fast(core) && anp_held(core) < core->config.min_idle) {
+        anp_ticket_fail(core, watcher, ANYPOOL_CREATE_FAILED, &core->backoff.error);
+    }
+}
+
+/* First the work, and then the events that were emitted by the time that it was done. */
+static void review_work(anp_core *core, anp_ticket *watcher, excused except)
+{
+    if (!watcher->flushing && work_is_done(core, watcher->wait, except)) {
+        watcher->flushing = true;
+        watcher->flush_to = core->events.emitted;
+    }
+    if (watcher->flushing && (except.handler || core->events.delivered >= watcher->flush_to)) {
+        if (something_is_left(core, watcher)) {
+            anp_watcher_expire(core, watcher);
+        } else {
+            anp_ticket_end(core, watcher, ANYPOOL_OK);
+        }
+    }
+}
+
+void anp_watchers_review(anp_core *core)
+{
+    excused in_callbacks = count_excused(core);
+    anp_link *next;
+    for (anp_link *link = core->watchers.first; link; link = next) {
+        next = link->next;
+        anp_ticket *watcher = anp_ticket_of(link);
+        if (watcher->wait == ANP_WAIT_READY) {
+            review_ready(core, watcher);
+        } else {
+            bool reentrant = watcher->slot || watcher->in_handler;
+            review_work(core, watcher, reentrant ? in_callbacks : (excused){0});
+        }
+    }
+}
+
+void anp_watcher_expire(anp_core *core, anp_ticket *watcher)
+{
+    /* A slow event handler delays close, but it is not a resource left over. */
+    if (watcher->wait == ANP_WAIT_CLOSED && !something_is_left(core, watcher)) {
+        anp_ticket_end(core, watcher, ANYPOOL_OK);
+        return;
+    }
+    anp_ticket_end(core, watcher, ANYPOOL_TIMEOUT);
+    anp_explain_timeout(core, watcher);
+}
+
+void anp_watchers_fail(anp_core *core, anp_wait wait, anypool_status status,
+                       const anypool_error *cause)
+{
+    anp_link *next;
+    for (anp_link *link = core->watchers.first; link; link = next) {
+        next = link->next;
+        if (anp_ticket_of(link)->wait == wait) {
+            anp_ticket_fail(core, anp_ticket_of(link), status, cause);
+        }
+    }
+}

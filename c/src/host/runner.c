@@ -1,0 +1,76 @@
+/* The life of a runner, which may outlast anypool_free for as long as a callback is stuck. */
+#include "runner.h"
+
+#include <stdlib.h>
+
+#define SHUT_DOWN_WITHIN ANP_SECOND
+
+anp_runner *anp_runner_new(anp_core *core, const anp_recipe *recipe)
+{
+    anp_runner *runner = malloc(sizeof *runner);
+    if (runner) {
+        *runner = (anp_runner){.core = core, .recipe = *recipe, .users = 1};
+        anp_cond_init(&runner->user_left);
+        core->crew.start_worker = anp_start_worker;
+        core->crew.context = runner;
+        if (anp_clock_attach(runner)) {
+            return runner;
+        }
+        pthread_cond_destroy(&runner->user_left);
+    }
+    free(runner);
+    anp_core_free(core);
+    return NULL;
+}
+
+void anp_runner_retain(anp_runner *runner)
+{
+    anp_lock(runner->core);
+    runner->users++;
+    anp_unlock(runner->core);
+}
+
+/* With no users and an unfinished core, there are jobs for which no thread could be started. The
+ * evictor keeps trying, and the worker that it gets in the end comes through here again. */
+void anp_runner_release(anp_runner *runner)
+{
+    anp_core *core = runner->core;
+    anp_lock(core);
+    bool last = --runner->users == 0 && core->finished;
+    pthread_cond_signal(&runner->user_left);
+    anp_unlock(core);
+    if (!last) {
+        return;
+    }
+    anypool_factory factory = runner->recipe.factory;
+    anp_core_free(core);
+    pthread_cond_destroy(&runner->user_left);
+    free(runner->handle);
+    free(runner);
+    if (factory.dispose) {
+        factory.dispose(factory.context);
+    }
+}
+
+void anp_runner_shut_down(anp_runner *runner)
+{
+    anp_core *core = runner->core;
+    anp_clock_detach(runner);
+    anp_core_close(core);
+
+    anp_enter(core);
+    /* Nobody can release these any more, and their holders may still be using them. */
+    while (core->lent.first) {
+        anp_slot *slot = anp_slot_of(core->lent.first);
+        anp_release_maker(core, slot);
+        anp_slot_move(core, slot, ANP_FREE, &core->free);
+    }
+    anp_dispatch(core);
+    int64_t deadline = core->now + SHUT_DOWN_WITHIN;
+    while ((!core->finished || runner->users > 1) && core->now < deadline) {
+        anp_cond_wait_until(&runner->user_left, &core->lock, deadline);
+        anp_read_clocks(core);
+    }
+    anp_unlock(core);
+    anp_runner_release(runner);
+}
