@@ -1,0 +1,18 @@
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(apr REQUIRED IMPORTED_TARGET apr-util-1 apr-1)
+
+add_compile_definitions(_GNU_SOURCE)
+add_compile_options(-Wall -Wextra)
+
+add_library(bench_harness STATIC harness.c report.c)
+target_link_libraries(bench_harness PUBLIC Threads::Threads)
+
+add_executable(bench_speed bench_speed.c)
+target_link_libraries(bench_speed PRIVATE bench_harness anypool::anypool PkgConfig::apr)
+
+# Static, so that the linker can send the library's calls to the allocator through heap_meter.c.
+add_executable(bench_memory bench_memory.c heap_meter.c)
+target_link_libraries(bench_memory PRIVATE bench_harness anypool::anypool_static)
+foreach(function malloc calloc realloc aligned_alloc free)
+  target_link_options(bench_memory PRIVATE LINKER:--wrap=${function})
+endforeach()

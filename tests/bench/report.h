@@ -1,0 +1,27 @@
+/* Prints figures beside their targets.
+ *
+ * A missed target is not an error, since a busy machine can cause one. Only a benchmark that could
+ * not measure exits with a failure. */
+#ifndef BENCH_REPORT_H
+#define BENCH_REPORT_H
+
+#include <stdbool.h>
+
+typedef enum bench_bound { BENCH_AT_LEAST, BENCH_AT_MOST, BENCH_UNDER } bench_bound;
+
+/* These two end a line with the target, and "met" or "MISSED". The first prints the ratio too. */
+void bench_print_ratio(double ratio, bench_bound bound, double target);
+void bench_print_verdict(double figure, bench_bound bound, double target);
+
+void bench_print_tally(void);
+
+_Noreturn void bench_fail(const char *why);
+
+static inline void bench_require(bool condition, const char *why)
+{
+    if (!condition) {
+        bench_fail(why);
+    }
+}
+
+#endif
