@@ -30,7 +30,7 @@ static counter *counter_new(void)
     return made;
 }
 
-static void counter_use(counter *self, bench_borrower *borrower)
+static inline void counter_use(counter *self, bench_borrower *borrower)
 {
     uint64_t uses = self->uses;
     bench_hold(borrower);
@@ -81,15 +81,17 @@ static void *our_open(unsigned resources)
     return pool;
 }
 
-static void our_turn(void *pool, bench_borrower *borrower)
+static void our_turns(void *pool, bench_borrower *borrower)
 {
     anypool_lease lease;
     anypool_error error;
-    if (anypool_acquire(pool, ANYPOOL_DEFAULT, &lease, &error) != ANYPOOL_OK) {
-        bench_fail(error.message);
+    while (bench_next_turn(borrower)) {
+        if (anypool_acquire(pool, ANYPOOL_DEFAULT, &lease, &error) != ANYPOOL_OK) {
+            bench_fail(error.message);
+        }
+        counter_use(lease.resource, borrower);
+        bench_require(anypool_release(pool, lease) == ANYPOOL_OK, "anypool_release failed");
     }
-    counter_use(lease.resource, borrower);
-    bench_require(anypool_release(pool, lease) == ANYPOOL_OK, "anypool_release failed");
 }
 
 static void our_close(void *pool, uint64_t turns)
@@ -99,9 +101,9 @@ static void our_close(void *pool, uint64_t turns)
     check_uses(turns);
 }
 
-static const bench_contender ours = {our_open, our_turn, our_close};
+static const bench_contender ours = {our_open, our_turns, our_close};
 
-/* --- apr_reslist at its fastest: full from the start, with no expiry and no timeout --- */
+/* --- apr_reslist, full from the start and with no timeout --- */
 
 /* Owns the one list that is open. */
 static apr_pool_t *peer_memory;
@@ -122,23 +124,38 @@ static apr_status_t peer_destroy(void *resource, void *context, apr_pool_t *memo
     return APR_SUCCESS;
 }
 
-static void *peer_open(unsigned resources)
+static void *open_list(unsigned resources, apr_interval_time_t idle_timeout)
 {
     int size = (int)resources;
     apr_reslist_t *list;
     bench_require(apr_pool_create(&peer_memory, NULL) == APR_SUCCESS, "apr_pool_create failed");
-    apr_status_t status = apr_reslist_create(&list, size, size, size, 0, peer_create, peer_destroy,
-                                             NULL, peer_memory);
+    apr_status_t status = apr_reslist_create(&list, size, size, size, idle_timeout, peer_create,
+                                             peer_destroy, NULL, peer_memory);
     bench_require(status == APR_SUCCESS, "apr_reslist_create failed");
     return list;
 }
 
-static void peer_turn(void *list, bench_borrower *borrower)
+/* APR at its fastest: with no idle timeout it never reads a clock. anypool always does. */
+static void *peer_open(unsigned resources)
+{
+    return open_list(resources, 0);
+}
+
+/* APR doing the same work as anypool. */
+static void *expiring_peer_open(unsigned resources)
+{
+    anypool_options defaults = ANYPOOL_OPTIONS_INIT;
+    return open_list(resources, apr_time_from_msec(defaults.idle_timeout_ms));
+}
+
+static void peer_turns(void *list, bench_borrower *borrower)
 {
     void *resource;
-    bench_require(apr_reslist_acquire(list, &resource) == APR_SUCCESS, "APR's acquire failed");
-    counter_use(resource, borrower);
-    bench_require(apr_reslist_release(list, resource) == APR_SUCCESS, "APR's release failed");
+    while (bench_next_turn(borrower)) {
+        bench_require(apr_reslist_acquire(list, &resource) == APR_SUCCESS, "APR's acquire failed");
+        counter_use(resource, borrower);
+        bench_require(apr_reslist_release(list, resource) == APR_SUCCESS, "APR's release failed");
+    }
 }
 
 static void peer_close(void *list, uint64_t turns)
@@ -148,7 +165,8 @@ static void peer_close(void *list, uint64_t turns)
     check_uses(turns);
 }
 
-static const bench_contender peer = {peer_open, peer_turn, peer_close};
+static const bench_contender fastest_peer = {peer_open, peer_turns, peer_close};
+static const bench_contender expiring_peer = {expiring_peer_open, peer_turns, peer_close};
 
 /* --- The loads --- */
 
@@ -157,10 +175,11 @@ static void print_heading(const char *first_column)
     printf("  %-22s%10s%13s%9s\n", first_column, "anypool", "apr_reslist", "ratio");
 }
 
-static void compare_speed(unsigned threads, unsigned resources, double target)
+static void compare_speed(const bench_contender *peer, unsigned threads, unsigned resources,
+                          double target)
 {
-    bench_load load = {.threads = threads, .resources = resources, .rounds = 11, .round_ms = 250};
-    bench_comparison result = bench_compare(&ours, &peer, &load);
+    bench_load load = {.threads = threads, .resources = resources, .rounds = 21, .round_ms = 100};
+    bench_comparison result = bench_compare(&ours, peer, &load);
 
     char name[32];
     snprintf(name, sizeof name, "%u/%u", threads, resources);
@@ -177,7 +196,7 @@ static void compare_fairness(void)
     printf("\n%u threads, %u resources, each held for %u us\n", load.threads, load.resources,
            load.hold_us);
     print_heading("");
-    bench_comparison result = bench_compare(&ours, &peer, &load);
+    bench_comparison result = bench_compare(&ours, &fastest_peer, &load);
 
     printf("  %-22s%10.2f%13.2f%9s", "least / most served", result.ours[BENCH_FAIRNESS],
            result.peer[BENCH_FAIRNESS], "");
@@ -193,15 +212,20 @@ static void compare_fairness(void)
 int main(void)
 {
     bench_require(apr_initialize() == APR_SUCCESS, "apr_initialize failed");
-    printf("Medians of interleaved rounds on %ld cores\n", sysconf(_SC_NPROCESSORS_ONLN));
+    printf("Medians of interleaved rounds on %ld cores. APR has no idle timeout unless stated.\n",
+           sysconf(_SC_NPROCESSORS_ONLN));
 
     printf("\nNanoseconds for an acquire and a release, and the ratio of throughputs\n");
     print_heading("threads/resources");
-    compare_speed(1, 8, 2);
-    compare_speed(2, 8, 6);
-    compare_speed(8, 8, 6);
-    compare_speed(2, 10000, 6);
-    compare_speed(32, 4, 3);
+    compare_speed(&fastest_peer, 1, 8, 2);
+    compare_speed(&fastest_peer, 2, 8, 6);
+    compare_speed(&fastest_peer, 8, 8, 6);
+    compare_speed(&fastest_peer, 2, 10000, 6);
+    compare_speed(&fastest_peer, 32, 4, 3);
+
+    printf("\nThe same, with anypool's default idle timeout set on APR too\n");
+    compare_speed(&expiring_peer, 1, 8, 2);
+
     compare_fairness();
 
     bench_print_tally();

@@ -2,7 +2,6 @@
 
 #include <pthread.h>
 #include <stdalign.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <time.h>
 
@@ -35,7 +34,7 @@ typedef struct runner {
 /* One figure, round by round. */
 typedef double series[MAX_ROUNDS];
 
-static int64_t now(void)
+int64_t bench_now(void)
 {
     struct timespec time;
     clock_gettime(CLOCK_MONOTONIC, &time);
@@ -59,7 +58,7 @@ static int64_t most(int64_t a, int64_t b)
 
 void bench_note_wait_and_sleep(bench_borrower *borrower)
 {
-    borrower->worst_wait = most(borrower->worst_wait, now() - borrower->asked_at);
+    borrower->worst_wait = most(borrower->worst_wait, bench_now() - borrower->asked_at);
     sleep_for(borrower->hold_us * MICROSECOND);
 }
 
@@ -67,21 +66,14 @@ static void *run(void *argument)
 {
     runner *self = argument;
     race *race = self->race;
-    bench_borrower borrower = {.hold_us = race->load->hold_us};
-    uint64_t turns = 0;
+    /* On this thread's stack, where its writes disturb no other. */
+    bench_borrower borrower = {.round_over = &race->over, .hold_us = race->load->hold_us};
 
     pthread_barrier_wait(&race->start);
-    self->began_at = now();
-    /* Relaxed: the flag carries no data, and the results are published by the join. */
-    while (!atomic_load_explicit(&race->over, memory_order_relaxed)) {
-        if (borrower.hold_us) {
-            borrower.asked_at = now();
-        }
-        race->contender->take_turn(race->pool, &borrower);
-        turns++;
-    }
-    self->ended_at = now();
-    self->turns = turns;
+    self->began_at = bench_now();
+    race->contender->take_turns(race->pool, &borrower);
+    self->ended_at = bench_now();
+    self->turns = borrower.turns;
     self->worst_wait = borrower.worst_wait;
     return NULL;
 }
@@ -96,7 +88,7 @@ static void run_threads(race *race, runner *runners)
     }
     pthread_barrier_wait(&race->start);
     sleep_for(race->load->round_ms * MILLISECOND);
-    atomic_store_explicit(&race->over, true, memory_order_relaxed);
+    atomic_store(&race->over, true);
     for (runner *each = runners; each < runners + threads; each++) {
         pthread_join(each->thread, NULL);
     }
