@@ -1,7 +1,7 @@
 /* The locked half of the fast path: filling seats and emptying them. */
 #include "seats.h"
 
-_Thread_local anp_thread anp_own_thread;
+ANP_THREAD_LOCAL anp_thread anp_own_thread;
 
 void anp_thread_enrol(anp_thread *thread)
 {
@@ -34,6 +34,7 @@ void anp_unseat(anp_core *core, anp_slot *slot)
 {
     /* Acquire: pairs with the last anp_fast_release. */
     uint64_t word = atomic_fetch_and_explicit(&slot->word, ~ANP_WORD_SEATED, memory_order_acquire);
+    /* Relaxed: a thread that still finds the slot here fails its swap. */
     atomic_store_explicit(&core->seats[slot->seat], NULL, memory_order_relaxed);
     /* The fast path keeps no count: the generation is one. */
     core->totals.acquired += (word - core->seated_words[slot->seat]) >> ANP_INDEX_BITS;
@@ -73,9 +74,11 @@ void anp_unseat_all(anp_core *core)
 void anp_unseat_lapsed(anp_core *core)
 {
     int64_t tick = anp_tick();
+    /* Relaxed: it is written only under the lock. */
     if (atomic_load_explicit(&core->seat_tick, memory_order_relaxed) != tick) {
         anp_unseat_all(core);
-        atomic_store_explicit(&core->seat_tick, tick, memory_order_relaxed);
+        /* Release: pairs with anp_seats_are_current. */
+        atomic_store_explicit(&core->seat_tick, tick, memory_order_release);
     }
 }
 

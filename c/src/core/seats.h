@@ -17,9 +17,18 @@ typedef struct anp_thread {
     unsigned seat;
 } anp_thread;
 
-extern _Thread_local anp_thread anp_own_thread;
+/* In a shared library, each use of a thread-local is a call, unless it is placed in the static TLS
+ * block. Only glibc keeps room there for a library that dlopen loads, and little of it, so the
+ * Python extension and the static library do without. */
+#if defined(ANYPOOL_EXPORT) && defined(__GLIBC__)
+#define ANP_THREAD_LOCAL __attribute__((tls_model("initial-exec"))) _Thread_local
+#else
+#define ANP_THREAD_LOCAL _Thread_local
+#endif
 
-void anp_thread_enrol(anp_thread *thread);
+extern ANP_THREAD_LOCAL anp_thread anp_own_thread;
+
+__attribute__((cold)) void anp_thread_enrol(anp_thread *thread);
 
 static inline anp_thread *anp_this_thread(void)
 {
@@ -68,13 +77,25 @@ static inline uint64_t anp_word_for_lease(uint64_t id, bool resetting)
 
 static inline bool anp_seats_are_current(anp_core *core)
 {
-    /* Relaxed: an old value only sends the caller to the lock, and a new one is stored after the
-     * old seats' words were cleared, which the swap itself would notice. */
-    return atomic_load_explicit(&core->seat_tick, memory_order_relaxed) == anp_tick();
+    int64_t tick = anp_tick();
+    /* Acquire: whoever sees the new tick also sees that the old seats' words were cleared. */
+    return atomic_load_explicit(&core->seat_tick, memory_order_acquire) == tick;
+}
+
+/* NULL if the seat is empty or has lapsed. The slot may be unseated at any moment: only a swap on
+ * its word proves that it was not. */
+static inline anp_slot *anp_slot_in_seat(anp_core *core, const anp_thread *thread)
+{
+    if (!anp_seats_are_current(core)) {
+        return NULL;
+    }
+    /* Acquire: pairs with anp_seat, for a slot that this thread has never seen. */
+    return atomic_load_explicit(&core->seats[thread->seat], memory_order_acquire);
 }
 
 static inline bool anp_take_seated(anp_slot *slot, uint64_t caller, anypool_lease *lease)
 {
+    /* Relaxed: only a guess, which the swap checks. */
     uint64_t word = atomic_load_explicit(&slot->word, memory_order_relaxed);
     uint64_t lent = word + ANP_GENERATION + ANP_WORD_LENT;
     /* Acquire: the last holder's writes, released with the word, become ours. */
@@ -91,18 +112,21 @@ static inline bool anp_take_seated(anp_slot *slot, uint64_t caller, anypool_leas
 static inline bool anp_fast_acquire(anp_core *core, const anp_thread *thread, uint64_t caller,
                                     anypool_lease *lease)
 {
-    /* Acquire: pairs with anp_seat, for a slot that this thread has never seen. */
-    anp_slot *slot = atomic_load_explicit(&core->seats[thread->seat], memory_order_acquire);
-    return slot && anp_seats_are_current(core) && anp_take_seated(slot, caller, lease);
+    anp_slot *slot = anp_slot_in_seat(core, thread);
+    return slot && anp_take_seated(slot, caller, lease);
 }
 
-/* False means nothing: the caller goes on to anp_lease_end, which also tells a stale lease. */
+/* False means nothing: the caller goes on to anp_lease_end, which also tells a stale lease.
+ * The seat is a shorter way to the slot than the id is. A lease that ends on another thread
+ * therefore takes the lock, and its slot moves to that thread's seat. */
 static inline bool anp_fast_release(anp_core *core, uint64_t id, bool resetting)
 {
-    anp_slot *slot = anp_slot_for_lease(core, id);
+    /* The thread need not be enrolled: any seat is safe to look in. */
+    anp_slot *slot = anp_slot_in_seat(core, &anp_own_thread);
     uint64_t word = anp_word_for_lease(id, resetting) | ANP_WORD_SEATED;
-    if (!slot || atomic_load_explicit(&slot->word, memory_order_relaxed) != word ||
-        !anp_seats_are_current(core)) {
+    /* Relaxed: the swap checks again. This only keeps a stale lease from clearing the holder. */
+    if (!slot || slot->index != (id & ANP_INDEX_MASK) ||
+        atomic_load_explicit(&slot->word, memory_order_relaxed) != word) {
         return false;
     }
     /* Or else this thread would seem to hold it until the next holder has written its number. */
