@@ -1,0 +1,52 @@
+"""A clock that a test moves by hand."""
+
+from typing import TYPE_CHECKING
+
+from ._core import ffi, lib
+from ._registry import Registry
+from ._units import Duration, milliseconds
+
+if TYPE_CHECKING:
+    from ._host import Host
+
+
+class ManualClock:
+    """Stands in for the monotonic clock, for ages and the eviction schedule.
+
+    It starts at 0 and is exact to the millisecond. Waits, back-off and `callback_timeout` stay in
+    real time.
+    """
+
+    __module__ = "anypool.testing"
+
+    def __init__(self) -> None:
+        pointer = lib.anypool_clock_new()
+        if not pointer:
+            raise MemoryError
+        self._pointer = ffi.gc(pointer, lib.anypool_clock_free)
+        self._hosts: Registry[Host] = Registry()
+
+    @property
+    def now(self) -> float:
+        """Seconds since the clock was made."""
+        now_ms: int = lib.anypool_clock_now_ms(self._pointer)
+        return now_ms / 1000
+
+    def advance(self, seconds: Duration) -> None:
+        """Move forward, and run one pass in each pool where one has fallen due.
+
+        Returns as `Pool.evict` does, once the work of those passes has been tried.
+        """
+        self._move(seconds)
+        for host in self._hosts.members():
+            if not host.core.inherited:
+                host.run_due_pass()
+
+    def _move(self, seconds: Duration) -> None:
+        if not lib.anp_clock_move(self._pointer, milliseconds("seconds", seconds)):
+            raise ValueError(
+                f"seconds must be zero or more, and within 100 years in all, not {seconds!r}"
+            )
+
+    def __repr__(self) -> str:
+        return f"<ManualClock at {self.now} s>"

@@ -1,0 +1,16 @@
+"""The C core: CFFI's `ffi` and `lib`, and the types that _core.pyi describes."""
+
+import sys
+
+from ._cffi import ffi, lib
+from ._errors import PoolError  # noqa: F401 (the types look it up here)
+
+if not lib.anp_py_add_types(ffi.cast("void *", id(sys.modules[__name__]))):
+    raise ImportError("anypool's extension could not make its types")
+
+
+def text(characters: object) -> str:
+    return ffi.string(characters).decode(errors="replace")
+
+
+version = text(lib.ANYPOOL_VERSION)

@@ -1,0 +1,71 @@
+from collections.abc import Callable
+from types import TracebackType
+from typing import Any, Generic, TypeAlias, TypeVar, final
+
+_T_co = TypeVar("_T_co", covariant=True)
+_Failure: TypeAlias = tuple[int, bytes]
+
+ffi: Any
+lib: Any
+version: str
+
+def text(characters: object) -> str: ...
+
+@final
+class Core:
+    """Takes over the core at `address`."""
+
+    def __new__(cls, address: int, resets: bool, /) -> Core: ...
+    @property
+    def inherited(self) -> bool: ...
+    @property
+    def sites(self) -> dict[int, str]: ...
+    @property
+    def dropped(self) -> list[int]: ...
+    def set_tracing(self, on: bool, /) -> None: ...
+    def use_tasks(self) -> None: ...
+    def wake_sleepers(self) -> None: ...
+    def lend(self, host: object, /) -> Lease[Any] | None:
+        """A lease, if there is one without waiting."""
+
+@final
+class Ticket:
+    def __new__(cls, core: Core, /) -> Ticket: ...
+    def queue(self, wait: int, caller: int, impatient: bool, /) -> int:
+        """Returns the status. A `caller` of 0 is this thread."""
+    def arm(self, wake: Callable[[], object], /) -> bool:
+        """False if a poll is due already. Otherwise `wake` is called when one is."""
+    def poll(self, expired: bool, /) -> int: ...
+    def collect(self, host: object, /) -> Lease[Any]: ...
+    def cancel(self) -> None: ...
+    def report(self) -> bytes:
+        """An anp_report."""
+    def next_job(self) -> tuple[int, Any] | None:
+        """The job's kind, and its resource or the bytes of its anp_event. None means: leave."""
+    def finish(self, made: object, failure: _Failure | None, /) -> None: ...
+
+@final
+class Lease(Generic[_T_co]):
+    """The right to use one resource, from Pool.acquire. It may end on any thread."""
+
+    @property
+    def resource(self) -> _T_co:
+        """The resource. Raises PoolError once the lease has ended."""
+    def release(self) -> None:
+        """Give the resource back, after running `reset` on it. Does nothing a second time."""
+    def discard(self) -> None:
+        """Have the resource destroyed. Does nothing if the lease has ended."""
+    def __enter__(self) -> _T_co: ...
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+        /,
+    ) -> None: ...
+
+class Gate:
+    @property
+    def _host(self) -> Any: ...
+    def _replace_host(self, expected: object, host: object, core: Core, /) -> None:
+        """Atomic. Does nothing unless `expected` is the present host, or None."""

@@ -1,0 +1,98 @@
+"""Gives Python's callbacks their meaning: what counts as failure, and what was raised."""
+
+import inspect
+import itertools
+import subprocess
+import traceback
+from collections import deque
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from ._core import lib
+from ._errors import PoolTimeout
+from ._events import Event, log, logger
+from ._recipe import Recipe
+
+Failure: TypeAlias = tuple[int, bytes]
+"""An anypool_error. Its code, unless 0, is the factory's number for the exception."""
+
+_LARGEST_CODE = 2**31 - 1
+_CREATE_ERRORS_KEPT = 16
+
+
+def is_interruption(error: BaseException) -> bool:
+    """Whether it may have cut a conversation with the resource short."""
+    if isinstance(error, PoolTimeout | GeneratorExit):
+        return False
+    timed_out = isinstance(error, TimeoutError | subprocess.TimeoutExpired)
+    return timed_out or not isinstance(error, Exception)
+
+
+def refuse_coroutine(result: object) -> object:
+    """Catches `lambda: something_async()`, which would otherwise seem to succeed."""
+    if inspect.iscoroutine(result):
+        result.close()
+        raise TypeError("the callback returned a coroutine, which a Pool cannot await")
+    return result
+
+
+def check_verdict(verdict: object) -> Failure | None:
+    """For what `validate` returned."""
+    return None if verdict is None or verdict else (0, b"it returned a false value")
+
+
+class Factory:
+    """Everything that may refer back to the pool's owner: callbacks, and errors with their frames.
+
+    Workers reach it only through a weak reference, so an unclosed pool can be collected.
+    """
+
+    def __init__(self, recipe: Recipe) -> None:
+        self.recipe = recipe
+        self._codes = itertools.count()
+        self._unreported: dict[int, BaseException] = {}
+        self._create_errors: deque[tuple[int, BaseException]] = deque(maxlen=_CREATE_ERRORS_KEPT)
+
+    def failure(self, error: BaseException, *, creating: bool = False) -> Failure:
+        """Keeps the exception until its event has been delivered."""
+        code = next(self._codes) % _LARGEST_CODE + 1
+        self._unreported[code] = error
+        # Its event was dropped, or it would have been delivered long ago.
+        self._unreported.pop(code - 2 * lib.ANP_MAX_QUEUED_EVENTS, None)
+        if creating:
+            self._create_errors.append((code, error))
+        words = "".join(traceback.format_exception_only(error)).strip()
+        return code, words.replace("\0", " ").encode(errors="backslashreplace")
+
+    def create_error(self, code: int) -> BaseException | None:
+        """The one with this code, or for a waiter that was very slow to ask, the latest."""
+        recent = self._create_errors.copy()
+        return dict(recent).get(code, recent[-1][1]) if code and recent else None
+
+    def reported_error(self, code: int) -> BaseException | None:
+        return self._unreported.pop(code, None)
+
+    def forget_unreported(self) -> None:
+        self._unreported.clear()
+
+    def handlers(self) -> list[Callable[[Event], Any]]:
+        on_event = self.recipe.options.get("on_event")
+        return [log] if on_event is None else [log, on_event]
+
+    def judge(self, error: BaseException) -> int:
+        """How a lease ends when `error` leaves its block."""
+        interrupted = self.recipe.options.get("discard_on_interrupt", True) and is_interruption(
+            error
+        )
+        ending: int = lib.ANP_DISCARDED if interrupted or self._is_fatal(error) else lib.ANP_DOUBTED
+        return ending
+
+    def _is_fatal(self, error: BaseException) -> bool:
+        discard_on = self.recipe.options.get("discard_on")
+        if discard_on is None or isinstance(discard_on, tuple | type):
+            return isinstance(error, discard_on or ())
+        try:
+            return bool(discard_on(error))
+        except Exception:
+            logger.exception("discard_on failed, so the resource is discarded")
+            return True

@@ -1,0 +1,158 @@
+"""A pool's callbacks and options. Types are checked here, and values by the core."""
+
+import difflib
+import inspect
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self, TypeAlias, TypedDict
+
+from ._clock import ManualClock
+from ._core import ffi, lib, text
+from ._events import Event
+from ._units import NEVER, Duration, count, milliseconds, wrong_type
+
+ErrorClass: TypeAlias = type[BaseException]
+
+
+class Options(TypedDict, total=False):
+    """docs/options.md has each in full."""
+
+    name: str | None
+    max_size: int
+    min_idle: int
+    acquire_timeout: Duration | None
+    max_waiters: int | None
+    idle_timeout: Duration | None
+    hard_idle_timeout: Duration | None
+    eviction_interval: Duration | Literal["auto"] | None
+    keepalive_interval: Duration | None
+    validate_after: Duration | None
+    max_lifetime: Duration | None
+    max_uses: int | None
+    max_creating: int | None
+    fail_fast: bool | Literal["auto"]
+    max_backoff: Duration | None
+    callback_timeout: Duration | None
+    leak_timeout: Duration | None
+    on_event: Callable[[Event], object] | None
+    clock: ManualClock | None
+    discard_on: ErrorClass | tuple[ErrorClass, ...] | Callable[[BaseException], object] | None
+    discard_on_interrupt: bool
+
+
+_C_FIELDS = {name for name, _ in ffi.typeof("anypool_options").fields}
+
+
+def is_async(function: object) -> bool:
+    return any(
+        inspect.iscoroutinefunction(candidate) or inspect.isasyncgenfunction(candidate)
+        for candidate in (function, type(function).__call__)
+    )
+
+
+def check_names(options: Options) -> None:
+    for name in options:
+        if name not in Options.__annotations__:
+            close = difflib.get_close_matches(name, Options.__annotations__, n=1)
+            hint = f": did you mean {close[0]!r}?" if close else ""
+            raise TypeError(f"unknown option {name!r}{hint}")
+
+
+def _is_auto(value: object) -> bool:
+    return isinstance(value, str) and value == "auto"
+
+
+def _flag(name: str, value: object, wanted: str = "True or False") -> bool:
+    if not isinstance(value, bool):
+        raise wrong_type(name, wanted, value)
+    return value
+
+
+def _set_field(fields: Any, name: str, value: object) -> None:
+    if name == "fail_fast":
+        if not _is_auto(value):
+            fields.fail_fast = _flag(name, value, "True, False or 'auto'")
+    elif name in ("max_waiters", "max_uses", "max_creating"):
+        setattr(fields, name, NEVER if value is None else count(name, value))
+    elif f"{name}_ms" in _C_FIELDS and not (name == "eviction_interval" and _is_auto(value)):
+        setattr(fields, f"{name}_ms", NEVER if value is None else milliseconds(name, value))
+
+
+def _c_name(name: object) -> Any:
+    if name is None:
+        return ffi.NULL
+    if not isinstance(name, str):
+        raise wrong_type("name", "a string", name)
+    if "\0" in name:
+        raise ValueError("name must not contain a NUL character")
+    return ffi.new("char[]", name.encode(errors="backslashreplace"))
+
+
+def _check_discard_on(discard_on: object) -> None:
+    if isinstance(discard_on, tuple | type):
+        classes = discard_on if isinstance(discard_on, tuple) else (discard_on,)
+        fits = all(isinstance(kind, type) and issubclass(kind, BaseException) for kind in classes)
+    else:
+        fits = discard_on is None or (callable(discard_on) and not is_async(discard_on))
+    if not fits:
+        raise TypeError(
+            "discard_on must be an exception class, a tuple of them, or a plain function that "
+            f"takes the exception, not {discard_on!r}"
+        )
+
+
+@dataclass(frozen=True, repr=False)
+class Recipe:
+    create: Callable[[], Any]
+    destroy: Callable[[Any], object] | None
+    validate: Callable[[Any], object] | None
+    reset: Callable[[Any], object] | None
+    options: Options
+
+    def __post_init__(self) -> None:
+        check_names(self.options)
+        if self.create is None:
+            raise wrong_type("create", "callable", None)
+        for name, callback in self.callbacks().items():
+            if not callable(callback):
+                raise wrong_type(name, "callable", callback)
+        _check_discard_on(self.options.get("discard_on"))
+        _flag("discard_on_interrupt", self.options.get("discard_on_interrupt", True))
+        if not isinstance(clock := self.options.get("clock"), ManualClock | None):
+            raise wrong_type("clock", "an anypool.testing.ManualClock", clock)
+
+    def callbacks(self) -> dict[str, object]:
+        """Those that were given, by name."""
+        every = {name: getattr(self, name) for name in ("create", "destroy", "validate", "reset")}
+        every["on_event"] = self.options.get("on_event")
+        return {name: callback for name, callback in every.items() if callback is not None}
+
+    def with_options(self, options: Options) -> Self:
+        return replace(self, options=self.options | options)
+
+    def new_core(self) -> Any:
+        """An `anp_core *`, which the caller must free."""
+        fields = ffi.new("anypool_options *")
+        lib.anp_options_init(fields)
+        for name, value in self.options.items():
+            _set_field(fields, name, value)
+        min_idle = count("min_idle", self.options.get("min_idle", fields.min_idle))
+        max_size = count("max_size", self.options.get("max_size", fields.max_size))
+        fields.name = _kept_alive = _c_name(self.options.get("name"))
+        if clock := self.options.get("clock"):
+            fields.clock = clock._pointer
+
+        callbacks = lib.ANP_HAS_DESTROY | lib.ANP_HAS_LISTENER
+        if self.validate is not None:
+            callbacks |= lib.ANP_HAS_VALIDATE
+        made, error = ffi.new("anp_core **"), ffi.new("anypool_error *")
+        status = lib.anp_core_new(fields, callbacks, made, error)
+        if status == lib.ANYPOOL_NO_MEMORY:
+            raise MemoryError(text(error.message))
+        # The struct's two sizes are too narrow for a wrong value, so the core gets them this way.
+        if status == lib.ANYPOOL_OK:
+            if lib.anp_core_resize(made[0], min_idle, max_size, error) == lib.ANYPOOL_OK:
+                return made[0]
+            lib.anp_core_free(made[0])
+        raise ValueError(re.sub(r"_ms\b", "", text(error.message)))

@@ -1,0 +1,91 @@
+"""A snapshot of a pool's counts."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any, NoReturn, TypeVar
+
+from ._core import ffi, lib, text
+from ._units import NEVER
+
+K = TypeVar("K")
+
+
+class _Counts(dict[K, int]):
+    """Read-only, yet a real dict, so that `json`, `pickle` and `dataclasses.asdict` take it."""
+
+    def _refuse(self, *args: object, **kwargs: object) -> NoReturn:
+        raise TypeError("stats are read-only")
+
+    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(tuple(self.items()))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (dict(self),)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Stats:
+    """One consistent snapshot. The fields from `acquired` on are totals, which never fall."""
+
+    __module__ = "anypool"
+
+    size: int
+    """idle + in_use + creating + validating + destroying."""
+    idle: int
+    in_use: int
+    creating: int
+    validating: int
+    destroying: int
+    waiting: int
+    min_idle: int
+    max_size: int
+    peak_size: int
+
+    acquired: int
+    waited: int
+    """Acquires that queued, however they ended."""
+    wait_time: float
+    """Their time in the queue, in seconds."""
+    wait_histogram: Mapping[float, int]
+    """The same acquires, each counted once, under the least bound in seconds that covers it."""
+    timeouts: int
+    rejected: int
+    """Acquires refused by `max_waiters`."""
+    created: int
+    create_failures: int
+    validation_failures: int
+    leaks: int
+    """Leases that were dropped, or held past `leak_timeout`."""
+    destroyed: int
+    destroyed_by: Mapping[str, int]
+    """By reason: idle, hard_idle, lifetime, uses, invalid, discarded, surplus, invalidated, leaked
+    and closed."""
+
+
+def _bounds() -> list[float]:
+    bounds: list[float] = []
+    while (bound := lib.anypool_wait_bucket_ms(len(bounds))) != NEVER:
+        bounds.append(bound / 1000)
+    return [*bounds, math.inf]
+
+
+_BOUNDS = _bounds()
+_COUNTS = [field.name for field in fields(Stats) if field.type is int]
+REASONS: dict[int, str] = {
+    reason: text(lib.anypool_reason_name(reason))
+    for reason in sorted(ffi.typeof("anypool_reason").elements)
+    if reason != lib.ANYPOOL_REASON_NONE
+}
+
+
+def snapshot(core: Any) -> Stats:
+    raw = ffi.new("anypool_stats *")
+    return Stats(
+        wait_time=lib.anp_core_stats(core, raw),
+        wait_histogram=_Counts(zip(_BOUNDS, raw.wait_histogram, strict=False)),
+        destroyed_by=_Counts((name, raw.destroyed_by[reason]) for reason, name in REASONS.items()),
+        **{name: getattr(raw, name) for name in _COUNTS},
+    )

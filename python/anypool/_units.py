@@ -1,0 +1,60 @@
+"""Turns numbers and durations, as users write them, into the core's integers."""
+
+import math
+import operator
+from datetime import timedelta
+from decimal import Decimal
+from numbers import Real
+from types import EllipsisType
+from typing import Any, TypeAlias
+
+from ._core import lib
+
+Duration: TypeAlias = float | timedelta
+Timeout: TypeAlias = Duration | EllipsisType | None
+
+NEVER: int = lib.ANYPOOL_NEVER
+
+
+def wrong_type(name: str, wanted: str, value: object) -> TypeError:
+    return TypeError(f"{name} must be {wanted}, not {type(value).__name__}")
+
+
+def _fit(number: float) -> int:
+    """Stops short of the lowest integer, which the core reads as "the default"."""
+    return round(max(-NEVER, min(number, NEVER)))
+
+
+def count(name: str, value: Any) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise wrong_type(name, "an integer", value)
+    return _fit(operator.index(value))
+
+
+def seconds(name: str, value: Any) -> float:
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    if isinstance(value, bool) or not isinstance(value, Real | Decimal):
+        raise wrong_type(name, "a number of seconds or a timedelta", value)
+    number = float(_fit(value) if isinstance(value, int) else value)
+    if math.isnan(number):
+        raise ValueError(f"{name} must not be NaN")
+    return number
+
+
+def milliseconds(name: str, value: object) -> int:
+    """Only zero gives zero, which to most options means something else than "very short"."""
+    exact = seconds(name, value) * 1000
+    return _fit(exact) or (exact > 0) - (exact < 0)
+
+
+def patience(timeout: object, default: float) -> float:
+    """The seconds that a call may wait, which may be infinite."""
+    if timeout is ...:
+        return default
+    if timeout is None:
+        return math.inf
+    limit = seconds("timeout", timeout)
+    if limit < 0:
+        raise ValueError(f"timeout must be zero or more, or None for no limit, not {timeout!r}")
+    return limit

@@ -1,0 +1,72 @@
+/* The few Python types that have to be written in C.
+ *
+ * CFFI gives up the GIL at every call, which beside a busy thread costs far more than a lease does.
+ * And a KeyboardInterrupt can come between any two steps of Python code, so whatever owns a place
+ * in the pool needs an owner that cannot be interrupted. These types hold no rule of the pool's.
+ * anypool/_core.pyi describes them as Python sees them. */
+#ifndef ANP_BINDING_H
+#define ANP_BINDING_H
+
+#include <Python.h>
+
+#include "seats.h"
+
+#ifdef Py_GIL_DISABLED
+#define ANP_PY_LOCK(object) Py_BEGIN_CRITICAL_SECTION(object)
+#define ANP_PY_UNLOCK() Py_END_CRITICAL_SECTION()
+#else
+#define ANP_PY_LOCK(object) {
+#define ANP_PY_UNLOCK() }
+#endif
+
+#define ANP_PY_METHOD(function) ((PyCFunction)(void (*)(void))(function))
+
+/* Owns a core. A resource in it is a strong reference that the collector cannot see, which is what
+ * keeps a forked child from finalising its parent's resources. */
+typedef struct anp_py_core {
+    PyObject ob_base;
+    anp_core *core;
+    bool resets;           /* a release calls host.reset */
+    atomic_bool tracing;   /* an acquire calls host.site */
+    atomic_bool has_tasks; /* a caller is not a thread, but what host.caller returns */
+    PyObject *sites;       /* dict: where each traced lease was taken, by id */
+    PyObject *dropped;     /* list: the ids in it whose leases were dropped */
+} anp_py_core;
+
+typedef struct anp_py_ticket {
+    PyObject ob_base;
+    anp_py_core *owner;
+    bool creating; /* a worker's: its job is a creation */
+    anp_ticket ticket;
+} anp_py_ticket;
+
+/* Filled in once, by anp_py_add_types. */
+typedef struct anp_py_globals {
+    PyTypeObject *core_type, *ticket_type, *lease_type, *gate_type;
+    PyObject *pool_error;
+    PyObject *caller, *site, *judge, *reset, *wait_for_lease, *prepare; /* names of methods */
+} anp_py_globals;
+
+extern anp_py_globals anp_py;
+extern PyType_Spec anp_py_core_spec, anp_py_ticket_spec, anp_py_lease_spec, anp_py_gate_spec;
+
+/* module.c */
+bool anp_py_add_types(void *module);
+void anp_py_free(void *object);
+
+/* core.c. Between these two the bell stays silent, and the caller wakes the sleepers itself, which
+ * saves them a trip through the pump. Not for destructors, which run on any thread. */
+void anp_py_mute(anp_py_core *owner);
+void anp_py_unmute(anp_py_core *owner);
+/* Reads a (code, message) tuple. */
+bool anp_py_read_failure(PyObject *failure, anypool_error *error);
+
+/* ticket.c */
+anp_py_ticket *anp_py_ticket_new(anp_py_core *owner);
+void anp_py_ticket_cancel(anp_py_ticket *self);
+
+/* lease.c. Takes the lease out of a granted ticket. Without a ticket, takes one that needs no
+ * waiting, or returns None. */
+PyObject *anp_py_lend(anp_py_core *owner, PyObject *host, anp_py_ticket *granted);
+
+#endif

@@ -1,0 +1,141 @@
+/* Core: keeps a core alive for as long as any ticket, lease or worker needs it. */
+#include "binding.h"
+#include "text.h"
+
+#include <structmember.h>
+
+static void wake_sleepers(anp_core *core)
+{
+    PyObject *token = anp_next_token(core);
+    if (!token) {
+        return;
+    }
+    PyObject *type;
+    PyObject *value;
+    PyObject *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    for (; token; token = anp_next_token(core)) {
+        PyObject *result = PyObject_CallNoArgs(token);
+        if (!result) {
+            PyErr_WriteUnraisable(token);
+        }
+        Py_XDECREF(result);
+        Py_DECREF(token);
+    }
+    PyErr_Restore(type, value, traceback);
+}
+
+void anp_py_mute(anp_py_core *owner)
+{
+    anp_bell_mute(owner->core, true);
+}
+
+void anp_py_unmute(anp_py_core *owner)
+{
+    anp_bell_mute(owner->core, false);
+    wake_sleepers(owner->core);
+}
+
+bool anp_py_read_failure(PyObject *failure, anypool_error *error)
+{
+    int code;
+    const char *message;
+    if (!PyArg_ParseTuple(failure, "iy", &code, &message)) {
+        return false;
+    }
+    anp_say(error, "%s", message);
+    error->code = code;
+    return true;
+}
+
+static PyObject *core_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords))
+{
+    PyObject *address;
+    int resets;
+    if (!PyArg_ParseTuple(args, "O!p", &PyLong_Type, &address, &resets)) {
+        return NULL;
+    }
+    anp_core *core = PyLong_AsVoidPtr(address);
+    anp_py_core *self = (anp_py_core *)PyType_GenericAlloc(type, 0);
+    if (!self) {
+        anp_core_free(core);
+        return NULL;
+    }
+    self->core = core;
+    self->resets = resets;
+    self->sites = PyDict_New();
+    self->dropped = self->sites ? PyList_New(0) : NULL;
+    if (!self->dropped) {
+        Py_DECREF((PyObject *)self);
+        return NULL;
+    }
+    return (PyObject *)self;
+}
+
+static void core_dealloc(anp_py_core *self)
+{
+    /* At exit, an abandoned worker may still be inside it. */
+    if (!anp_is_inherited(self->core) && Py_IsInitialized()) {
+        anp_core_free(self->core);
+    }
+    Py_XDECREF(self->sites);
+    Py_XDECREF(self->dropped);
+    anp_py_free(self);
+}
+
+static PyObject *core_wake_sleepers(anp_py_core *self, PyObject *Py_UNUSED(ignored))
+{
+    wake_sleepers(self->core);
+    Py_RETURN_NONE;
+}
+
+static PyObject *core_set_tracing(anp_py_core *self, PyObject *on)
+{
+    self->tracing = on == Py_True;
+    Py_RETURN_NONE;
+}
+
+static PyObject *core_use_tasks(anp_py_core *self, PyObject *Py_UNUSED(ignored))
+{
+    self->has_tasks = true;
+    Py_RETURN_NONE;
+}
+
+static PyObject *core_lend(anp_py_core *self, PyObject *host)
+{
+    return anp_is_inherited(self->core) ? Py_NewRef(Py_None) : anp_py_lend(self, host, NULL);
+}
+
+static PyObject *core_inherited(anp_py_core *self, void *Py_UNUSED(closure))
+{
+    return PyBool_FromLong(anp_is_inherited(self->core));
+}
+
+static PyMethodDef methods[] = {
+    {"wake_sleepers", ANP_PY_METHOD(core_wake_sleepers), METH_NOARGS, NULL},
+    {"set_tracing", ANP_PY_METHOD(core_set_tracing), METH_O, NULL},
+    {"use_tasks", ANP_PY_METHOD(core_use_tasks), METH_NOARGS, NULL},
+    {"lend", ANP_PY_METHOD(core_lend), METH_O, NULL},
+    {0},
+};
+
+static PyMemberDef members[] = {
+    {"sites", T_OBJECT_EX, offsetof(anp_py_core, sites), READONLY, NULL},
+    {"dropped", T_OBJECT_EX, offsetof(anp_py_core, dropped), READONLY, NULL},
+    {0},
+};
+
+static PyGetSetDef properties[] = {{"inherited", (getter)core_inherited, NULL, NULL, NULL}, {0}};
+
+static PyType_Slot slots[] = {
+    {Py_tp_new, (void *)core_new}, {Py_tp_dealloc, (void *)core_dealloc},
+    {Py_tp_methods, methods},      {Py_tp_members, members},
+    {Py_tp_getset, properties},    {0},
+};
+
+PyType_Spec anp_py_core_spec = {
+    .name = "anypool._core.Core",
+    .basicsize = sizeof(anp_py_core),
+    .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_IMMUTABLETYPE,
+    .slots = slots,
+};

@@ -1,0 +1,175 @@
+/* Gate: the base of a pool. It points to the pool's present host, and has the acquire that runs no
+ * Python code unless it must wait. */
+#include "binding.h"
+
+typedef struct gate {
+    PyObject ob_base;
+    PyObject *host;
+    anp_py_core *owner; /* the host's */
+} gate;
+
+/* New references, since the host may be replaced meanwhile. */
+static bool find_host(gate *self, PyObject **host, anp_py_core **owner)
+{
+    ANP_PY_LOCK(self)
+    *host = Py_XNewRef(self->host);
+    *owner = (anp_py_core *)Py_XNewRef((PyObject *)self->owner);
+    ANP_PY_UNLOCK()
+    if (!*host) {
+        PyErr_SetString(anp_py.pool_error, "the pool's __init__ has not been called");
+    }
+    return *host != NULL;
+}
+
+/* The ticket is this function's own, so no exception can leave it in the queue or holding a grant,
+ * however long a traceback keeps it alive. */
+static PyObject *wait_for_lease(anp_py_core *owner, PyObject *host, PyObject *timeout)
+{
+    anp_py_ticket *ticket = anp_py_ticket_new(owner);
+    if (!ticket) {
+        return NULL;
+    }
+    PyObject *granted =
+        PyObject_CallMethodObjArgs(host, anp_py.wait_for_lease, ticket, timeout, NULL);
+    PyObject *lease = granted ? anp_py_lend(owner, host, ticket) : NULL;
+    if (!lease) {
+        anp_py_ticket_cancel(ticket);
+    }
+    Py_XDECREF(granted);
+    Py_DECREF((PyObject *)ticket);
+    return lease;
+}
+
+static bool is_plainly_valid(PyObject *timeout)
+{
+    if (!timeout || timeout == Py_None) {
+        return true;
+    }
+    if (PyLong_CheckExact(timeout)) {
+        int overflow;
+        return PyLong_AsLongAndOverflow(timeout, &overflow) >= 0;
+    }
+    return PyFloat_CheckExact(timeout) && PyFloat_AsDouble(timeout) >= 0;
+}
+
+static PyObject *acquire(gate *self, PyObject *timeout, bool prepared)
+{
+    PyObject *host;
+    anp_py_core *owner;
+    if (!find_host(self, &host, &owner)) {
+        return NULL;
+    }
+    PyObject *lease = NULL;
+    if (prepared || (is_plainly_valid(timeout) && !anp_is_inherited(owner->core))) {
+        lease = anp_py_lend(owner, host, NULL);
+        if (lease == Py_None) {
+            Py_DECREF(lease);
+            lease = wait_for_lease(owner, host, timeout);
+        }
+    } else {
+        PyObject *done =
+            PyObject_CallMethodObjArgs((PyObject *)self, anp_py.prepare, timeout, NULL);
+        lease = done ? acquire(self, timeout, true) : NULL;
+        Py_XDECREF(done);
+    }
+    Py_DECREF(host);
+    Py_DECREF((PyObject *)owner);
+    return lease;
+}
+
+static PyObject *gate_acquire(gate *self, PyObject *const *args, Py_ssize_t count, PyObject *names)
+{
+    Py_ssize_t named = names ? PyTuple_Size(names) : 0;
+    if (count + named > 1) {
+        return PyErr_Format(PyExc_TypeError, "acquire() takes at most 1 argument, the timeout");
+    }
+    if (named && PyUnicode_CompareWithASCIIString(PyTuple_GetItem(names, 0), "timeout") != 0) {
+        return PyErr_Format(PyExc_TypeError, "acquire() got an unexpected keyword argument %R",
+                            PyTuple_GetItem(names, 0));
+    }
+    return acquire(self, count + named ? args[0] : NULL, false);
+}
+
+static PyObject *gate_replace_host(gate *self, PyObject *args)
+{
+    PyObject *expected;
+    PyObject *host;
+    anp_py_core *owner;
+    if (!PyArg_ParseTuple(args, "OOO!", &expected, &host, anp_py.core_type, &owner)) {
+        return NULL;
+    }
+    PyObject *old_host = NULL;
+    anp_py_core *old_owner = NULL;
+    ANP_PY_LOCK(self)
+    if (expected == Py_None || expected == self->host) {
+        old_host = self->host;
+        old_owner = self->owner;
+        self->host = Py_NewRef(host);
+        self->owner = (anp_py_core *)Py_NewRef((PyObject *)owner);
+    }
+    ANP_PY_UNLOCK()
+    Py_XDECREF(old_host);
+    Py_XDECREF((PyObject *)old_owner);
+    Py_RETURN_NONE;
+}
+
+static PyObject *gate_host(gate *self, void *Py_UNUSED(closure))
+{
+    PyObject *host;
+    anp_py_core *owner;
+    find_host(self, &host, &owner);
+    Py_XDECREF((PyObject *)owner);
+    return host;
+}
+
+static int gate_traverse(gate *self, visitproc visit, void *arg)
+{
+    Py_VISIT(Py_TYPE((PyObject *)self));
+    Py_VISIT(self->host);
+    return 0;
+}
+
+static int gate_clear(gate *self)
+{
+    Py_CLEAR(self->host);
+    Py_CLEAR(self->owner);
+    return 0;
+}
+
+static void gate_dealloc(gate *self)
+{
+    PyObject_GC_UnTrack(self);
+    gate_clear(self);
+    anp_py_free(self);
+}
+
+static PyMethodDef methods[] = {
+    {"acquire", ANP_PY_METHOD(gate_acquire), METH_FASTCALL | METH_KEYWORDS,
+     "acquire($self, /, timeout=...)\n--\n\n"
+     "Borrow a resource, as a Lease.\n\n"
+     "An omitted `timeout` means the pool's acquire_timeout, and None means no limit. 0 takes\n"
+     "only a resource that needs no check or creation, but sets that work going.\n\n"
+     "Raises PoolTimeout, PoolClosed, TooManyWaiters or CreateError."},
+    {"_replace_host", ANP_PY_METHOD(gate_replace_host), METH_VARARGS, NULL},
+    {0},
+};
+
+static PyGetSetDef properties[] = {{"_host", (getter)gate_host, NULL, NULL, NULL}, {0}};
+
+static PyType_Slot slots[] = {
+    {Py_tp_new, (void *)PyType_GenericNew},
+    {Py_tp_traverse, (void *)gate_traverse},
+    {Py_tp_clear, (void *)gate_clear},
+    {Py_tp_dealloc, (void *)gate_dealloc},
+    {Py_tp_methods, methods},
+    {Py_tp_getset, properties},
+    {0},
+};
+
+PyType_Spec anp_py_gate_spec = {
+    .name = "anypool._core.Gate",
+    .basicsize = sizeof(gate),
+    .flags =
+        Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_IMMUTABLETYPE | Py_TPFLAGS_BASETYPE,
+    .slots = slots,
+};

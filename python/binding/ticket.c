@@ -1,0 +1,196 @@
+/* Ticket: one wait, or one worker. Whatever it still holds goes back to the pool when it dies. */
+#include "binding.h"
+
+anp_py_ticket *anp_py_ticket_new(anp_py_core *owner)
+{
+    anp_py_ticket *self = (anp_py_ticket *)PyType_GenericAlloc(anp_py.ticket_type, 0);
+    if (self) {
+        self->owner = (anp_py_core *)Py_NewRef((PyObject *)owner);
+    }
+    return self;
+}
+
+static PyObject *ticket_new(PyTypeObject *Py_UNUSED(type), PyObject *args,
+                            PyObject *Py_UNUSED(keywords))
+{
+    anp_py_core *owner;
+    if (!PyArg_ParseTuple(args, "O!", anp_py.core_type, &owner)) {
+        return NULL;
+    }
+    return (PyObject *)anp_py_ticket_new(owner);
+}
+
+static void disarm(anp_py_ticket *self)
+{
+    Py_XDECREF((PyObject *)anp_ticket_disarm(self->owner->core, &self->ticket));
+}
+
+void anp_py_ticket_cancel(anp_py_ticket *self)
+{
+    if (!anp_is_inherited(self->owner->core)) {
+        disarm(self);
+        anp_ticket_cancel(self->owner->core, &self->ticket);
+    }
+}
+
+static void ticket_dealloc(anp_py_ticket *self)
+{
+    anp_py_ticket_cancel(self);
+    Py_DECREF((PyObject *)self->owner);
+    anp_py_free(self);
+}
+
+/* A wait carries on in a child if it was a signal handler, a greenlet or a task that forked. */
+static anp_core *usable_core(anp_py_ticket *self)
+{
+    anp_core *core = self->owner->core;
+    if (anp_is_inherited(core)) {
+        PyErr_Format(anp_py.pool_error, "%sthis wait began in the parent process", core->label);
+        return NULL;
+    }
+    return core;
+}
+
+/* Every step of a ticket comes between this and anp_py_unmute. */
+static anp_core *begin_step(anp_py_ticket *self)
+{
+    anp_core *core = usable_core(self);
+    if (core) {
+        disarm(self);
+        anp_py_mute(self->owner);
+    }
+    return core;
+}
+
+static PyObject *ticket_queue(anp_py_ticket *self, PyObject *args)
+{
+    int wait;
+    unsigned long long caller;
+    int impatient;
+    anp_core *core =
+        PyArg_ParseTuple(args, "iKp", &wait, &caller, &impatient) ? begin_step(self) : NULL;
+    if (!core) {
+        return NULL;
+    }
+    int status = anp_ticket_queue(core, &self->ticket, (anp_wait)wait,
+                                  caller ? caller : anp_this_thread()->id, impatient);
+    anp_py_unmute(self->owner);
+    return PyLong_FromLong(status);
+}
+
+static PyObject *ticket_poll(anp_py_ticket *self, PyObject *expired)
+{
+    anp_core *core = begin_step(self);
+    if (!core) {
+        return NULL;
+    }
+    int status = (expired == Py_True ? anp_ticket_expire : anp_ticket_poll)(core, &self->ticket);
+    anp_py_unmute(self->owner);
+    return PyLong_FromLong(status);
+}
+
+static PyObject *ticket_arm(anp_py_ticket *self, PyObject *token)
+{
+    anp_core *core = usable_core(self);
+    if (!core) {
+        return NULL;
+    }
+    if (anp_ticket_arm(core, &self->ticket, Py_NewRef(token))) {
+        Py_RETURN_TRUE;
+    }
+    Py_DECREF(token);
+    Py_RETURN_FALSE;
+}
+
+static PyObject *ticket_cancel(anp_py_ticket *self, PyObject *Py_UNUSED(ignored))
+{
+    anp_py_ticket_cancel(self);
+    Py_RETURN_NONE;
+}
+
+static PyObject *ticket_collect(anp_py_ticket *self, PyObject *host)
+{
+    return usable_core(self) ? anp_py_lend(self->owner, host, self) : NULL;
+}
+
+static PyObject *bytes_of(const void *data, size_t size)
+{
+    return PyBytes_FromStringAndSize(data, (Py_ssize_t)size);
+}
+
+static PyObject *ticket_report(anp_py_ticket *self, PyObject *Py_UNUSED(ignored))
+{
+    return bytes_of(anp_ticket_report(&self->ticket), sizeof(anp_report));
+}
+
+static PyObject *subject_of(const anp_job *job)
+{
+    switch (job->kind) {
+    case ANP_JOB_VALIDATE:
+        return Py_NewRef((PyObject *)job->resource);
+    case ANP_JOB_DESTROY:
+        return job->resource; /* the core's own reference */
+    case ANP_JOB_EVENT:
+        return bytes_of(&job->event, sizeof job->event);
+    default:
+        return Py_NewRef(Py_None);
+    }
+}
+
+static PyObject *ticket_next_job(anp_py_ticket *self, PyObject *Py_UNUSED(ignored))
+{
+    anp_core *core = begin_step(self);
+    if (!core) {
+        return NULL;
+    }
+    anp_job job = {0};
+    int status = anp_job_take(core, &self->ticket, &job);
+    anp_py_unmute(self->owner);
+    if (status != ANP_PENDING) {
+        Py_RETURN_NONE;
+    }
+    self->creating = job.kind == ANP_JOB_CREATE;
+    return Py_BuildValue("iN", job.kind, subject_of(&job));
+}
+
+static PyObject *ticket_finish(anp_py_ticket *self, PyObject *args)
+{
+    PyObject *made;
+    PyObject *failure;
+    anypool_error error;
+    if (!PyArg_ParseTuple(args, "OO", &made, &failure) ||
+        (failure != Py_None && !anp_py_read_failure(failure, &error)) || !begin_step(self)) {
+        return NULL;
+    }
+    bool failed = failure != Py_None;
+    anp_job_finish(self->owner->core, &self->ticket,
+                   self->creating && !failed ? Py_NewRef(made) : NULL, failed ? &error : NULL);
+    anp_py_unmute(self->owner);
+    Py_RETURN_NONE;
+}
+
+static PyMethodDef methods[] = {
+    {"queue", ANP_PY_METHOD(ticket_queue), METH_VARARGS, NULL},
+    {"poll", ANP_PY_METHOD(ticket_poll), METH_O, NULL},
+    {"arm", ANP_PY_METHOD(ticket_arm), METH_O, NULL},
+    {"cancel", ANP_PY_METHOD(ticket_cancel), METH_NOARGS, NULL},
+    {"collect", ANP_PY_METHOD(ticket_collect), METH_O, NULL},
+    {"report", ANP_PY_METHOD(ticket_report), METH_NOARGS, NULL},
+    {"next_job", ANP_PY_METHOD(ticket_next_job), METH_NOARGS, NULL},
+    {"finish", ANP_PY_METHOD(ticket_finish), METH_VARARGS, NULL},
+    {0},
+};
+
+static PyType_Slot slots[] = {
+    {Py_tp_new, (void *)ticket_new},
+    {Py_tp_dealloc, (void *)ticket_dealloc},
+    {Py_tp_methods, methods},
+    {0},
+};
+
+PyType_Spec anp_py_ticket_spec = {
+    .name = "anypool._core.Ticket",
+    .basicsize = sizeof(anp_py_ticket),
+    .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_IMMUTABLETYPE,
+    .slots = slots,
+};
