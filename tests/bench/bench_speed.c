@@ -25,7 +25,7 @@ static _Atomic uint64_t total_uses;
 static counter *counter_new(void)
 {
     counter *made = aligned_alloc(alignof(counter), sizeof *made);
-    bench_require(made, "out of memory");
+    bench_require(made != NULL, "out of memory");
     made->uses = 0;
     return made;
 }

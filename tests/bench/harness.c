@@ -132,18 +132,19 @@ static int ascending(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-/* Sorts the values. */
+/* Sorts the values, of which there is an odd number. */
 static double median(double *values, unsigned count)
 {
     qsort(values, count, sizeof *values, ascending);
-    return (values[(count - 1) / 2] + values[count / 2]) / 2;
+    return values[count / 2];
 }
 
 bench_comparison bench_compare(const bench_contender *ours, const bench_contender *peer,
                                const bench_load *load)
 {
     bench_require(load->threads >= 1 && load->threads <= MAX_THREADS, "threads is out of range");
-    bench_require(load->rounds >= 1 && load->rounds <= MAX_ROUNDS, "rounds is out of range");
+    bench_require(load->rounds % 2 == 1 && load->rounds <= MAX_ROUNDS,
+                  "rounds is even or too large");
 
     series our_figures[BENCH_FIGURES];
     series peer_figures[BENCH_FIGURES];

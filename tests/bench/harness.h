@@ -13,7 +13,7 @@ typedef struct bench_load {
     unsigned threads;
     unsigned resources;
     unsigned hold_us; /* how long a borrower sleeps with its resource */
-    unsigned rounds;
+    unsigned rounds;  /* odd, so that one is in the middle */
     unsigned round_ms;
 } bench_load;
 

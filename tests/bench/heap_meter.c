@@ -10,11 +10,13 @@ void *real_realloc(void *block, size_t size) __asm__("__real_realloc");
 void *real_aligned_alloc(size_t alignment, size_t size) __asm__("__real_aligned_alloc");
 void real_free(void *block) __asm__("__real_free");
 
+/* NOLINTBEGIN(misc-use-internal-linkage): other objects call them by their labels */
 void *metered_malloc(size_t size) __asm__("__wrap_malloc");
 void *metered_calloc(size_t count, size_t size) __asm__("__wrap_calloc");
 void *metered_realloc(void *block, size_t size) __asm__("__wrap_realloc");
 void *metered_aligned_alloc(size_t alignment, size_t size) __asm__("__wrap_aligned_alloc");
 void metered_free(void *block) __asm__("__wrap_free");
+/* NOLINTEND(misc-use-internal-linkage) */
 
 static atomic_size_t bytes, allocations;
 
