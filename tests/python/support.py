@@ -1,0 +1,83 @@
+"""The few helpers that the tests share."""
+
+import threading
+import time
+from concurrent.futures import Future
+
+PATIENCE = 30
+"""Seconds to wait for what must happen. Only a failing test waits this long."""
+
+
+def wait_until(condition):
+    """Polls until `condition()` is true, and returns what it gave."""
+    deadline = time.monotonic() + PATIENCE
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.001)
+    return value
+
+
+def in_thread(function, *arguments, name=None):
+    """Calls `function` on a new thread, and returns a Future."""
+    future = Future()
+
+    def run():
+        try:
+            future.set_result(function(*arguments))
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, name=name, daemon=True).start()
+    return future
+
+
+def counts(pool, *names):
+    """Some fields of one snapshot, by name."""
+    stats = pool.stats()
+    return {name: getattr(stats, name) for name in names}
+
+
+def wait_for_stats(pool, **expected):
+    """Waits for a snapshot in which these fields have these values."""
+    deadline = time.monotonic() + PATIENCE
+    while counts(pool, *expected) != expected:
+        assert time.monotonic() < deadline, f"wanted {expected}, but have {pool.stats()}"
+        time.sleep(0.001)
+
+
+def destroyed_by(pool):
+    """Only the reasons that have come up."""
+    return {reason: count for reason, count in pool.stats().destroyed_by.items() if count}
+
+
+def queue_waiter(pool, timeout=PATIENCE):
+    """Starts an acquire on a new thread. Returns its Future once it is in the queue."""
+    waiting = pool.stats().waiting
+    future = in_thread(pool.acquire, timeout)
+    wait_for_stats(pool, waiting=waiting + 1)
+    return future
+
+
+def use(pool, timeout=PATIENCE):
+    """Borrows a resource, gives it back, and returns it."""
+    with pool.acquire(timeout) as resource:
+        return resource
+
+
+def fill(pool, count):
+    """Leaves `count` resources idle, and returns them, the longest idle first."""
+    leases = [pool.acquire(PATIENCE) for _ in range(count)]
+    resources = [lease.resource for lease in leases]
+    for lease in leases:
+        lease.release()
+    return resources
+
+
+def calls_of(factory, callback):
+    """The resource that each call of one of a FakeFactory's callbacks was given."""
+    return [call.resource for call in factory.calls if call.callback == callback]
+
+
+def threads_of(pool):
+    """The live Python threads that are named after the pool."""
+    return [thread for thread in threading.enumerate() if thread.name.startswith(f"{pool.name}-")]
