@@ -185,6 +185,10 @@ static void abandon(void *argument)
 /* Gives up the lock until the ticket is woken or the deadline comes, or for less. */
 void anp_ticket_sleep(anp_core *core, anp_ticket *ticket, int64_t deadline)
 {
+    /* The ticket's own last dispatch may have woken it, and no second signal would come. */
+    if (ticket->woken) {
+        return;
+    }
     sleeper self = {.core = core, .ticket = ticket};
     anp_cond_init(&self.cond);
     ticket->cond = &self.cond;
