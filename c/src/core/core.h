@@ -30,6 +30,8 @@
 #define ANP_SEATS 16
 /* A job that has run this long is slow, and the pool no longer counts on it. */
 #define ANP_SLOW_AFTER ANP_SECOND
+/* How soon the pool asks again for memory or a thread that it was refused. */
+#define ANP_RETRY_AFTER (50 * ANP_MILLISECOND)
 /* Destroys at once, and keep-alive checks at once, not counting slow ones. It bounds the threads
  * that one pass over a large pool can start. */
 #define ANP_MAX_CHORES 64
@@ -151,13 +153,13 @@ typedef enum anp_hiring { ANP_HIRE_NONE, ANP_HIRE_WANTED, ANP_HIRE_UNDER_WAY } a
 typedef struct anp_crew {
     anp_list makers; /* asleep, and kept for the sake of their resources */
     anp_list spares; /* asleep, longest first, and soon let go */
-    uint32_t size;
     uint32_t called;
     anp_hiring hiring;
     int64_t retry_at; /* after a failed hire */
     /* Fixed. The evictor hires through this if it is set; if not, the bell asks the host to. */
     int (*start_worker)(void *context);
     void *context;
+    pthread_cond_t *hire_ended; /* signalled whether it succeeded or not; may be NULL */
 } anp_crew;
 
 typedef struct anp_events {
@@ -218,7 +220,7 @@ struct anp_core {
 
     anp_slot *pass_cursor; /* the next idle slot for the pass to judge; NULL between passes */
     int64_t next_pass;     /* pool time */
-    int64_t creation_due;  /* when the back-off lets a wanted creation start */
+    int64_t creation_due;  /* when a wanted creation that could not start is tried again */
     pthread_t evictor;
     bool evictor_to_join;
     pthread_cond_t evictor_cond;

@@ -3,7 +3,6 @@
 #include "text.h"
 
 #define SPARE_STAYS_FOR ANP_SECOND
-#define REHIRE_AFTER (50 * ANP_MILLISECOND)
 
 static void set_called(anp_crew *crew, anp_ticket *worker, bool called)
 {
@@ -12,10 +11,17 @@ static void set_called(anp_crew *crew, anp_ticket *worker, bool called)
     worker->called = called;
 }
 
+static void end_hire(anp_crew *crew)
+{
+    crew->hiring = ANP_HIRE_NONE;
+    if (crew->hire_ended) {
+        pthread_cond_signal(crew->hire_ended);
+    }
+}
+
 void anp_worker_join(anp_core *core, anp_ticket *worker)
 {
-    core->crew.hiring = ANP_HIRE_NONE;
-    core->crew.size++;
+    end_hire(&core->crew);
     set_called(&core->crew, worker, true);
 }
 
@@ -34,7 +40,6 @@ void anp_worker_leave(anp_core *core, anp_ticket *worker)
         }
     }
     set_called(&core->crew, worker, false);
-    core->crew.size--;
 }
 
 static void put_to_sleep(anp_core *core, anp_ticket *worker)
@@ -144,8 +149,8 @@ bool anp_crew_begin_hire(anp_core *core)
 /* The jobs stay queued. Those who wait for them are told, unless a worker will soon be free. */
 void anp_crew_hire_failed(anp_core *core, const anypool_error *error)
 {
-    core->crew.hiring = ANP_HIRE_NONE;
-    core->crew.retry_at = core->now + REHIRE_AFTER;
+    end_hire(&core->crew);
+    core->crew.retry_at = core->now + ANP_RETRY_AFTER;
     if (core->running.first || !is_short_handed(core)) {
         return;
     }

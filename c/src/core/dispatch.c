@@ -34,7 +34,12 @@ static void fail_for_want_of_memory(anp_core *core)
     anypool_error cause;
     anp_say(&cause, "out of memory");
     fail_unserved(core, ANYPOOL_NO_MEMORY, &cause);
-    anp_watchers_fail(core, ANP_WAIT_READY, ANYPOOL_NO_MEMORY, &cause);
+    if (anp_held(core) < core->config.min_idle) {
+        anp_watchers_fail(core, ANP_WAIT_READY, ANYPOOL_NO_MEMORY, &cause);
+        anp_watchers_fail(core, ANP_WAIT_PASS, ANYPOOL_NO_MEMORY, &cause);
+        anp_watchers_fail(core, ANP_WAIT_DUE_PASS, ANYPOOL_NO_MEMORY, &cause);
+        core->creation_due = core->now + ANP_RETRY_AFTER;
+    }
 }
 
 static void start_creations(anp_core *core)

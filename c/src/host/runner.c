@@ -10,13 +10,14 @@ anp_runner *anp_runner_new(anp_core *core, const anp_recipe *recipe)
     anp_runner *runner = malloc(sizeof *runner);
     if (runner) {
         *runner = (anp_runner){.core = core, .recipe = *recipe, .users = 1};
-        anp_cond_init(&runner->user_left);
+        anp_cond_init(&runner->crew_changed);
         core->crew.start_worker = anp_start_worker;
         core->crew.context = runner;
+        core->crew.hire_ended = &runner->crew_changed;
         if (anp_clock_attach(runner)) {
             return runner;
         }
-        pthread_cond_destroy(&runner->user_left);
+        pthread_cond_destroy(&runner->crew_changed);
     }
     free(runner);
     anp_core_free(core);
@@ -37,14 +38,14 @@ void anp_runner_release(anp_runner *runner)
     anp_core *core = runner->core;
     anp_lock(core);
     bool last = --runner->users == 0 && core->finished;
-    pthread_cond_signal(&runner->user_left);
+    pthread_cond_signal(&runner->crew_changed);
     anp_unlock(core);
     if (!last) {
         return;
     }
     anypool_factory factory = runner->recipe.factory;
     anp_core_free(core);
-    pthread_cond_destroy(&runner->user_left);
+    pthread_cond_destroy(&runner->crew_changed);
     free(runner->handle);
     free(runner);
     if (factory.dispose) {
@@ -68,8 +69,13 @@ void anp_runner_shut_down(anp_runner *runner)
     anp_dispatch(core);
     int64_t deadline = core->now + SHUT_DOWN_WITHIN;
     while ((!core->finished || runner->users > 1) && core->now < deadline) {
-        anp_cond_wait_until(&runner->user_left, &core->lock, deadline);
+        anp_cond_wait_until(&runner->crew_changed, &core->lock, deadline);
         anp_read_clocks(core);
+    }
+    /* If this hire fails, the core may finish with no worker left to free it. The wait is for the
+     * system alone, never for a callback. */
+    while (core->crew.hiring == ANP_HIRE_UNDER_WAY && runner->users == 1) {
+        anp_cond_wait_until(&runner->crew_changed, &core->lock, ANYPOOL_NEVER);
     }
     anp_unlock(core);
     anp_runner_release(runner);

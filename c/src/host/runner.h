@@ -19,9 +19,9 @@ typedef struct anp_runner {
     anp_recipe recipe; /* fixed */
 
     /* Under the core's lock. The runner lives while it has users or its core has work. */
-    unsigned users; /* the pool's handle, each worker, and each clock in mid-advance */
-    pthread_cond_t user_left;
-    anypool *handle; /* set by anypool_free, to be freed with the runner */
+    unsigned users;              /* the pool's handle, each worker, and each clock in mid-advance */
+    pthread_cond_t crew_changed; /* a user left, or a hire ended */
+    anypool *handle;             /* set by anypool_free, to be freed with the runner */
 
     struct anp_runner *next_on_clock; /* see advance.c */
 } anp_runner;

@@ -34,39 +34,62 @@ static bool run_job(const anp_runner *runner, anp_job *job, anypool_error *error
 }
 
 /* False when the core has let the worker go. */
-static bool wait_for_job(anp_core *core, anp_ticket *worker, anp_job *job)
+static bool wait_for_job(anp_core *core, anp_ticket *ticket, anp_job *job)
 {
     anp_lock(core);
-    while (anp_worker_next(core, worker, job) == ANP_PENDING && job->kind == ANP_JOB_NONE) {
-        anp_ticket_sleep(core, worker, ANYPOOL_NEVER);
+    while (anp_worker_next(core, ticket, job) == ANP_PENDING && job->kind == ANP_JOB_NONE) {
+        anp_ticket_sleep(core, ticket, ANYPOOL_NEVER);
     }
     anp_unlock(core);
     return job->kind != ANP_JOB_NONE;
 }
 
-static void *work(void *argument)
-{
-    anp_runner *runner = argument;
-    anp_core *core = runner->core;
-    /* Until its ticket is queued, the hire is under way and the core cannot finish. */
-    anp_runner_retain(runner);
-    anp_thread_set_name(core->name, "work");
-    /* A subprocess inherits the mask of the thread that starts it. */
-    pthread_sigmask(SIG_SETMASK, &runner->recipe.signal_mask, NULL);
+typedef struct worker {
+    anp_runner *runner;
+    anp_ticket ticket;
+} worker;
 
-    anp_ticket worker;
+static void run_jobs(worker *self)
+{
+    anp_core *core = self->runner->core;
     anp_job job;
-    anp_ticket_queue(core, &worker, ANP_WAIT_WORK, anp_this_thread()->id, false);
-    while (wait_for_job(core, &worker, &job)) {
+    while (wait_for_job(core, &self->ticket, &job)) {
         anypool_error error = {0};
-        bool succeeded = run_job(runner, &job, &error);
+        bool succeeded = run_job(self->runner, &job, &error);
         if (anp_is_inherited(core)) {
-            return NULL; /* the callback forked, and this is the child */
+            return;
         }
         error.message[sizeof error.message - 1] = '\0';
-        anp_job_finish(core, &worker, job.resource, succeeded ? NULL : &error);
+        anp_job_finish(core, &self->ticket, job.resource, succeeded ? NULL : &error);
     }
-    anp_runner_release(runner);
+}
+
+/* Also runs if the thread is cancelled or a callback ends it. Its job then counts as failed. */
+static void leave(void *argument)
+{
+    worker *self = argument;
+    if (anp_is_inherited(self->runner->core)) {
+        return; /* a callback forked, and this is the child */
+    }
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
+    anp_ticket_cancel(self->runner->core, &self->ticket);
+    anp_runner_release(self->runner);
+}
+
+static void *work(void *argument)
+{
+    worker self = {.runner = argument};
+    anp_core *core = self.runner->core;
+    /* Until its ticket is queued, the hire is under way and the core cannot finish. */
+    anp_runner_retain(self.runner);
+    anp_thread_set_name(core->name, "work");
+    /* A subprocess inherits the mask of the thread that starts it. */
+    pthread_sigmask(SIG_SETMASK, &self.runner->recipe.signal_mask, NULL);
+
+    anp_ticket_queue(core, &self.ticket, ANP_WAIT_WORK, anp_this_thread()->id, false);
+    pthread_cleanup_push(leave, &self);
+    run_jobs(&self);
+    pthread_cleanup_pop(1);
     return NULL;
 }
 
