@@ -1,0 +1,209 @@
+#include "fixture.h"
+
+#include <string.h>
+
+anypool_factory factory;
+anypool_options options;
+anypool *pool;
+anypool_error error;
+
+static anypool_clock *manual_clock;
+
+void set_up(void)
+{
+    memset(&fake, 0, sizeof fake);
+    manual_clock = anypool_clock_new();
+    CHECK(manual_clock);
+    factory = fake_factory();
+    options = (anypool_options)ANYPOOL_OPTIONS_INIT;
+    options.name = "test";
+    options.acquire_timeout_ms = PATIENCE;
+    options.eviction_interval_ms = ANYPOOL_NEVER;
+    options.on_event = fake_on_event;
+    options.on_event_context = &fake;
+    options.clock = manual_clock;
+}
+
+static void wind_down(void)
+{
+    script *scripts[] = {&fake.create, &fake.validate, &fake.destroy, &fake.reset, &fake.handler};
+    for (size_t i = 0; i < LENGTH(scripts); i++) {
+        scripts[i]->hook = NULL;
+        let_go(scripts[i]);
+    }
+    for (int i = 0; i < fake.created; i++) {
+        if (fake.resources[i].lent) {
+            release(&fake.resources[i]);
+        }
+    }
+    CHECK_OK(anypool_close(pool, PATIENCE));
+    int disposed = fake.disposed;
+    free_pool();
+    EVENTUALLY(fake.disposed == disposed + 1);
+    CHECK_EQUAL(fake.destroyed, factory.destroy ? fake.created : 0);
+}
+
+void tear_down(void)
+{
+    if (pool) {
+        wind_down();
+    }
+    anypool_clock_free(manual_clock);
+}
+
+void open_pool(void)
+{
+    CHECK_OK(anypool_open(&factory, &options, &pool, NULL));
+}
+
+void open_pool_of(uint32_t max_size)
+{
+    options.max_size = max_size;
+    open_pool();
+}
+
+void free_pool(void)
+{
+    anypool_free(pool);
+    pool = NULL;
+}
+
+static resource *hold(anypool_lease lease)
+{
+    resource *held = lease.resource;
+    CHECK(!atomic_exchange(&held->lent, true));
+    CHECK(!held->in_callback && !held->destroyed);
+    held->lease = lease;
+    return held;
+}
+
+resource *acquire(void)
+{
+    anypool_lease lease;
+    anypool_error reason;
+    if (anypool_acquire(pool, PATIENCE, &lease, &reason) != ANYPOOL_OK) {
+        FAIL("acquire failed: %s", reason.message);
+    }
+    return hold(lease);
+}
+
+anypool_status refusal(int64_t timeout_ms)
+{
+    anypool_lease lease;
+    anypool_status status = anypool_acquire(pool, timeout_ms, &lease, &error);
+    CHECK(!lease.resource);
+    return status;
+}
+
+void release(resource *held)
+{
+    held->lent = false;
+    CHECK_OK(anypool_release(pool, held->lease));
+}
+
+void discard(resource *held)
+{
+    held->lent = false;
+    CHECK_OK(anypool_discard(pool, held->lease));
+}
+
+void advance(int64_t ms)
+{
+    CHECK_OK(anypool_clock_advance(manual_clock, ms));
+}
+
+void evict(void)
+{
+    CHECK_OK(anypool_evict(pool, PATIENCE));
+}
+
+anypool_stats stats(void)
+{
+    anypool_stats now = ANYPOOL_STATS_INIT;
+    CHECK_OK(anypool_get_stats(pool, &now));
+    CHECK_EQUAL(now.size, now.idle + now.in_use + now.creating + now.validating + now.destroying);
+    return now;
+}
+
+void make_idle(int count)
+{
+    for (int i = 0; i < count; i++) {
+        acquire();
+    }
+    for (int i = 0; i < count; i++) {
+        release(&fake.resources[i]);
+    }
+}
+
+void check_full_capacity(void)
+{
+    resource *held[16];
+    uint32_t count = stats().max_size;
+    CHECK(count <= LENGTH(held));
+    for (uint32_t i = 0; i < count; i++) {
+        held[i] = acquire();
+    }
+    for (uint32_t i = 0; i < count; i++) {
+        release(held[i]);
+    }
+}
+
+static void *borrow(void *argument)
+{
+    borrower *self = argument;
+    anypool_lease lease;
+    self->status = anypool_acquire(pool, self->timeout_ms, &lease, NULL);
+    if (self->status == ANYPOOL_OK) {
+        self->held = hold(lease);
+    }
+    self->done = true;
+    return NULL;
+}
+
+void start_waiting(borrower *self, int64_t timeout_ms)
+{
+    uint32_t ahead = stats().waiting;
+    *self = (borrower){.timeout_ms = timeout_ms};
+    self->thread = start_thread(borrow, self);
+    EVENTUALLY(stats().waiting > ahead || self->done);
+}
+
+anypool_status outcome(borrower *self)
+{
+    join_thread(self->thread);
+    return self->status;
+}
+
+resource *served(borrower *self)
+{
+    CHECK_OK(outcome(self));
+    return self->held;
+}
+
+pthread_t start_thread(void *(*run)(void *), void *argument)
+{
+    pthread_t thread;
+    CHECK_EQUAL(pthread_create(&thread, NULL, run, argument), 0);
+    return thread;
+}
+
+void *join_thread(pthread_t thread)
+{
+    void *result;
+    CHECK_EQUAL(pthread_join(thread, &result), 0);
+    return result;
+}
+
+void run_threads(int count, void *(*run)(void *))
+{
+    pthread_t threads[100];
+    int indexes[LENGTH(threads)];
+    CHECK(count <= (int)LENGTH(threads));
+    for (int i = 0; i < count; i++) {
+        indexes[i] = i;
+        threads[i] = start_thread(run, &indexes[i]);
+    }
+    for (int i = 0; i < count; i++) {
+        join_thread(threads[i]);
+    }
+}

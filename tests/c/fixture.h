@@ -1,0 +1,59 @@
+/* Each test gets the fake factory, a manual clock, and options to adjust before open_pool. After
+ * it, the fixture releases what is still lent and frees the pool. It then checks that every
+ * resource was destroyed and that the factory was disposed of, once. */
+#ifndef FIXTURE_H
+#define FIXTURE_H
+
+#include <pthread.h>
+
+#include "fake.h"
+#include "harness.h"
+
+#define CHECK_OK(call) CHECK_EQUAL(call, ANYPOOL_OK)
+
+extern anypool_factory factory;
+extern anypool_options options;
+extern anypool *pool;
+extern anypool_error error; /* for the test's own thread */
+
+void set_up(void);
+void tear_down(void);
+
+/* These fail the test unless the call succeeds. */
+void open_pool(void);
+void open_pool_of(uint32_t max_size);
+resource *acquire(void);
+void release(resource *held);
+void discard(resource *held);
+void advance(int64_t ms);
+void evict(void);
+anypool_stats stats(void);
+/* Leaves resources 0 to count - 1 idle, with 0 the coldest. */
+void make_idle(int count);
+
+/* For an acquire that should fail. It leaves the reason in 'error'. */
+anypool_status refusal(int64_t timeout_ms);
+void free_pool(void);
+/* Fails unless all of max_size can be held at once. */
+void check_full_capacity(void);
+
+/* A thread that makes one acquire. */
+typedef struct borrower {
+    pthread_t thread;
+    int64_t timeout_ms;
+    anypool_status status;
+    resource *held;
+    atomic_bool done;
+} borrower;
+
+/* Returns once it is in the queue, or has its answer. */
+void start_waiting(borrower *self, int64_t timeout_ms);
+anypool_status outcome(borrower *self);
+resource *served(borrower *self);
+
+pthread_t start_thread(void *(*run)(void *), void *argument);
+void *join_thread(pthread_t thread);
+/* Runs 'count' threads to their end, each with a pointer to its own index, an int. */
+void run_threads(int count, void *(*run)(void *));
+
+#endif

@@ -1,0 +1,24 @@
+/* Compiled as strict C11 and as C++11, and linked, with nothing included before the header. */
+#include <anypool.h>
+
+#include <assert.h>
+
+#define ENDS_WITH(type, last) (offsetof(type, last) + sizeof(((type *)NULL)->last) == sizeof(type))
+
+static_assert(sizeof(anypool_error) == 512, "an error's size is part of the ABI");
+/* A field added in tail padding would not change struct_size. */
+static_assert(ENDS_WITH(anypool_factory, dispose), "no tail padding");
+/* NOLINTNEXTLINE(bugprone-sizeof-expression): it is the pointer's size that is meant */
+static_assert(ENDS_WITH(anypool_options, clock), "no tail padding");
+static_assert(ENDS_WITH(anypool_stats, wait_histogram), "no tail padding");
+
+int main(void)
+{
+    anypool_factory factory = ANYPOOL_FACTORY_INIT;
+    anypool_options options = ANYPOOL_OPTIONS_INIT;
+    anypool_stats stats = ANYPOOL_STATS_INIT;
+    anypool *pool;
+    bool refused = anypool_open(&factory, &options, &pool, NULL) == ANYPOOL_INVALID_ARGUMENT &&
+                   anypool_get_stats(pool, &stats) == ANYPOOL_INVALID_ARGUMENT;
+    return refused ? 0 : 1;
+}

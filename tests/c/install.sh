@@ -1,0 +1,33 @@
+#!/bin/sh
+# Installs a build to a temporary prefix, and uses it from there as a C project would.
+# Usage: install.sh SOURCE_DIR BUILD_DIR LIBDIR, with CMAKE, NM, CC and CFLAGS in the environment.
+set -eux
+source=$1
+build=$2
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+cd "$scratch"
+prefix=$scratch/prefix
+libdir=$prefix/$3
+"$CMAKE" --install "$build" --prefix "$prefix"
+
+# The shared library exports the header's functions, and nothing else but their version.
+grep -o 'anypool_[a-z_]*(' "$prefix/include/anypool.h" | tr -d '(' | sort -u >declared
+"$NM" --dynamic --defined-only "$libdir/libanypool.so.0" |
+    awk '$2 != "A" { sub(/@.*/, "", $3); print $3 }' | sort >exported
+grep -qx anypool_open exported
+diff declared exported
+
+"$CMAKE" -S "$source/c/examples" -B by-cmake -DCMAKE_PREFIX_PATH="$prefix"
+"$CMAKE" --build by-cmake
+by-cmake/shells
+
+export PKG_CONFIG_PATH="$libdir/pkgconfig"
+$CC $CFLAGS "$source/c/examples/shells.c" $(pkg-config --cflags --libs anypool) -o by-pkg-config
+LD_LIBRARY_PATH=$libdir ./by-pkg-config
+
+# The manual's example, against the static library.
+awk '/^```/ { inside = $0 == "```c"; next } inside' "$source/docs/c-api.md" >manual.c
+$CC $CFLAGS -Wall -Wextra manual.c $(pkg-config --cflags anypool) "$libdir/libanypool.a" -pthread \
+    -o manual
+./manual

@@ -1,0 +1,303 @@
+/* Threads use a pool at random while its callbacks fail and stall at random, and the promises are
+ * checked from outside. Each round has a new pool with new options.
+ *
+ * Usage: stress [SECONDS [SEED]]. The seed fixes the options and each borrower's choices, but not
+ * the scheduling. A run of a minute or more also checks that memory stays flat. */
+#include <inttypes.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "fixture.h"
+#include "process.h"
+
+enum { BORROWERS = 6, LARGEST_CAP = 5, SHORT_ROUND = 100, LONG_ROUND = 20 * SECOND };
+enum { MEMORY_SLACK_KB = 2048 };
+
+/* All atomics here are relaxed, so that they order nothing that the pool has failed to. */
+#define ADD(counter, amount) atomic_fetch_add_explicit(&(counter), amount, memory_order_relaxed)
+#define READ(counter) atomic_load_explicit(&(counter), memory_order_relaxed)
+
+typedef struct connection {
+    atomic_int users;
+    int64_t touches; /* plain, for ThreadSanitizer to watch */
+    int64_t leases;
+    int64_t invalidations_begun; /* as of its creation */
+    bool condemned;              /* it failed a check or a reset, or was discarded */
+} connection;
+
+static struct round {
+    uint64_t seed;
+    int64_t ends_at;
+    unsigned fault_odds; /* one call in this many fails */
+    _Atomic int64_t streams, open, created, destroyed, acquired, timeouts, rejected;
+    _Atomic int64_t invalidations_begun, invalidations_done, disposed;
+    int64_t events; /* plain: they come one at a time */
+} current;
+
+static _Thread_local uint64_t random_state;
+
+static unsigned below(unsigned limit)
+{
+    if (!random_state) {
+        random_state = current.seed + ((uint64_t)ADD(current.streams, 1) << 48U);
+    }
+    random_state = (random_state * 6364136223846793005U) + 1442695040888963407U;
+    return (unsigned)(random_state >> 33U) % limit;
+}
+
+static int64_t maybe(int64_t value, int64_t otherwise)
+{
+    return below(3) == 0 ? value : otherwise;
+}
+
+static void dawdle(unsigned odds)
+{
+    if (below(odds) == 0) {
+        sleep_us(below(16) == 0 ? 5000 : below(200));
+    } else if (below(odds) == 0) {
+        sched_yield();
+    }
+}
+
+/* Returns whether it went well. */
+static bool use(connection *subject, unsigned dawdle_odds)
+{
+    CHECK_EQUAL(ADD(subject->users, 1), 0);
+    subject->touches++;
+    dawdle(dawdle_odds);
+    ADD(subject->users, -1);
+    return below(current.fault_odds) != 0;
+}
+
+static bool create(void *context, void **made, anypool_error *reason)
+{
+    (void)context;
+    int64_t open = ADD(current.open, 1) + 1;
+    CHECK(open <= options.max_size || options.callback_timeout_ms != ANYPOOL_NEVER);
+    int64_t invalidations = READ(current.invalidations_begun);
+    dawdle(4);
+    if (below(3) == 0) {
+        ADD(current.open, -1);
+        reason->code = FAKE_CODE;
+        return false;
+    }
+    connection *fresh = calloc(1, sizeof *fresh);
+    CHECK(fresh);
+    fresh->invalidations_begun = invalidations;
+    ADD(current.created, 1);
+    *made = fresh;
+    return true;
+}
+
+static void destroy(void *context, void *doomed)
+{
+    (void)context;
+    use(doomed, 4);
+    free(doomed);
+    ADD(current.destroyed, 1);
+    ADD(current.open, -1);
+}
+
+static bool check(void *context, void *doubted, anypool_error *reason)
+{
+    (void)context;
+    (void)reason;
+    connection *subject = doubted;
+    CHECK(!subject->condemned);
+    subject->condemned = !use(subject, 32);
+    return !subject->condemned;
+}
+
+static void dispose(void *context)
+{
+    (void)context;
+    CHECK_EQUAL(READ(current.open), 0);
+    current.disposed++;
+}
+
+static void on_event(void *context, const anypool_event *event)
+{
+    (void)context;
+    CHECK_CONTAINS(event->message, "pool 'stress': ");
+    current.events++;
+    dawdle(64);
+}
+
+static void hold_and_end(anypool_lease lease, int64_t invalidations_done)
+{
+    connection *held = lease.resource;
+    CHECK(!held->condemned);
+    CHECK(++held->leases <= options.max_uses);
+    CHECK(held->invalidations_begun >= invalidations_done);
+    bool broken = !use(held, 64);
+    held->condemned = broken;
+    CHECK_OK((broken ? anypool_discard : anypool_release)(pool, lease));
+    if (below(16) == 0) {
+        CHECK_EQUAL(anypool_release(pool, lease), ANYPOOL_STALE_LEASE);
+    }
+}
+
+static void borrow(void)
+{
+    /* A patient wait that times out has been starved, or its place has been lost. */
+    int64_t timeout_ms = maybe(below(3), PATIENCE);
+    int64_t invalidations_done = current.invalidations_done;
+    anypool_lease lease;
+    anypool_error reason;
+    anypool_status status = anypool_acquire(pool, timeout_ms, &lease, &reason);
+    if (status == ANYPOOL_OK) {
+        ADD(current.acquired, 1);
+        hold_and_end(lease, invalidations_done);
+    } else if (status == ANYPOOL_TIMEOUT && timeout_ms != PATIENCE) {
+        ADD(current.timeouts, 1);
+    } else if (status == ANYPOOL_TOO_MANY_WAITERS && options.max_waiters != ANYPOOL_NEVER) {
+        ADD(current.rejected, 1);
+    } else if (status != ANYPOOL_CREATE_FAILED || !options.fail_fast) {
+        FAIL("%s: %s", anypool_status_name(status), reason.message);
+    }
+}
+
+static void meddle(void)
+{
+    switch (below(8)) {
+    case 0:
+        current.invalidations_begun++;
+        CHECK_OK(anypool_invalidate(pool));
+        current.invalidations_done++;
+        break;
+    case 1: {
+        uint32_t max_size = 1 + below(options.max_size);
+        CHECK_OK(anypool_resize(pool, below(max_size + 1), max_size, NULL));
+        break;
+    }
+    case 2:
+        evict();
+        break;
+    case 3:
+        advance(below(10));
+        break;
+    default:
+        CHECK(stats().size <= options.max_size);
+    }
+    sleep_us(below(4000));
+}
+
+static void *act(void *index)
+{
+    int own = *(int *)index;
+    random_state = ~current.seed - ((uint64_t)own << 48U);
+    while (now_ms() < current.ends_at) {
+        if (own == BORROWERS) {
+            meddle();
+        } else {
+            borrow();
+            dawdle(256);
+        }
+    }
+    return NULL;
+}
+
+static void choose_options(void)
+{
+    factory = (anypool_factory){sizeof factory, NULL, create, destroy, check, NULL, dispose};
+    factory.reset = below(2) ? check : NULL;
+    options.name = "stress";
+    options.on_event = below(2) ? on_event : NULL;
+    options.clock = below(2) ? options.clock : NULL;
+    options.max_size = 1 + below(LARGEST_CAP);
+    options.min_idle = below(options.max_size + 1);
+    options.eviction_interval_ms = 1 + below(5);
+    options.max_backoff_ms = 1;
+    options.fail_fast = maybe(true, false);
+    options.max_creating = maybe(1, ANYPOOL_DEFAULT);
+    options.max_waiters = maybe(below(4), ANYPOOL_NEVER);
+    options.max_uses = maybe(1 + below(50), ANYPOOL_NEVER);
+    options.validate_after_ms = maybe(below(3), ANYPOOL_DEFAULT);
+    int64_t *limits[] = {&options.idle_timeout_ms,       &options.hard_idle_timeout_ms,
+                         &options.keepalive_interval_ms, &options.max_lifetime_ms,
+                         &options.leak_timeout_ms,       &options.callback_timeout_ms};
+    for (size_t i = 0; i < LENGTH(limits); i++) {
+        *limits[i] = maybe(3 + below(10), ANYPOOL_NEVER);
+    }
+    current.fault_odds = 4U << (4 * below(4));
+}
+
+static void check_totals(void)
+{
+    anypool_stats totals = stats();
+    CHECK_EQUAL(totals.acquired, current.acquired);
+    CHECK_EQUAL(totals.timeouts, current.timeouts);
+    CHECK_EQUAL(totals.rejected, current.rejected);
+    CHECK_EQUAL(totals.in_use + totals.waiting, 0);
+    CHECK(totals.peak_size <= options.max_size);
+}
+
+static void check_no_place_is_lost(void)
+{
+    anypool_lease leases[LARGEST_CAP];
+    uint32_t count = options.max_size;
+    CHECK_OK(anypool_resize(pool, 0, count, NULL));
+    for (uint32_t i = 0; i < count; i++) {
+        EVENTUALLY(anypool_acquire(pool, PATIENCE, &leases[i], NULL) == ANYPOOL_OK);
+    }
+    for (uint32_t i = 0; i < count; i++) {
+        CHECK_OK(anypool_release(pool, leases[i]));
+    }
+}
+
+static void check_clean_end(void)
+{
+    CHECK_OK(anypool_close(pool, PATIENCE));
+    EVENTUALLY(count_threads("stress-") == 0);
+    anypool_stats totals = stats();
+    CHECK_EQUAL(totals.created, current.created);
+    CHECK_EQUAL(totals.destroyed, current.created);
+    CHECK_EQUAL(current.destroyed, current.created);
+    free_pool();
+    EVENTUALLY(current.disposed == 1);
+}
+
+/* Returns the memory in use at the end of the borrowing, while the pool is still open. */
+static int64_t play_round(uint64_t seed, int64_t length)
+{
+    tear_down();
+    set_up();
+    current = (struct round){.seed = seed, .ends_at = now_ms() + length};
+    random_state = seed * 0x9E3779B97F4A7C15U;
+    choose_options();
+    open_pool();
+    run_threads(BORROWERS + 1, act);
+    int64_t memory = resident_kb();
+    /* Every place and every written-off call may have a worker in it, and keep its maker too. */
+    CHECK(count_threads("stress-") <= 8 * LARGEST_CAP);
+    check_totals();
+    check_no_place_is_lost();
+    check_clean_end();
+    return memory;
+}
+
+TEST(the_promises_hold_under_random_faults)
+{
+    int64_t duration = argument(1, 4) * SECOND;
+    int64_t seed = argument(2, 1);
+    bool soaking = duration >= MINUTE;
+    int descriptors = count_descriptors();
+    int64_t settled_memory = 0;
+    int64_t start = now_ms();
+    for (int round = 0; now_ms() - start < duration; round++, seed++) {
+        bool warming_up = now_ms() - start < duration / 4;
+        /* Many short rounds show what a pool leaves behind, and a long one what it piles up. */
+        int64_t length = soaking && round % 100 == 50 ? LONG_ROUND : SHORT_ROUND;
+        printf("seed %" PRId64 "\r", seed);
+        int64_t memory = play_round((uint64_t)seed, length);
+        CHECK_EQUAL(count_descriptors(), descriptors);
+        if (warming_up) {
+            settled_memory = memory > settled_memory ? memory : settled_memory;
+        } else if (soaking && memory > settled_memory + MEMORY_SLACK_KB) {
+            FAIL("memory grew from %" PRId64 " to %" PRId64 " kB", settled_memory, memory);
+        }
+    }
+    printf("\n%" PRId64 " kB resident, from %" PRId64 " after warming up\n", resident_kb(),
+           settled_memory);
+}

@@ -1,0 +1,178 @@
+/* A forked child starts afresh, and an exit waits for nothing. Usage: test_fork [FORKS] */
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "fixture.h"
+
+/* The fake fails any callback on a resource that another process made. */
+static void run_in_child(void (*run)(void))
+{
+    pid_t child = fork();
+    CHECK(child >= 0);
+    if (child == 0) {
+        alarm(2 * PATIENCE / SECOND);
+        run();
+        _exit(EXIT_SUCCESS);
+    }
+    int status;
+    CHECK_EQUAL(waitpid(child, &status, 0), child);
+    CHECK_EQUAL(status, 0);
+}
+
+/* A sanitizer's own locks do not survive a fork, so no thread may be starting or allocating at that
+ * instant. With no events, and resources made one at a time, none is. */
+static void open_quiet_pool(uint32_t max_size)
+{
+    options.on_event = NULL;
+    open_pool_of(max_size);
+    make_idle((int)max_size);
+}
+
+static void use_own_resources(void)
+{
+    int inherited = fake.created;
+    CHECK_EQUAL(stats().size, 0);
+    CHECK_EQUAL(stats().acquired, 0);
+    check_full_capacity();
+    CHECK_EQUAL(acquire()->process, getpid());
+    CHECK_EQUAL(fake.created, inherited + 2);
+}
+
+TEST(the_child_makes_its_own_resources_and_the_parents_still_work)
+{
+    open_quiet_pool(2);
+    run_in_child(use_own_resources);
+    check_full_capacity();
+    CHECK_EQUAL(fake.created, 2);
+}
+
+static void end_inherited_lease(void)
+{
+    anypool_lease inherited = fake.resources[0].lease;
+    for (int attempt = 0; attempt < 2; attempt++) {
+        CHECK_EQUAL(anypool_release(pool, inherited), ANYPOOL_STALE_LEASE);
+        CHECK_EQUAL(anypool_discard(pool, inherited), ANYPOOL_STALE_LEASE);
+        release(acquire());
+    }
+}
+
+TEST(an_inherited_lease_is_stale_before_and_after_the_childs_first_use)
+{
+    open_quiet_pool(1);
+    acquire();
+    run_in_child(end_inherited_lease);
+}
+
+static void free_and_find_nothing_disposed(void)
+{
+    free_pool();
+    CHECK_EQUAL(fake.disposed, 0);
+}
+
+static void use_close_and_free(void)
+{
+    release(acquire());
+    CHECK_OK(anypool_close(pool, PATIENCE));
+    CHECK_EQUAL(fake.destroyed, 1);
+    free_and_find_nothing_disposed();
+}
+
+TEST(only_the_opening_process_disposes)
+{
+    open_quiet_pool(1);
+    run_in_child(free_and_find_nothing_disposed);
+    run_in_child(use_close_and_free);
+}
+
+static void stay_empty_until_used(void)
+{
+    CHECK_EQUAL(stats().min_idle, 2);
+    advance(HOUR);
+    CHECK_EQUAL(stats().size, 0);
+    CHECK_OK(anypool_wait_ready(pool, PATIENCE, NULL));
+    advance(8 * HOUR);
+    CHECK_EQUAL(stats().destroyed_by[ANYPOOL_REASON_HARD_IDLE], 2);
+}
+
+TEST(the_child_keeps_the_limits_and_the_clock_but_is_not_started)
+{
+    options.eviction_interval_ms = MINUTE;
+    open_quiet_pool(2);
+    CHECK_OK(anypool_resize(pool, 2, 2, NULL));
+    run_in_child(stay_empty_until_used);
+}
+
+static void find_it_closed(void)
+{
+    CHECK_EQUAL(refusal(PATIENCE), ANYPOOL_CLOSED);
+    CHECK_OK(anypool_close(pool, 0));
+}
+
+TEST(a_closed_pool_stays_closed_in_the_child)
+{
+    open_quiet_pool(1);
+    acquire();
+    CHECK_EQUAL(anypool_close(pool, 0), ANYPOOL_TIMEOUT);
+    run_in_child(find_it_closed);
+}
+
+static void *borrow_once(void *index)
+{
+    (void)index;
+    release(acquire());
+    return NULL;
+}
+
+static void race_for_first_use(void)
+{
+    run_threads(3, borrow_once);
+    CHECK_EQUAL(stats().acquired, 3);
+}
+
+static atomic_int borrowers_running;
+static atomic_bool forks_are_over;
+
+static void *borrow_without_rest(void *unused)
+{
+    borrowers_running++;
+    while (!forks_are_over) {
+        borrow_once(NULL);
+        stats();
+    }
+    return unused;
+}
+
+TEST(a_child_forked_while_other_threads_are_in_mid_acquire_works)
+{
+    open_quiet_pool(2);
+    pthread_t borrowers[3];
+    for (size_t i = 0; i < LENGTH(borrowers); i++) {
+        borrowers[i] = start_thread(borrow_without_rest, NULL);
+    }
+    EVENTUALLY(borrowers_running == LENGTH(borrowers));
+    for (int64_t forks = argument(1, 20); forks > 0; forks--) {
+        run_in_child(race_for_first_use);
+    }
+    forks_are_over = true;
+    for (size_t i = 0; i < LENGTH(borrowers); i++) {
+        join_thread(borrowers[i]);
+    }
+}
+
+static void exit_with_a_stuck_destroy(void)
+{
+    options.on_event = NULL;
+    open_pool();
+    make_idle(2);
+    fake.destroy.hang_next = 1;
+    discard(acquire());
+    EVENTUALLY(fake.destroy.hanging);
+    /* NOLINTNEXTLINE(concurrency-mt-unsafe): an exit with threads running is what is tested */
+    exit(EXIT_SUCCESS);
+}
+
+TEST(a_process_exits_with_its_pool_open_and_a_callback_stuck)
+{
+    run_in_child(exit_with_a_stuck_destroy);
+}

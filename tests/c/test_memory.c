@@ -1,0 +1,155 @@
+/* How much the pool allocates, and what it does when memory or threads run out. */
+#include "fixture.h"
+#include "process.h"
+#include "shortage.h"
+
+static int errors_seen;
+
+/* One request is refused in each run, so a call that fails for it must work the second time. */
+#define WITH_ONE_RETRY(call)                                                                       \
+    do {                                                                                           \
+        anypool_status status = call;                                                              \
+        if (status == ANYPOOL_NO_MEMORY) {                                                         \
+            errors_seen++;                                                                         \
+            status = call;                                                                         \
+        }                                                                                          \
+        CHECK_OK(status);                                                                          \
+    } while (0)
+
+static void live_a_whole_life(void)
+{
+    anypool_lease leases[10];
+    options.max_size = LENGTH(leases);
+    options.min_idle = 2;
+    options.eviction_interval_ms = MINUTE;
+    /* Calls that overlap need a worker each. */
+    fake.create.hook = nap;
+    fake.destroy.hook = nap;
+    WITH_ONE_RETRY(anypool_open(&factory, &options, &pool, NULL));
+    WITH_ONE_RETRY(anypool_wait_ready(pool, PATIENCE, NULL));
+    for (size_t i = 0; i < LENGTH(leases); i++) {
+        WITH_ONE_RETRY(anypool_acquire(pool, PATIENCE, &leases[i], NULL));
+    }
+    for (size_t i = 0; i < LENGTH(leases); i++) {
+        CHECK_OK(anypool_release(pool, leases[i]));
+    }
+    WITH_ONE_RETRY(anypool_clock_advance(options.clock, HOUR));
+    WITH_ONE_RETRY(anypool_evict(pool, PATIENCE));
+    CHECK_EQUAL(stats().idle, 2);
+}
+
+static void refuse_each_in_turn(supply *kind)
+{
+    errors_seen = 0;
+    int nth = 0;
+    do {
+        refuse_requests(kind, ++nth, 1);
+        live_a_whole_life();
+        tear_down();
+        refuse_none(kind);
+        CHECK_EQUAL(live_blocks, 0);
+        EVENTUALLY(count_threads("test-") == 0);
+        set_up();
+    } while (kind->refused);
+    CHECK(errors_seen >= 2);
+}
+
+/* First, because a process needs each handler only once. */
+TEST(each_fork_handler_may_be_refused)
+{
+    for (int nth = 1; nth <= 2; nth++) {
+        refuse_requests(&fork_handlers, nth, 1);
+        CHECK_EQUAL(anypool_open(&factory, &options, &pool, NULL), ANYPOOL_NO_MEMORY);
+        CHECK_EQUAL(fake.disposed, nth);
+    }
+    open_pool();
+    check_full_capacity();
+}
+
+TEST(each_allocation_may_fail)
+{
+    refuse_each_in_turn(&allocations);
+}
+
+TEST(each_thread_start_may_fail)
+{
+    refuse_each_in_turn(&thread_starts);
+}
+
+static void check_shortage_is_an_error_while_it_lasts(supply *kind, const char *words)
+{
+    open_pool();
+    refuse_all(kind);
+    for (int attempt = 0; attempt < 2; attempt++) {
+        CHECK_EQUAL(refusal(PATIENCE), ANYPOOL_NO_MEMORY);
+        CHECK_CONTAINS(error.message, words);
+    }
+    CHECK_OK(anypool_resize(pool, 2, 8, NULL));
+    CHECK_EQUAL(anypool_wait_ready(pool, PATIENCE, NULL), ANYPOOL_NO_MEMORY);
+    CHECK_EQUAL(anypool_evict(pool, PATIENCE), ANYPOOL_NO_MEMORY);
+    refuse_none(kind);
+    EVENTUALLY(fake.created == 2);
+    check_full_capacity();
+}
+
+TEST(with_no_memory_callers_are_told_and_the_pool_recovers_by_itself)
+{
+    check_shortage_is_an_error_while_it_lasts(&allocations, "out of memory");
+}
+
+TEST(with_no_threads_callers_are_told_and_the_pool_recovers_by_itself)
+{
+    check_shortage_is_an_error_while_it_lasts(&thread_starts, "cannot start a thread");
+}
+
+TEST(there_is_no_clock_without_memory)
+{
+    refuse_requests(&allocations, 1, 1);
+    CHECK(!anypool_clock_new());
+}
+
+static void outlast_the_wait_in_free(void)
+{
+    sleep_us(1200 * 1000L);
+}
+
+TEST(a_pool_freed_during_a_thread_start_that_fails_is_still_disposed_of)
+{
+    options.on_event = NULL;
+    open_pool();
+    thread_starts.before_refusal = outlast_the_wait_in_free;
+    refuse_requests(&thread_starts, 1, 1);
+    CHECK_EQUAL(refusal(0), ANYPOOL_TIMEOUT);
+    EVENTUALLY(thread_starts.refused);
+    free_pool();
+    thread_starts.before_refusal = NULL;
+    EVENTUALLY(fake.disposed == 1);
+}
+
+TEST(borrowing_what_exists_allocates_nothing)
+{
+    open_pool();
+    make_idle(2);
+    evict();
+    int requests = allocations.requests;
+    for (int i = 0; i < 10000; i++) {
+        release(acquire());
+        resource *outer = acquire();
+        release(acquire());
+        release(outer);
+    }
+    CHECK_EQUAL(allocations.requests, requests);
+}
+
+TEST(memory_follows_the_resources_and_not_the_cap)
+{
+    options.on_event = NULL;
+    bytes_requested = 0;
+    open_pool_of(1000000);
+    CHECK(bytes_requested < 16 * 1024UL);
+    const uint32_t count = 1024; /* just past a doubling, where the most goes unused */
+    bytes_requested = 0;
+    CHECK_OK(anypool_resize(pool, count, 1000000, NULL));
+    evict();
+    CHECK(bytes_requested <= 256UL * count);
+}

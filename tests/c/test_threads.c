@@ -1,0 +1,84 @@
+/* The pool's own threads: their names, signal masks and lives. */
+#include <signal.h>
+#include <unistd.h>
+
+#include "fixture.h"
+#include "process.h"
+
+TEST(workers_take_the_openers_mask_and_the_evictor_blocks_all)
+{
+    sigset_t blocked;
+    sigemptyset(&blocked);
+    sigaddset(&blocked, SIGUSR1);
+    options.name = "masks";
+    pthread_sigmask(SIG_BLOCK, &blocked, NULL);
+    open_pool();
+    CHECK(!thread_blocks(gettid(), SIGTERM));
+    pthread_sigmask(SIG_UNBLOCK, &blocked, NULL);
+
+    pid_t worker = acquire()->maker;
+    CHECK(thread_blocks(worker, SIGUSR1));
+    CHECK(!thread_blocks(worker, SIGTERM));
+    pid_t evictor = find_thread("masks-evict");
+    CHECK(thread_blocks(evictor, SIGTERM) && thread_blocks(evictor, SIGINT));
+}
+
+static atomic_int signals_caught;
+
+static void count_signal(int number)
+{
+    (void)number;
+    signals_caught++;
+}
+
+TEST(a_signal_does_not_end_a_wait)
+{
+    sigaction(SIGUSR2, &(struct sigaction){.sa_handler = count_signal}, NULL);
+    open_pool_of(1);
+    resource *held = acquire();
+    borrower waiter;
+    start_waiting(&waiter, PATIENCE);
+    pthread_kill(waiter.thread, SIGUSR2);
+    EVENTUALLY(signals_caught == 1);
+    CHECK_EQUAL(stats().waiting, 1);
+    release(held);
+    CHECK(served(&waiter) == held);
+}
+
+TEST(a_worker_stays_for_as_long_as_a_resource_that_it_made)
+{
+    options.name = "stay";
+    options.min_idle = 3;
+    options.on_event = NULL;
+    fake.create.hang_next = 3;
+    open_pool();
+    EVENTUALLY(fake.create.hanging == 3);
+    CHECK_EQUAL(count_threads("stay-work"), 3);
+    let_go(&fake.create);
+    evict();
+    resource *held = acquire();
+    CHECK_OK(anypool_resize(pool, 0, 1, NULL));
+    EVENTUALLY(count_threads("stay-work") == 1);
+    CHECK(thread_is_alive(held->maker));
+}
+
+TEST(workers_come_back_after_all_have_left)
+{
+    options.name = "return";
+    open_pool();
+    discard(acquire());
+    EVENTUALLY(count_threads("return-work") == 0);
+    check_full_capacity();
+}
+
+TEST(a_closed_pool_keeps_no_thread_or_descriptor)
+{
+    int descriptors = count_descriptors();
+    options.name = "gone";
+    open_pool();
+    make_idle(4);
+    CHECK(count_threads("gone-") >= 2);
+    CHECK_OK(anypool_close(pool, PATIENCE));
+    EVENTUALLY(count_threads("gone-") == 0);
+    CHECK_EQUAL(count_descriptors(), descriptors);
+}
