@@ -49,7 +49,7 @@ static double resident_bytes(void)
     char line[128];
     FILE *file = fopen("/proc/self/statm", "re");
     bench_require(file && fgets(line, sizeof line, file), "cannot read /proc/self/statm");
-    fclose(file);
+    (void)fclose(file);
     const char *second_field = line + strcspn(line, " ");
     return strtod(second_field, NULL) * (double)sysconf(_SC_PAGESIZE);
 }
@@ -97,7 +97,7 @@ static void measure_resources(void)
             }
         }
         char name[48];
-        snprintf(name, sizeof name, "up to %u: at %u", limit, worst_count);
+        (void)snprintf(name, sizeof name, "up to %u: at %u", limit, worst_count);
         print_figure(name, worst, BENCH_AT_MOST, 256);
     }
     anypool_free(pool);

@@ -182,7 +182,7 @@ static void compare_speed(const bench_contender *peer, unsigned threads, unsigne
     bench_comparison result = bench_compare(&ours, peer, &load);
 
     char name[32];
-    snprintf(name, sizeof name, "%u/%u", threads, resources);
+    (void)snprintf(name, sizeof name, "%u/%u", threads, resources);
     printf("  %-22s%10.1f%13.1f", name, 1e9 / result.ours[BENCH_THROUGHPUT],
            1e9 / result.peer[BENCH_THROUGHPUT]);
     bench_print_ratio(result.ratio[BENCH_THROUGHPUT], BENCH_AT_LEAST, target);
@@ -192,7 +192,12 @@ static void compare_fairness(void)
 {
     /* Long rounds, so that each thread has some hundreds of turns. */
     bench_load load = {
-        .threads = 32, .resources = 4, .hold_us = 200, .rounds = 7, .round_ms = 1000};
+        .threads = 32,
+        .resources = 4,
+        .hold_us = 200,
+        .rounds = 7,
+        .round_ms = 1000,
+    };
     printf("\n%u threads, %u resources, each held for %u us\n", load.threads, load.resources,
            load.hold_us);
     print_heading("");

@@ -39,7 +39,7 @@ typedef enum bench_figure {
     BENCH_THROUGHPUT, /* turns a second, by all threads together */
     BENCH_FAIRNESS,   /* the least-served thread's turns over the most-served one's */
     BENCH_WORST_WAIT, /* seconds; only under a load with a hold */
-    BENCH_FIGURES
+    BENCH_FIGURES,
 } bench_figure;
 
 typedef struct bench_comparison {

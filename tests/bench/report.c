@@ -16,12 +16,15 @@ static bool meets(double figure, bench_bound bound, double target)
 static void judge(double figure, bench_bound bound, double target, const char *unit)
 {
     static const char *const wording[] = {
-        [BENCH_AT_LEAST] = "at least", [BENCH_AT_MOST] = "at most", [BENCH_UNDER] = "under"};
+        [BENCH_AT_LEAST] = "at least",
+        [BENCH_AT_MOST] = "at most",
+        [BENCH_UNDER] = "under",
+    };
     bool met = meets(figure, bound, target);
     targets++;
     targets_met += met;
     printf("   %s %g%s: %s\n", wording[bound], target, unit, met ? "met" : "MISSED");
-    fflush(stdout);
+    (void)fflush(stdout);
 }
 
 void bench_print_ratio(double ratio, bench_bound bound, double target)
@@ -42,8 +45,8 @@ void bench_print_tally(void)
 
 void bench_fail(const char *why)
 {
-    fflush(stdout);
-    fprintf(stderr, "the benchmark failed: %s\n", why);
+    (void)fflush(stdout);
+    (void)fprintf(stderr, "the benchmark failed: %s\n", why);
     /* Not exit: other threads may still be running. */
     _Exit(EXIT_FAILURE);
 }
