@@ -97,7 +97,7 @@ typedef struct anp_slot {
     bool leak_known : 1; /* its lease has been reported */
 } anp_slot;
 
-/* Chunks double, so this keeps a resource under 256 bytes even when the last is almost empty. */
+/* At most a third of the slots allocated are unused, so a resource stays under 256 bytes. */
 _Static_assert(sizeof(anp_slot) == 128, "a slot is two cache lines");
 
 struct anp_ticket {
@@ -176,9 +176,8 @@ typedef struct anp_bell {
     anp_list tokens;
 } anp_bell;
 
-/* Index i lives in chunk floor(log2(i + 8)) - 3. Chunks never move. */
-#define ANP_FIRST_CHUNK_BITS 3U
-#define ANP_CHUNKS (ANP_INDEX_BITS - ANP_FIRST_CHUNK_BITS)
+/* Chunks hold 1, 1, 2, 2, 4, 4... slots, and never move. */
+#define ANP_CHUNKS (2 * ANP_INDEX_BITS)
 
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): it keeps the lock off the seats */
 struct anp_core {

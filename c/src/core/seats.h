@@ -46,18 +46,21 @@ static inline bool anp_is_inherited(const anp_core *core)
 
 static inline uint32_t anp_chunk_slots(unsigned chunk)
 {
-    return 1U << (chunk + ANP_FIRST_CHUNK_BITS);
+    return 1U << (chunk / 2);
 }
 
+/* In index + 2, the leading bit picks a pair of chunks, the next one of the two, and the rest are
+ * the offset. */
 static inline unsigned anp_chunk_of(uint32_t index)
 {
-    return 31U - (unsigned)__builtin_clz(index + anp_chunk_slots(0)) - ANP_FIRST_CHUNK_BITS;
+    unsigned pair = 30U - (unsigned)__builtin_clz(index + 2);
+    return (2 * pair) + (((index + 2) >> pair) & 1U);
 }
 
 static inline anp_slot *anp_slot_at(const anp_core *core, uint32_t index)
 {
     unsigned chunk = anp_chunk_of(index);
-    return &core->chunks[chunk][index + anp_chunk_slots(0) - anp_chunk_slots(chunk)];
+    return &core->chunks[chunk][(index + 2) & (anp_chunk_slots(chunk) - 1)];
 }
 
 /* The id may be anything at all. NULL if it names no slot. */
