@@ -1,0 +1,158 @@
+"""Two pools of real resources grow under a burst of work, and the evictor shrinks them again."""
+
+import sqlite3
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import anypool
+
+BURST_SECONDS = 5
+THREADS = 8
+
+SQUARER = """
+import sys, time
+for line in sys.stdin:
+    time.sleep(0.05)
+    print(int(line) ** 2, flush=True)
+"""
+
+
+class Worker:
+    """A long-lived subprocess that answers one line with another."""
+
+    def __init__(self) -> None:
+        command = [sys.executable, "-c", SQUARER]
+        pipe = subprocess.PIPE
+        self.process = subprocess.Popen(command, stdin=pipe, stdout=pipe, bufsize=0)
+
+    def square(self, number: int) -> int:
+        assert self.process.stdin
+        assert self.process.stdout
+        self.process.stdin.write(b"%d\n" % number)
+        if not (answer := self.process.stdout.readline()):
+            raise BrokenPipeError(f"worker {self.process.pid} has died")
+        return int(answer)
+
+    def is_alive(self) -> bool:
+        return self.process.poll() is None
+
+    def close(self) -> None:
+        with self.process:
+            self.process.kill()
+
+
+def query(connections: anypool.Pool[sqlite3.Connection]) -> None:
+    with connections.acquire() as connection:
+        connection.execute("SELECT sum(n) FROM numbers").fetchone()
+        time.sleep(0.03)  # the rest of a request
+
+
+def job(workers: anypool.Pool[Worker]) -> None:
+    try:
+        with workers.acquire() as worker:
+            worker.square(12)
+    except BrokenPipeError:
+        pass  # discard_on has destroyed the worker, and the next job gets another
+
+
+def burst(work: Callable[[Any], None], pool: anypool.Pool[Any], thread: int) -> None:
+    """Threads join one after another, and leave the same way."""
+    time.sleep(0.5 + thread * 0.3)
+    end = time.monotonic() + BURST_SECONDS - 2.5
+    while time.monotonic() < end:
+        work(pool)
+
+
+class Display:
+    """One line, redrawn in place on a terminal, with notes above it."""
+
+    def __init__(self, *pools: anypool.Pool[Any]) -> None:
+        self.pools = pools
+        self.began = time.monotonic()
+        self.clear, self.end, self.pause = ("\r\033[K", "", 0.05)
+        if not sys.stdout.isatty():
+            self.clear, self.end, self.pause = ("", "\n", 0.4)
+
+    def note(self, text: str) -> None:
+        print(f"{self.clear}{text}", flush=True)
+
+    def show_until(self, done: Callable[[], bool]) -> None:
+        while True:
+            finished = done()
+            bars = "   ".join(map(self.bar, self.pools))
+            seconds = time.monotonic() - self.began
+            print(f"{self.clear}{seconds:4.1f} s  {bars}", end=self.end, flush=True)
+            if finished:
+                return
+            time.sleep(self.pause)
+
+    @staticmethod
+    def bar(pool: anypool.Pool[Any]) -> str:
+        now = pool.stats()
+        places = ("#" * now.in_use + "o" * (now.size - now.in_use)).ljust(now.max_size, ".")
+        return f"{pool.name} [{places}] {now.size} open, {now.waiting} waiting"
+
+
+def run(connections: anypool.Pool[sqlite3.Connection], workers: anypool.Pool[Worker]) -> None:
+    display = Display(connections, workers)
+    display.note(f"A burst: {THREADS} threads on each pool.  (# in use, o idle, . free)")
+    with ThreadPoolExecutor(2 * THREADS) as threads:
+        tasks = [threads.submit(burst, query, connections, n) for n in range(THREADS)]
+        tasks += [threads.submit(burst, job, workers, n) for n in range(THREADS)]
+        display.show_until(lambda: time.monotonic() - display.began > BURST_SECONDS / 2)
+        with workers.acquire() as victim:
+            victim.process.kill()
+        display.note(f"Killed worker {victim.process.pid}. The pool will replace it.")
+        display.show_until(lambda: all(task.done() for task in tasks))
+    for task in tasks:
+        task.result()
+
+    display.note("The burst is over. What stays idle for 3 s is evicted, down to min_idle.")
+    display.show_until(lambda: all((s := p.stats()).size <= s.min_idle for p in display.pools))
+    print()
+    for pool in display.pools:
+        now = pool.stats()
+        gone = ", ".join(f"{n} {reason}" for reason, n in now.destroyed_by.items() if n)
+        print(
+            f"{pool.name}: {now.acquired} leases from {now.created} resources, {now.peak_size} at "
+            f"the peak and {now.size} now; destroyed: {gone}"
+        )
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        database = Path(folder, "demo.db")
+        with closing(sqlite3.connect(database)) as setup, setup:
+            setup.execute("CREATE TABLE numbers (n INTEGER)")
+            setup.executemany("INSERT INTO numbers VALUES (?)", zip(range(1000)))
+
+        connections = anypool.Pool(
+            # A connection is made on one of the pool's threads, and used on others.
+            lambda: sqlite3.connect(database, check_same_thread=False),
+            name="sqlite",
+            min_idle=2,
+            max_size=8,
+            idle_timeout=3,
+        )
+        workers = anypool.Pool(
+            Worker,
+            validate=Worker.is_alive,
+            discard_on=BrokenPipeError,
+            name="workers",
+            min_idle=1,
+            max_size=6,
+            idle_timeout=3,
+        )
+        with connections, workers:
+            run(connections, workers)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,72 @@
+"""Runs contestants in turn, and prints medians and ratios. The machine is noisy, so a figure means
+something only beside a peer's from the same run."""
+
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from statistics import median
+
+
+def interleave(*contestants: Callable[[], object], rounds: int = 9) -> list[list]:
+    """Each contestant's result in each round, after one round of warming up."""
+    results = [[contestant() for contestant in contestants] for _ in range(rounds + 1)]
+    return [list(own) for own in zip(*results[1:], strict=True)]
+
+
+def ratio(ours: list[float], theirs: list[float]) -> float:
+    """The median over the rounds, so that a slow spell weighs on both sides."""
+    return median(a / b for a, b in zip(ours, theirs, strict=True))
+
+
+def verdict(figure: float, *, at_least: float | None = None, at_most: float | None = None) -> str:
+    if at_least is not None:
+        return f"target {at_least:g} or more: {'met' if figure >= at_least else 'MISSED'}"
+    return f"target {at_most:g} or less: {'met' if figure <= at_most else 'MISSED'}"
+
+
+def compare_rates(
+    title: str, ours: list[float], peer: str, theirs: list[float], target: float | None = None
+) -> None:
+    """Rates are turns a second."""
+    times = ratio(ours, theirs)
+    print(
+        f"{title:34} anypool {1e6 / median(ours):8.2f} us   {peer} {1e6 / median(theirs):8.2f} us"
+        f"   {times:6.2f}x   {verdict(times, at_least=target) if target else ''}",
+        flush=True,
+    )
+
+
+@dataclass
+class Round:
+    turns: list[int]
+    """Of each thread."""
+    seconds: float
+
+    @property
+    def rate(self) -> float:
+        return sum(self.turns) / self.seconds
+
+    @property
+    def fairness(self) -> float:
+        return min(self.turns) / max(self.turns)
+
+
+def run_threads(batch: Callable[[], int], threads: int, seconds: float = 0.25) -> Round:
+    """Each thread calls `batch`, which returns how many turns it took, until the time is up."""
+    turns = [0] * threads
+    times = []
+    ready = threading.Barrier(threads, action=lambda: times.append(time.perf_counter()))
+
+    def work(number: int) -> None:
+        ready.wait()
+        deadline = times[0] + seconds
+        while time.perf_counter() < deadline:
+            turns[number] += batch()
+
+    workers = [threading.Thread(target=work, args=(number,)) for number in range(threads)]
+    for worker in workers:
+        worker.start()
+    for worker in workers:
+        worker.join()
+    return Round(turns, time.perf_counter() - times[0])
