@@ -100,11 +100,13 @@ void anp_waiter_expire(anp_core *core, anp_ticket *waiter)
 
 /* Whether a returned resource may be seated although somebody waits. If so, the oldest waiter is
  * woken to come for it: its poll empties the seats and dispatches, and that is what keeps a seat
- * from hiding a resource from the queue. */
+ * from hiding a resource from the queue. A waiter that is holding out for a check would not take
+ * it, and so must be handed it. */
 bool anp_waiter_yields(anp_core *core)
 {
     anp_ticket *oldest = anp_ticket_of(core->waiters.first);
-    if (oldest->overtaken || core->now - oldest->since >= YIELD_FOR) {
+    if (oldest->overtaken || core->now - oldest->since >= YIELD_FOR ||
+        core->duties[ANP_DUTY_CHECK] > 0) {
         return false;
     }
     anp_wake(core, oldest);
