@@ -1,5 +1,5 @@
 /* Six threads share two long-lived shells, and pay for no process start after the first two. */
-#define _GNU_SOURCE /* NOLINT(bugprone-reserved-identifier): for environ */
+#define _GNU_SOURCE
 
 #include <errno.h>
 #include <pthread.h>

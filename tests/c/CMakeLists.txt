@@ -2,7 +2,7 @@ enable_language(CXX)
 add_compile_options(-Wall -Wextra)
 
 function(add_test_of program)
-  add_test(NAME ${program} COMMAND ${program} ${ARGN})
+  add_test(NAME ${program} COMMAND ${program})
   set_tests_properties(${program} PROPERTIES TIMEOUT 120)
 endfunction()
 
@@ -11,25 +11,34 @@ target_compile_definitions(harness PUBLIC _GNU_SOURCE)
 target_include_directories(harness PUBLIC ${PROJECT_SOURCE_DIR}/c/include)
 target_link_libraries(harness PUBLIC Threads::Threads)
 
-foreach(topic arguments cancellation close control creation events eviction fork leases messages
-              reentry stats stuck_calls threads validation waiters)
-  add_executable(test_${topic} test_${topic}.c)
-  target_link_libraries(test_${topic} harness anypool)
-  add_test_of(test_${topic})
-endforeach()
-# By default ThreadSanitizer ends a child that starts a thread after a fork among threads.
-set_tests_properties(test_fork PROPERTIES ENVIRONMENT TSAN_OPTIONS=die_after_fork=0)
+# add_suite(NAME [SOURCES file...] [WRAP function...]). Only a static library's calls can be wrapped.
+function(add_suite name)
+  cmake_parse_arguments(suite "" "" "SOURCES;WRAP" ${ARGN})
+  add_executable(${name} ${name}.c ${suite_SOURCES})
+  target_link_libraries(${name} harness)
+  if(suite_WRAP)
+    target_link_libraries(${name} anypool_static)
+  else()
+    target_link_libraries(${name} anypool)
+  endif()
+  foreach(function ${suite_WRAP})
+    target_link_options(${name} PRIVATE LINKER:--wrap=${function})
+  endforeach()
+  add_test_of(${name})
+endfunction()
 
-add_executable(test_memory test_memory.c shortage.c)
-target_link_libraries(test_memory harness anypool_static)
-foreach(function malloc calloc aligned_alloc free pthread_create pthread_atfork)
-  target_link_options(test_memory PRIVATE LINKER:--wrap=${function})
+foreach(topic arguments cancellation close control creation events eviction leases messages reentry
+              stats stuck_calls threads validation waiters)
+  add_suite(test_${topic})
 endforeach()
-add_test_of(test_memory)
-
-add_executable(stress stress.c)
-target_link_libraries(stress harness anypool)
-add_test_of(stress)
+add_suite(test_memory SOURCES shortage.c
+          WRAP malloc calloc aligned_alloc free pthread_create pthread_atfork)
+add_suite(test_narrow_windows WRAP clock_gettime)
+add_suite(stress)
+# ThreadSanitizer cannot start a thread in a child that was forked among threads.
+if(NOT CMAKE_C_FLAGS MATCHES "sanitize=thread")
+  add_suite(test_fork)
+endif()
 
 configure_file(header.c header.cpp COPYONLY)
 foreach(language c cpp)

@@ -41,8 +41,8 @@ void check_full_capacity(void);
 typedef struct borrower {
     pthread_t thread;
     int64_t timeout_ms;
-    anypool_status status;
     resource *held;
+    anypool_status status;
     atomic_bool done;
 } borrower;
 

@@ -66,7 +66,7 @@ int64_t argument(int position, int64_t fallback)
 int64_t now_ms(void)
 {
     struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    clock_gettime(CLOCK_BOOTTIME, &now); /* some tests tamper with the monotonic clocks */
     return (now.tv_sec * SECOND) + (now.tv_nsec / 1000000);
 }
 

@@ -48,7 +48,6 @@ static void *counted(void *block, size_t size)
     return block;
 }
 
-/* NOLINTBEGIN(bugprone-reserved-identifier,misc-use-internal-linkage): the linker's names */
 void *__real_malloc(size_t size);
 void *__real_calloc(size_t count, size_t size);
 void *__real_aligned_alloc(size_t alignment, size_t size);
@@ -89,4 +88,3 @@ int __wrap_pthread_atfork(void (*prepare)(void), void (*parent)(void), void (*ch
 {
     return is_refused(&fork_handlers) ? ENOMEM : __real_pthread_atfork(prepare, parent, child);
 }
-/* NOLINTEND(bugprone-reserved-identifier,misc-use-internal-linkage) */

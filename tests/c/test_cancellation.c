@@ -1,5 +1,6 @@
 /* No place is lost when a thread is cancelled, be it a caller's or a worker. */
 #include "fixture.h"
+#include "process.h"
 
 static void cancel(pthread_t thread)
 {
@@ -119,4 +120,23 @@ TEST(a_callback_that_ends_its_thread_counts_as_failed)
     discard(orphan);
     CHECK_OK(anypool_invalidate(pool));
     check_full_capacity();
+}
+
+static pthread_t worker;
+
+static void note_worker(void)
+{
+    worker = pthread_self();
+}
+
+TEST(a_worker_cancelled_in_its_sleep_is_replaced)
+{
+    options.on_event = NULL;
+    fake.create.hook = note_worker;
+    open_pool_of(1);
+    resource *orphan = acquire();
+    pthread_cancel(worker);
+    EVENTUALLY(!thread_is_alive(orphan->maker));
+    discard(orphan);
+    CHECK_EQUAL(acquire()->number, 1);
 }

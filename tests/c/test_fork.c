@@ -5,6 +5,13 @@
 
 #include "fixture.h"
 
+static void check_succeeds(pid_t child)
+{
+    int status;
+    CHECK_EQUAL(waitpid(child, &status, 0), child);
+    CHECK_EQUAL(status, 0);
+}
+
 /* The fake fails any callback on a resource that another process made. */
 static void run_in_child(void (*run)(void))
 {
@@ -15,9 +22,7 @@ static void run_in_child(void (*run)(void))
         run();
         _exit(EXIT_SUCCESS);
     }
-    int status;
-    CHECK_EQUAL(waitpid(child, &status, 0), child);
-    CHECK_EQUAL(status, 0);
+    check_succeeds(child);
 }
 
 /* A sanitizer's own locks do not survive a fork, so no thread may be starting or allocating at that
@@ -62,6 +67,27 @@ TEST(an_inherited_lease_is_stale_before_and_after_the_childs_first_use)
     open_quiet_pool(1);
     acquire();
     run_in_child(end_inherited_lease);
+}
+
+static pid_t forked_in_reset;
+
+static void fork_in_reset(void)
+{
+    forked_in_reset = fork();
+}
+
+TEST(a_release_whose_reset_forks_takes_effect_only_in_the_parent)
+{
+    open_quiet_pool(1);
+    fake.reset.hook = fork_in_reset;
+    anypool_lease lease;
+    CHECK_OK(anypool_acquire(pool, PATIENCE, &lease, NULL));
+    anypool_status status = anypool_release(pool, lease);
+    if (forked_in_reset == 0) {
+        _exit(status == ANYPOOL_STALE_LEASE ? EXIT_SUCCESS : EXIT_FAILURE);
+    }
+    CHECK_OK(status);
+    check_succeeds(forked_in_reset);
 }
 
 static void free_and_find_nothing_disposed(void)

@@ -147,9 +147,9 @@ TEST(memory_follows_the_resources_and_not_the_cap)
     bytes_requested = 0;
     open_pool_of(1000000);
     CHECK(bytes_requested < 16 * 1024UL);
-    const uint32_t count = 1024; /* just past a doubling, where the most goes unused */
     bytes_requested = 0;
-    CHECK_OK(anypool_resize(pool, count, 1000000, NULL));
-    evict();
-    CHECK(bytes_requested <= 256UL * count);
+    for (uint32_t count = 1; count <= 300; count++) {
+        acquire();
+        CHECK(bytes_requested <= 256UL * count);
+    }
 }

@@ -81,7 +81,9 @@ void anp_dispatch(anp_core *core)
         start_creations(core);
     }
     anp_watchers_review(core);
-    core->finished |= core->closed && has_nothing_left(core);
+    if (core->closed && has_nothing_left(core)) {
+        core->finished = true;
+    }
     anp_crew_review(core);
     anp_evictor_review(core);
     anp_bell_review(core);

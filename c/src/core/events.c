@@ -83,19 +83,13 @@ bool anp_event_is_ready(const anp_core *core)
     return !core->events.courier && core->events.delivered < core->events.emitted;
 }
 
-static queued_event *pop(anp_events *events)
-{
-    queued_event *queued = ANP_OWNER(events->queue.first, queued_event, link);
-    anp_list_remove(&events->queue, &queued->link);
-    return queued;
-}
-
 void anp_event_begin(anp_core *core, anp_ticket *worker, anp_event *event)
 {
     anp_events *events = &core->events;
     events->courier = worker;
-    if (events->queue.first) {
-        queued_event *queued = pop(events);
+    queued_event *queued = ANP_OWNER(events->queue.first, queued_event, link);
+    if (queued) {
+        anp_list_remove(&events->queue, &queued->link);
         *event = queued->event;
         free(queued);
         return;
@@ -115,7 +109,9 @@ void anp_event_end(anp_core *core)
 
 void anp_events_free(anp_core *core)
 {
-    while (core->events.queue.first) {
-        free(pop(&core->events));
+    anp_link *next;
+    for (anp_link *link = core->events.queue.first; link; link = next) {
+        next = link->next;
+        free(ANP_OWNER(link, queued_event, link));
     }
 }

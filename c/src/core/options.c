@@ -85,7 +85,8 @@ bool anp_configure(anp_config *config, const anypool_options *options, unsigned 
         anp_say(error, "fail_fast must be true, false or ANYPOOL_DEFAULT");
         return false;
     }
-    if (settled.keepalive_interval_ms != ANYPOOL_NEVER && !(callbacks & ANP_HAS_VALIDATE)) {
+    if (settled.keepalive_interval_ms != ANYPOOL_NEVER &&
+        !(callbacks & (unsigned)ANP_HAS_VALIDATE)) {
         anp_say(error, "keepalive_interval_ms needs a validate callback");
         return false;
     }

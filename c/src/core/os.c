@@ -21,7 +21,10 @@ void anp_cond_init(pthread_cond_t *cond)
     pthread_condattr_destroy(&attributes);
 }
 
-void anp_cond_wait_until(pthread_cond_t *cond, pthread_mutex_t *mutex, int64_t deadline)
+/* A cancellation skips the end of this frame, where AddressSanitizer would clear its guards, and
+ * the guards left behind would raise false alarms. */
+__attribute__((no_sanitize_address)) void
+anp_cond_wait_until(pthread_cond_t *cond, pthread_mutex_t *mutex, int64_t deadline)
 {
     if (deadline == INT64_MAX) {
         pthread_cond_wait(cond, mutex);

@@ -168,7 +168,6 @@ typedef struct sleeper {
 
 static void stop_sleeping(sleeper *self)
 {
-    self->ticket->cond = NULL;
     pthread_cond_destroy(&self->cond);
     anp_read_clocks(self->core);
 }
@@ -177,6 +176,7 @@ static void stop_sleeping(sleeper *self)
 static void abandon(void *argument)
 {
     sleeper *self = argument;
+    self->ticket->cond = NULL;
     stop_sleeping(self);
     cancel(self->core, self->ticket);
     anp_unlock(self->core);
@@ -195,6 +195,7 @@ void anp_ticket_sleep(anp_core *core, anp_ticket *ticket, int64_t deadline)
     pthread_cleanup_push(abandon, &self);
     anp_cond_wait_until(&self.cond, &core->lock, deadline);
     pthread_cleanup_pop(0);
+    ticket->cond = NULL;
     stop_sleeping(&self);
 }
 

@@ -1,0 +1,127 @@
+/* States that last for microseconds on a real clock, held open by stopping or hurrying the clock
+ * that the library reads. While it stands still, the fast path never lapses, and every waiter is
+ * young enough to be overtaken. */
+#include <time.h>
+
+#include "fixture.h"
+
+#define NANOSECONDS_PER_MS INT64_C(1000000)
+#define NANOSECONDS_PER_SECOND (SECOND * NANOSECONDS_PER_MS)
+
+static _Atomic int64_t time_now, step;
+
+int __real_clock_gettime(clockid_t clock, struct timespec *now);
+
+int __wrap_clock_gettime(clockid_t clock, struct timespec *now)
+{
+    if (clock != CLOCK_MONOTONIC && clock != CLOCK_MONOTONIC_COARSE) {
+        return __real_clock_gettime(clock, now);
+    }
+    int64_t reading = time_now += step;
+    *now = (struct timespec){reading / NANOSECONDS_PER_SECOND, reading % NANOSECONDS_PER_SECOND};
+    return 0;
+}
+
+/* It starts an hour ahead of the kernel's, so that no sleep ends by its deadline. */
+static void let_each_reading_take(int64_t ms)
+{
+    time_now = (now_ms() + HOUR) * NANOSECONDS_PER_MS;
+    step = ms * NANOSECONDS_PER_MS;
+}
+
+static void open_with_time_stopped(uint32_t max_size)
+{
+    let_each_reading_take(0);
+    open_pool_of(max_size);
+    make_idle((int)max_size);
+    evict();
+    release(acquire());
+}
+
+TEST(a_worker_takes_the_retry_that_falls_due_just_as_it_goes_to_sleep)
+{
+    let_each_reading_take(1);
+    options.on_event = NULL;
+    options.fail_fast = false;
+    options.max_backoff_ms = 1;
+    fake.create.fail_next = 50;
+    open_pool();
+    borrower waiter;
+    start_waiting(&waiter, ANYPOOL_NEVER);
+    EVENTUALLY(waiter.done);
+    served(&waiter);
+}
+
+TEST(a_young_waiter_is_served_by_a_release_that_nobody_else_wants)
+{
+    open_with_time_stopped(1);
+    resource *held = acquire();
+    borrower waiter;
+    start_waiting(&waiter, ANYPOOL_NEVER);
+    release(held);
+    CHECK(served(&waiter) == held);
+}
+
+TEST(a_young_waiter_behind_a_stuck_check_takes_what_is_returned)
+{
+    open_with_time_stopped(2);
+    resource *held = acquire();
+    advance(SECOND);
+    fake.validate.hang_next = 1;
+    borrower waiter;
+    start_waiting(&waiter, ANYPOOL_NEVER);
+    release(held);
+    EVENTUALLY(waiter.done);
+    CHECK(served(&waiter) == held);
+}
+
+TEST(the_fast_path_hides_no_resource_from_another_thread)
+{
+    open_with_time_stopped(1);
+    borrower other;
+    start_waiting(&other, 0);
+    CHECK_EQUAL(served(&other)->number, 0);
+}
+
+TEST(the_fast_path_heeds_invalidate)
+{
+    open_with_time_stopped(1);
+    resource *held = acquire();
+    CHECK_OK(anypool_invalidate(pool));
+    release(held);
+    CHECK(acquire() != held);
+}
+
+TEST(the_fast_path_heeds_close)
+{
+    open_with_time_stopped(1);
+    CHECK_OK(anypool_close(pool, PATIENCE));
+    CHECK_EQUAL(refusal(0), ANYPOOL_CLOSED);
+}
+
+TEST(the_fast_path_heeds_another_resources_discard)
+{
+    open_with_time_stopped(2);
+    resource *broken = acquire();
+    release(acquire());
+    discard(broken);
+    CHECK_EQUAL(acquire()->checks, 1);
+}
+
+TEST(the_fast_path_lapses_when_real_time_passes)
+{
+    options.clock = NULL;
+    open_with_time_stopped(1);
+    time_now += SECOND * NANOSECONDS_PER_MS;
+    CHECK_EQUAL(acquire()->checks, 1);
+}
+
+TEST(a_lease_from_the_fast_path_has_its_age_and_its_holder)
+{
+    open_with_time_stopped(1);
+    acquire();
+    advance(2 * SECOND);
+    CHECK_EQUAL(refusal(0), ANYPOOL_TIMEOUT);
+    CHECK_CONTAINS(error.message, "longest 2.0 s");
+    CHECK_CONTAINS(error.message, "this thread already holds one");
+}
