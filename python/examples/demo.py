@@ -86,7 +86,7 @@ class Display:
     def show_until(self, done: Callable[[], bool]) -> None:
         while True:
             finished = done()
-            bars = "   ".join(map(self.bar, self.pools))
+            bars = "  ".join(map(self.bar, self.pools))
             seconds = time.monotonic() - self.began
             print(f"{self.clear}{seconds:4.1f} s  {bars}", end=self.end, flush=True)
             if finished:
@@ -97,7 +97,7 @@ class Display:
     def bar(pool: anypool.Pool[Any]) -> str:
         now = pool.stats()
         places = ("#" * now.in_use + "o" * (now.size - now.in_use)).ljust(now.max_size, ".")
-        return f"{pool.name} [{places}] {now.size} open, {now.waiting} waiting"
+        return f"{pool.name} [{places}] {now.size} open, {now.waiting} wait"
 
 
 def run(connections: anypool.Pool[sqlite3.Connection], workers: anypool.Pool[Worker]) -> None:

@@ -1,0 +1,100 @@
+# Each target sets up what it needs: Debian packages, and a virtual environment in .venv.
+
+PYTHON ?= python3
+JOBS ?= $(shell nproc)
+
+BIN := $(CURDIR)/.venv/bin
+PIP := $(BIN)/python -m pip --disable-pip-version-check install --quiet
+export PATH := $(BIN):$(PATH)
+
+# Debian's own Python comes without its headers and venv. Any other has them.
+SYSTEM_PYTHON := $(filter /usr/bin/% /bin/%,$(shell command -v $(PYTHON) || echo /usr/bin/python3))
+BUILD_PACKAGES := gcc libc6-dev $(if $(SYSTEM_PYTHON),python3 python3-dev python3-venv)
+TEST_PACKAGES := g++ pkg-config libaprutil1-dev
+
+C_FILES := $(shell find c python/binding tests -name '*.[ch]')
+EXTENSION_FILES := $(filter c/% python/%,$(C_FILES)) python/binding/build.py setup.py pyproject.toml
+
+WARNINGS := -Wall -Wextra -Werror
+BINDING_FLAGS = -std=c11 -D_GNU_SOURCE -Ic/include -Ic/src/core $(WARNINGS) \
+    -isystem $(shell $(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("include"))')
+
+BUILDS := plain thread address
+flags_thread := -fsanitize=thread
+flags_address := -fsanitize=address,undefined -fno-sanitize-recover=all
+
+.PHONY: help demo test lint format test-c test-python test-pythons bench soak clean FORCE
+.NOTPARALLEL:
+
+help:
+	@echo 'make demo          watch two pools grow and shrink'
+	@echo 'make test          all that CI runs: lint, test-c and test-python'
+	@echo 'make test-pythons  the Python tests on each installed Python, or on PYTHONS="..."'
+	@echo 'make bench         anypool beside its peers'
+	@echo 'make soak          the long forms of the stress tests'
+	@echo 'make format        reformat the C and the Python'
+
+demo: .venv/anypool
+	@$(BIN)/python python/examples/demo.py
+
+test: lint test-c test-python
+
+lint: .venv/tools build/plain
+	$(BIN)/clang-format --dry-run --Werror $(C_FILES)
+	$(BIN)/ruff format --check
+	$(BIN)/ruff check
+	$(BIN)/mypy
+	$(CC) -fsyntax-only $(BINDING_FLAGS) python/binding/*.c
+	$(BIN)/clang-tidy --quiet python/binding/*.c -- $(BINDING_FLAGS)
+	@echo 'clang-tidy c tests'
+	@echo $(filter-out python/% %.h,$(C_FILES)) | xargs -n 4 -P $(JOBS) \
+	    $(BIN)/clang-tidy --quiet -p build/plain
+
+format: .venv/tools
+	$(BIN)/clang-format -i $(C_FILES)
+	$(BIN)/ruff format
+
+test-c: $(BUILDS:%=build/%)
+	for build in $^; do $(BIN)/ctest --test-dir $$build -j $(JOBS) --output-on-failure || exit; done
+
+test-python: .venv/anypool .venv/tools
+	$(BIN)/pytest -q
+
+test-pythons: .venv/created
+	scripts/test-pythons $(PYTHONS)
+
+bench: .venv/anypool build/plain
+	build/plain/tests/bench/bench_speed
+	build/plain/tests/bench/bench_memory
+	for script in tests/bench/bench_*.py; do echo; $(BIN)/python $$script || exit; done
+
+soak: .venv/anypool build/plain
+	ANYPOOL_SOAK=1 $(BIN)/pytest -q -m soak
+
+clean:
+	rm -rf .venv build dist python/*.egg-info python/anypool/*.so
+
+$(BUILDS:%=build/%): build/%: .venv/tools FORCE
+	$(BIN)/cmake -S . -B $@ --log-level=NOTICE -DCMAKE_EXPORT_COMPILE_COMMANDS=ON \
+	    -DANYPOOL_TESTS=ON -DANYPOOL_BENCH=$(if $(flags_$*),OFF,ON) \
+	    -DCMAKE_C_FLAGS='$(strip $(WARNINGS) $(flags_$*))' -DCMAKE_RULE_MESSAGES=OFF \
+	    -DCMAKE_TARGET_MESSAGES=OFF
+	$(BIN)/cmake --build $@ -j $(JOBS) -- --no-print-directory
+
+.venv/created:
+	@scripts/install-packages $(BUILD_PACKAGES)
+	@echo 'Creating a virtual environment in .venv'
+	@$(PYTHON) -m venv .venv
+	@touch $@
+
+.venv/anypool: .venv/created $(EXTENSION_FILES)
+	@echo 'Building anypool, and installing it and cffi in .venv'
+	@$(PIP) --editable .
+	@touch $@
+
+.venv/tools: .venv/created pyproject.toml Makefile
+	@scripts/install-packages $(TEST_PACKAGES)
+	@echo 'Installing the dev group of pyproject.toml in .venv'
+	@$(PIP) 'pip>=25.1'
+	@$(PIP) --group dev
+	@touch $@

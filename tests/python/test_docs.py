@@ -1,0 +1,68 @@
+"""The examples in the README and the docs run, and print what their comments say."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+PAGES = ["README.md", "docs/eviction.md", "docs/python-api.md", "docs/testing.md"]
+
+
+def examples(language):
+    return [
+        pytest.param(code, id=f"{page}-{number}")
+        for page in PAGES
+        for number, code in enumerate(
+            re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S), 1
+        )
+    ]
+
+
+def run(*command, cwd):
+    result = subprocess.run(command, cwd=cwd, capture_output=True, text=True, check=False)
+    assert (result.returncode, result.stderr) == (0, ""), result.stdout
+    return result.stdout.splitlines()
+
+
+def promised_output(code):
+    lines = re.findall(r"printf?\(.*(?:#|//) (.*)", code)
+    assert lines
+    return lines
+
+
+@pytest.mark.parametrize("code", examples("python"))
+def test_python_example(code, tmp_path):
+    (tmp_path / "test_example.py").write_text(code)
+    if tests := code.count("def test_"):
+        output = run(sys.executable, "-m", "pytest", "-q", "-Werror", cwd=tmp_path)
+        assert output[-1].startswith(f"{tests} passed")
+    else:
+        output = run(sys.executable, "-Werror", "test_example.py", cwd=tmp_path)
+        assert output == promised_output(code)
+
+
+@pytest.mark.parametrize("code", examples("c"))
+def test_c_example(code, tmp_path):
+    (tmp_path / "example.c").write_text(code)
+    flags = ["-D_GNU_SOURCE", "-pthread", f"-I{ROOT}/c/include", f"-I{ROOT}/c/src/core"]
+    run("cc", *flags, "example.c", *ROOT.glob("c/src/*/*.c"), "-o", "example", cwd=tmp_path)
+    assert run("./example", cwd=tmp_path) == promised_output(code)
+
+
+def test_links_between_pages_lead_somewhere():
+    links = [
+        page.parent / target
+        for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+        for target in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text())
+    ]
+    assert links
+    assert [link for link in links if not link.exists()] == []
+
+
+def test_the_demo_grows_replaces_and_shrinks(tmp_path):
+    *_, sqlite, workers = run(sys.executable, ROOT / "python/examples/demo.py", cwd=tmp_path)
+    assert re.search(r"and 2 now; destroyed: \d idle$", sqlite)
+    assert re.search(r"and 1 now; destroyed: \d idle, 1 (discarded|invalid)$", workers)
