@@ -56,6 +56,7 @@ int __real_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, v
                           void *argument);
 int __real_pthread_atfork(void (*prepare)(void), void (*parent)(void), void (*child)(void));
 
+/* NOLINTBEGIN(misc-use-internal-linkage): the linker calls for these */
 void *__wrap_malloc(size_t size)
 {
     return is_refused(&allocations) ? NULL : counted(__real_malloc(size), size);
@@ -88,3 +89,4 @@ int __wrap_pthread_atfork(void (*prepare)(void), void (*parent)(void), void (*ch
 {
     return is_refused(&fork_handlers) ? ENOMEM : __real_pthread_atfork(prepare, parent, child);
 }
+/* NOLINTEND(misc-use-internal-linkage) */

@@ -204,14 +204,18 @@ TEST(a_resource_retires_after_max_uses)
     CHECK_EQUAL(stats().destroyed_by[ANYPOOL_REASON_USES], 3);
 }
 
-/* Every pass evicts, so the resource's end shows when the first one ran. */
-static void check_first_pass_at(int64_t eviction_interval_ms, int64_t expected)
+static void open_with_one_idle(int64_t idle_timeout_ms, int64_t eviction_interval_ms)
 {
-    options.idle_timeout_ms = 0;
+    options.idle_timeout_ms = idle_timeout_ms;
     options.eviction_interval_ms = eviction_interval_ms;
     open_pool();
     make_idle(1);
-    advance(expected - 1);
+}
+
+/* The next pass will evict the resource, so its end shows when that pass ran. */
+static void check_next_pass_in(int64_t ms)
+{
+    advance(ms - 1);
     CHECK_EQUAL(stats().idle, 1);
     advance(1);
     CHECK_EQUAL(fake.destroyed, 1);
@@ -219,41 +223,34 @@ static void check_first_pass_at(int64_t eviction_interval_ms, int64_t expected)
 
 TEST(a_pass_falls_due_at_eviction_interval)
 {
-    check_first_pass_at(5 * MINUTE, 5 * MINUTE);
+    open_with_one_idle(0, 5 * MINUTE);
+    check_next_pass_in(5 * MINUTE);
 }
 
 TEST(an_eviction_interval_of_zero_or_less_means_a_second)
 {
-    check_first_pass_at(-5, SECOND);
+    open_with_one_idle(0, -5);
+    check_next_pass_in(SECOND);
 }
 
 TEST(the_automatic_interval_is_at_least_ten_milliseconds)
 {
-    check_first_pass_at(ANYPOOL_DEFAULT, 10);
-}
-
-/* The resource falls due 1 ms after a pass, and so lasts for one more interval. */
-static void check_automatic_interval(int64_t idle_timeout_ms, int64_t expected)
-{
-    options.idle_timeout_ms = idle_timeout_ms;
-    options.eviction_interval_ms = ANYPOOL_DEFAULT;
-    open_pool();
-    make_idle(1);
-    advance(idle_timeout_ms - 1);
-    advance(expected - 1);
-    CHECK_EQUAL(stats().idle, 1);
-    advance(1);
-    CHECK_EQUAL(fake.destroyed, 1);
+    open_with_one_idle(0, ANYPOOL_DEFAULT);
+    check_next_pass_in(10);
 }
 
 TEST(the_automatic_interval_is_a_quarter_of_the_shortest_limit)
 {
-    check_automatic_interval(40 * SECOND, 10 * SECOND);
+    open_with_one_idle(40 * SECOND, ANYPOOL_DEFAULT);
+    advance((40 * SECOND) - 1);
+    check_next_pass_in(10 * SECOND);
 }
 
 TEST(the_automatic_interval_is_at_most_a_minute)
 {
-    check_automatic_interval(HOUR, MINUTE);
+    open_with_one_idle(HOUR, ANYPOOL_DEFAULT);
+    advance(HOUR - 1);
+    check_next_pass_in(MINUTE);
 }
 
 TEST(the_evictor_runs_by_itself_on_the_real_clock)

@@ -12,6 +12,7 @@ static _Atomic int64_t time_now, step;
 
 int __real_clock_gettime(clockid_t clock, struct timespec *now);
 
+/* NOLINTNEXTLINE(misc-use-internal-linkage): the linker calls for it */
 int __wrap_clock_gettime(clockid_t clock, struct timespec *now)
 {
     if (clock != CLOCK_MONOTONIC && clock != CLOCK_MONOTONIC_COARSE) {

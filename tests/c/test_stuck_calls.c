@@ -124,6 +124,28 @@ TEST(a_written_off_destroy_frees_its_place_and_does_not_hold_up_close)
     CHECK(!doomed->destroyed);
 }
 
+static void *close_with_patience(void *unused)
+{
+    CHECK_OK(anypool_close(pool, PATIENCE));
+    return unused;
+}
+
+TEST(a_late_resource_that_arrives_while_close_flushes_events_does_not_fail_it)
+{
+    fake.handler.hang_next = 1;
+    fake.destroy.hang_next = 1;
+    open_with_callback_timeout(1);
+    time_out_behind(&fake.create);
+    pthread_t closer = start_thread(close_with_patience, NULL);
+    EVENTUALLY(stats().create_failures == 1 && fake.handler.hanging);
+    let_go(&fake.create);
+    EVENTUALLY(fake.destroy.hanging);
+    let_go(&fake.handler);
+    first_event(ANYPOOL_EVENT_CREATED);
+    let_go(&fake.destroy);
+    join_thread(closer);
+}
+
 TEST(at_most_max_size_calls_stand_written_off)
 {
     options.min_idle = 2;

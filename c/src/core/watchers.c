@@ -109,9 +109,13 @@ static void review_ready(anp_core *core, anp_ticket *watcher)
 /* First the work, and then the events that were emitted by the time that it was done. */
 static void review_work(anp_core *core, anp_ticket *watcher, excused except)
 {
-    if (!watcher->flushing && work_is_done(core, watcher->wait, except)) {
+    bool done = work_is_done(core, watcher->wait, except);
+    if (done && !watcher->flushing) {
         watcher->flushing = true;
         watcher->flush_to = core->events.emitted;
+    } else if (!done && watcher->wait == ANP_WAIT_CLOSED) {
+        /* A written-off call may have come back since, with a resource to destroy. */
+        watcher->flushing = false;
     }
     if (watcher->flushing && (except.handler || core->events.delivered >= watcher->flush_to)) {
         if (something_is_left(core, watcher)) {
