@@ -2,7 +2,8 @@
  * checked from outside. Each round has a new pool with new options.
  *
  * Usage: stress [SECONDS [SEED]]. The seed fixes the options and each borrower's choices, but not
- * the scheduling. A run of a minute or more also checks that memory stays flat. */
+ * the scheduling. A run of a minute or more also checks that memory stays flat, which it does
+ * not under a sanitizer. */
 #include <inttypes.h>
 #include <sched.h>
 #include <stdio.h>
@@ -12,7 +13,8 @@
 #include "process.h"
 
 enum { BORROWERS = 6, LARGEST_CAP = 5, SHORT_ROUND = 100, LONG_ROUND = 20 * SECOND };
-enum { MEMORY_SLACK_KB = 2048 };
+/* The slack is for a full queue of events, and for what malloc keeps of it. */
+enum { WARM_UP_ROUNDS = 50, MEMORY_SLACK_KB = 4096 };
 
 /* All atomics here are relaxed, so that they order nothing that the pool has failed to. */
 #define ADD(counter, amount) atomic_fetch_add_explicit(&(counter), amount, memory_order_relaxed)
@@ -286,13 +288,12 @@ TEST(the_promises_hold_under_random_faults)
     int64_t settled_memory = 0;
     int64_t start = now_ms();
     for (int round = 0; now_ms() - start < duration; round++, seed++) {
-        bool warming_up = now_ms() - start < duration / 4;
         /* Many short rounds show what a pool leaves behind, and a long one what it piles up. */
-        int64_t length = soaking && round % 100 == 50 ? LONG_ROUND : SHORT_ROUND;
+        int64_t length = soaking && round % 100 == WARM_UP_ROUNDS ? LONG_ROUND : SHORT_ROUND;
         printf("seed %" PRId64 "\r", seed);
         int64_t memory = play_round((uint64_t)seed, length);
         CHECK_EQUAL(count_descriptors(), descriptors);
-        if (warming_up) {
+        if (round < WARM_UP_ROUNDS) {
             settled_memory = memory > settled_memory ? memory : settled_memory;
         } else if (soaking && memory > settled_memory + MEMORY_SLACK_KB) {
             FAIL("memory grew from %" PRId64 " to %" PRId64 " kB", settled_memory, memory);

@@ -146,7 +146,7 @@ TEST(one_creation_probes_for_all_and_its_success_ends_the_backoff)
     options.fail_fast = false;
     fake.create.fail_next = ALWAYS;
     open_pool();
-    EVENTUALLY(stats().create_failures >= 4);
+    EVENTUALLY(stats().create_failures >= 4 && stats().creating == 0);
     fake.create.hang_next = 1;
     EVENTUALLY(fake.create.hanging);
     CHECK_EQUAL(stats().creating, 1);

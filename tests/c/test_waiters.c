@@ -75,11 +75,12 @@ enum { CROWD = 100, PLACES = 10, FAIR_SHARE = 4, ALL_TURNS = CROWD * FAIR_SHARE 
 static atomic_int turns[CROWD];
 static atomic_int turns_begun, turns_ended;
 
-/* Holders let go one at a time and only to a full queue, so that the pool decides who is next, and
- * not the scheduler. */
+/* Holders let go one at a time, and only when all the others hold or wait, so that the pool
+ * decides who is next, and not the scheduler. */
 static bool may_end(int turn)
 {
-    return turns_begun >= ALL_TURNS || (turns_ended == turn && stats().waiting == CROWD - PLACES);
+    return turns_begun >= ALL_TURNS || (turns_ended == turn && turns_begun == turn + PLACES &&
+                                        stats().waiting == CROWD - PLACES);
 }
 
 static void *borrow_again_at_once(void *index)
