@@ -4,7 +4,7 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
-from support import PATIENCE, wait_until  # noqa: E402 (or its asserts would not be explained)
+from support import PATIENCE, threads_of, wait_until  # noqa: E402 (must follow the line above)
 
 
 @pytest.fixture
@@ -41,5 +41,5 @@ def make_pool(factory, clock, events):
     for pool in pools:
         assert pool.close(PATIENCE), pool.stats()
     # A call that was written off may outlast the close.
-    wait_until(lambda: len(factory.destroyed) >= len(factory.created))
+    wait_until(lambda: not any(map(threads_of, pools)))
     assert sorted(factory.destroyed, key=lambda resource: resource.number) == factory.created

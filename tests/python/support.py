@@ -4,6 +4,8 @@ import threading
 import time
 from concurrent.futures import Future
 
+import pytest
+
 PATIENCE = 30
 """Seconds to wait for what must happen. Only a failing test waits this long."""
 
@@ -29,6 +31,12 @@ def in_thread(function, *arguments, name=None):
 
     threading.Thread(target=run, name=name, daemon=True).start()
     return future
+
+
+def run_together(count, function):
+    """Calls `function(number)` on that many threads at once, and returns the results."""
+    futures = [in_thread(function, number) for number in range(count)]
+    return [future.result(PATIENCE) for future in futures]
 
 
 def counts(pool, *names):
@@ -76,6 +84,23 @@ def fill(pool, count):
 def calls_of(factory, callback):
     """The resource that each call of one of a FakeFactory's callbacks was given."""
     return [call.resource for call in factory.calls if call.callback == callback]
+
+
+def of_kind(events, kind):
+    return [event for event in events if event.kind == kind]
+
+
+def logged_by(pool, records):
+    """Leaves out the log records of other pools, which the collector may be closing meanwhile."""
+    return [record for record in records if record.message.startswith(f"pool {pool.name!r}")]
+
+
+def raise_in_block(pool, error):
+    """Lets `error` leave a lease's `with` block, and returns the resource."""
+    with pytest.raises(type(error)) as caught, pool.acquire(PATIENCE) as resource:
+        raise error
+    assert caught.value is error
+    return resource
 
 
 def threads_of(pool):
