@@ -2,6 +2,7 @@
 
 import math
 import operator
+from contextlib import suppress
 from datetime import timedelta
 from decimal import Decimal
 from numbers import Real
@@ -26,17 +27,32 @@ def _fit(number: float) -> int:
 
 
 def count(name: str, value: Any) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
-        raise wrong_type(name, "an integer", value)
-    return _fit(operator.index(value))
+    if not isinstance(value, bool):
+        with suppress(TypeError):
+            return _fit(operator.index(value))
+    raise wrong_type(name, "an integer", value)
+
+
+def _as_float(value: Any) -> float | None:
+    """None for what is no real number, though it may claim to be: numpy.timedelta64 does."""
+    if isinstance(value, bool) or not isinstance(value, Real | Decimal):
+        return None
+    try:
+        return float(value)
+    except OverflowError:
+        return -math.inf if value < 0 else math.inf
+    except ValueError:  # a signalling NaN
+        return math.nan
+    except TypeError:
+        return None
 
 
 def seconds(name: str, value: Any) -> float:
     if isinstance(value, timedelta):
         return value.total_seconds()
-    if isinstance(value, bool) or not isinstance(value, Real | Decimal):
+    number = _as_float(value)
+    if number is None:
         raise wrong_type(name, "a number of seconds or a timedelta", value)
-    number = float(_fit(value) if isinstance(value, int) else value)
     if math.isnan(number):
         raise ValueError(f"{name} must not be NaN")
     return number
