@@ -48,7 +48,7 @@ class Crew(ABC):
         self.name = text(lib.anp_core_name(pointer))
         self.label = f"pool {self.name!r}"
         self._factory: Callable[[], Factory | None] = weakref.ref(factory)
-        self._warned_of_no_close = False
+        self._warned_of_no_close = threading.Lock()  # a flag that racing workers can claim
 
     def keep(self, factory: Factory) -> None:
         """The pool is being collected, and its resources have yet to be destroyed."""
@@ -99,8 +99,7 @@ class Crew(ABC):
         for name in names:
             if callable(close := getattr(resource, name, None)):
                 return close  # type: ignore[no-any-return]
-        if not self._warned_of_no_close:
-            self._warned_of_no_close = True
+        if self._warned_of_no_close.acquire(blocking=False):
             lib.anp_core_warn(
                 self.pointer,
                 b"its resources have no close(), so they are only dropped: pass a destroy callback",

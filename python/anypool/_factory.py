@@ -6,6 +6,7 @@ import subprocess
 import traceback
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 from ._core import lib
@@ -18,6 +19,7 @@ Failure: TypeAlias = tuple[int, bytes]
 
 _LARGEST_CODE = 2**31 - 1
 _CREATE_ERRORS_KEPT = 16
+_RESUMABLE = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
 def is_interruption(error: BaseException) -> bool:
@@ -41,6 +43,34 @@ def check_verdict(verdict: object) -> Failure | None:
     return None if verdict is None or verdict else (0, b"it returned a false value")
 
 
+def _describe(error: BaseException) -> str:
+    try:
+        return "".join(traceback.format_exception_only(error)).strip()
+    except Exception:  # an exception's own __getattr__ can break the traceback module
+        return type(error).__name__
+
+
+def _drop_locals(error: BaseException) -> None:
+    """The frames of a failed `create` hold what it had built: a socket, or half a model.
+
+    Its error is kept for later callers, and would keep all that open outside the cap.
+    """
+    seen: set[int] = set()
+    chain: list[BaseException | None] = [error]
+    while chain:
+        if (link := chain.pop()) is None or id(link) in seen:
+            continue
+        seen.add(id(link))
+        chain += link.__cause__, link.__context__
+        if isinstance(link, BaseExceptionGroup):
+            chain += link.exceptions
+        for frame, _ in traceback.walk_tb(link.__traceback__):
+            # Clearing would close a generator or coroutine that is only suspended.
+            if not frame.f_code.co_flags & _RESUMABLE:
+                with suppress(RuntimeError):  # it is still running
+                    frame.clear()
+
+
 class Factory:
     """Everything that may refer back to the pool's owner: callbacks, and errors with their frames.
 
@@ -60,9 +90,9 @@ class Factory:
         # Its event was dropped, or it would have been delivered long ago.
         self._unreported.pop(code - 2 * lib.ANP_MAX_QUEUED_EVENTS, None)
         if creating:
+            _drop_locals(error)
             self._create_errors.append((code, error))
-        words = "".join(traceback.format_exception_only(error)).strip()
-        return code, words.replace("\0", " ").encode(errors="backslashreplace")
+        return code, _describe(error).replace("\0", " ").encode(errors="backslashreplace")
 
     def create_error(self, code: int) -> BaseException | None:
         """The one with this code, or for a waiter that was very slow to ask, the latest."""
