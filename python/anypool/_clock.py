@@ -1,5 +1,6 @@
 """A clock that a test moves by hand."""
 
+from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
 from ._core import ffi, lib
@@ -38,9 +39,11 @@ class ManualClock:
         Returns as `Pool.evict` does, once the work of those passes has been tried.
         """
         self._move(seconds)
-        for host in self._hosts.members():
-            if not host.core.inherited:
-                host.run_due_pass()
+        # A stack, so that one pool's timeout does not cost the others their pass.
+        with ExitStack() as passes:
+            for host in self._hosts.members():
+                if not host.core.inherited:
+                    passes.callback(host.run_due_pass)
 
     def _move(self, seconds: Duration) -> None:
         if not lib.anp_clock_move(self._pointer, milliseconds("seconds", seconds)):

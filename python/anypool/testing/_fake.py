@@ -116,6 +116,8 @@ class FakeFactory:
     def stall_next(self, callback: Callback, duration: Duration, *, times: int = 1) -> None:
         """Make the next call take this long, in real time."""
         pause = seconds("duration", duration)
+        if not 0 <= pause < threading.TIMEOUT_MAX:  # sleep would raise, and so fail the call
+            raise ValueError(f"duration must be zero or more, and finite, not {duration!r}")
         self._faults_of(callback).extend([lambda: time.sleep(pause)] * times)
 
     def hang_next(self, callback: Callback) -> Hang:

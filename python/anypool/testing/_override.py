@@ -7,19 +7,22 @@ from typing import Unpack
 from .._base import BasePool
 from .._host import Host
 from .._recipe import Options, check_names
+from .._units import count
 
 
 def _stand_in(pool: BasePool, original: Host, options: Options) -> Host:
     now = pool.stats()
-    max_size = options.get("max_size", now.max_size)
-    # So that max_size=1 can be laid over a pool whatever its own min_idle is.
-    min_idle = min(now.min_idle, max_size) if isinstance(max_size, int) else now.min_idle
+    # So that either size can be laid over a pool, whatever its own other size is.
+    min_idle = min(now.min_idle, count("max_size", options.get("max_size", now.max_size)))
+    max_size = max(now.max_size, count("min_idle", options.get("min_idle", now.min_idle)))
     inherited: Options = {"name": pool.name, "min_idle": min_idle, "max_size": max_size}
     return type(original)(original.recipe.with_options(inherited | options))
 
 
 def _restore(pool: BasePool, original: Host) -> None:
     stand_in: Host = pool._own_host()
+    if stand_in.is_closed() and not original.core.inherited:
+        original.retire()
     pool._replace_host(None, original, original.core)
     stand_in.retire()
 
@@ -30,7 +33,7 @@ def override(*, only: str | None = None, **options: Unpack[Options]) -> Iterator
 
     It covers the pools made in the block and the open ones made before it, or with `only`, those
     of that name. Each begins the block empty. At its end, what they made is destroyed, and they
-    get back their own options and resources.
+    get back their own options and resources. One that was closed in the block stays closed.
     """
     check_names(options)
     with ExitStack() as undo:
