@@ -1,0 +1,59 @@
+"""What a type checker makes of the package."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import anypool
+
+# Under --strict an ignore that is not needed is an error, so each stands for a refusal.
+PROGRAM = """
+import sqlite3
+from datetime import timedelta
+from typing import assert_type
+
+from anypool import Lease, Pool, Stats
+from anypool.testing import FakeFactory, FakeResource, ManualClock, override
+
+def connect() -> sqlite3.Connection:
+    return sqlite3.connect(":memory:")
+
+def takes_a_string(resource: str) -> None: ...
+
+with Pool(connect, validate=lambda db: db.execute("select 1"), max_lifetime=timedelta(1)) as pool:
+    assert_type(pool, Pool[sqlite3.Connection])
+    assert_type(pool.acquire(), Lease[sqlite3.Connection])
+    assert_type(pool.acquire(None).resource, sqlite3.Connection)
+    assert_type(pool.stats(), Stats)
+    assert_type(pool.close(), bool)
+    with pool.acquire(timeout=5) as connection:
+        assert_type(connection, sqlite3.Connection)
+
+assert_type(FakeFactory().pool(clock=ManualClock(), fail_fast="auto"), Pool[FakeResource])
+
+Pool(connect, maxsize=4)  # type: ignore[call-arg]
+Pool(connect, max_size="4")  # type: ignore[arg-type]
+Pool(connect, fail_fast="yes")  # type: ignore[arg-type]
+Pool(connect, takes_a_string)  # type: ignore[misc]
+Pool(connect, reset=lambda db: db.roll_back())  # type: ignore[attr-defined]
+pool.acquire("5")  # type: ignore[arg-type]
+pool.stats().size = 1  # type: ignore[misc]
+override(maxsize=1)  # type: ignore[call-arg]
+FakeFactory().fail_next("close")  # type: ignore[arg-type]
+"""
+
+
+def test_mypy_infers_the_resource_and_refuses_misuse(tmp_path):
+    (tmp_path / "program.py").write_text(PROGRAM)
+    # mypy cannot follow the import hook of an editable install. On this path, it still insists on
+    # py.typed.
+    environment = os.environ | {"PYTHONPATH": str(Path(anypool.__file__).parents[1])}
+    result = subprocess.run(
+        [sys.executable, "-m", "mypy", "--strict", "program.py"],
+        cwd=tmp_path,
+        env=environment,
+        capture_output=True,
+        text=True,
+    )
+    assert result.stdout == "Success: no issues found in 1 source file\n", result.stderr
