@@ -87,8 +87,9 @@ class Factory:
         """Keeps the exception until its event has been delivered."""
         code = next(self._codes) % _LARGEST_CODE + 1
         self._unreported[code] = error
-        # Its event was dropped, or it would have been delivered long ago.
-        self._unreported.pop(code - 2 * lib.ANP_MAX_QUEUED_EVENTS, None)
+        # With so many the queue is full, and it is the newest events that the core drops.
+        if len(self._unreported) > 2 * lib.ANP_MAX_QUEUED_EVENTS:
+            self._unreported.pop(code - 1, None)
         if creating:
             _drop_locals(error)
             self._create_errors.append((code, error))

@@ -159,3 +159,17 @@ def test_overflow_becomes_one_counted_warning_in_its_place(blocked_pool, events,
     assert overflow.kind == "warning"
     assert f" {3000 - len(timeouts)} events were dropped" in overflow.message
     assert failed_reset.error is error
+
+
+def test_queued_events_keep_their_errors_however_many_are_dropped(
+    blocked_pool, events, unblock, factory
+):
+    errors = [OSError(number) for number in range(2500)]
+    for error in errors:
+        factory.fail_next("reset", error)
+        use(blocked_pool)
+    unblock.set()
+    blocked_pool.evict()
+    reported = [event.error for event in events if "reset failed" in event.message]
+    assert reported
+    assert reported == errors[: len(reported)]
