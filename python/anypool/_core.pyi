@@ -64,6 +64,9 @@ class Lease(Generic[_T_co]):
         /,
     ) -> None: ...
 
+class Mortal:
+    """Calls `_finalise` where `__del__` would be called, and once more if that raises."""
+
 class Gate:
     @property
     def _host(self) -> Any: ...

@@ -6,6 +6,8 @@ import threading
 from time import monotonic
 from typing import TYPE_CHECKING
 
+from ._errors import ClosedByExit
+
 if TYPE_CHECKING:
     from ._crew import Crew
 
@@ -21,7 +23,14 @@ def is_under_way() -> bool:
     return bool(_closing)
 
 
+def _hush_daemon_threads() -> None:
+    """The usual hook passes over a SystemExit, but not a subclass of it."""
+    report = threading.excepthook
+    threading.excepthook = lambda ended: None if ended.exc_type is ClosedByExit else report(ended)
+
+
 def _close_all() -> None:
+    _hush_daemon_threads()
     deadline = monotonic() + _DEADLINE
     own = [crew for crew in crews.copy() if not crew.core.inherited and crew not in _closing]
     _closing.extend(own)
@@ -44,7 +53,7 @@ def _close_after_others() -> None:
 
 def _close_in_multiprocessing() -> None:
     """This comes before the process joins its threads, and they may still need their pools."""
-    if crews and _others():
+    if _others():
         threading.Thread(target=_close_after_others, name="anypool-exit").start()
     else:
         _close_all()

@@ -7,7 +7,7 @@ from pathlib import Path
 from types import FrameType
 from typing import Any, ClassVar, Self
 
-from ._core import Core, Ticket, ffi, lib
+from ._core import Core, Mortal, Ticket, ffi, lib
 from ._crew import Crew, error_for
 from ._factory import Factory
 from ._recipe import Recipe
@@ -23,7 +23,7 @@ def _borrower(frame: FrameType) -> FrameType:
     return frame
 
 
-class Host(ABC):
+class Host(Mortal, ABC):
     """Held by the pool and by each live lease. When the last of them goes, the core is closed.
 
     The C types call `caller`, `site`, `judge`, `reset` and `wait_for_lease`.
@@ -49,9 +49,9 @@ class Host(ABC):
         if clock := recipe.options.get("clock"):
             clock._hosts.add(self)
 
-    def __del__(self) -> None:
+    def _finalise(self) -> None:
         # Only a signal: this runs on any thread, in the middle of anything.
-        if hasattr(self, "crew") and not self.core.inherited and not sys.is_finalizing():
+        if hasattr(self, "crew") and not self.core.inherited:
             self.crew.keep(self.factory)
             self.begin_close()
 

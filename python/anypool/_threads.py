@@ -4,13 +4,15 @@ No thread ever blocks in C or is called from it. That is what makes them safe to
 and lets gevent turn them into greenlets.
 """
 
+import _thread
 import math
+import queue
 import select
 import sys
 import threading
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 from . import _exit
 from ._core import Core, Ticket, lib
@@ -18,6 +20,19 @@ from ._crew import Crew, call_core
 from ._errors import PoolError
 from ._factory import Factory, Failure, check_verdict, refuse_coroutine
 from ._waiting import sleep, wait
+
+_Outcome: TypeAlias = "queue.SimpleQueue[Exception | None]"
+
+
+def _insist(step: Callable[..., object], *arguments: object) -> None:
+    """Waits out a want of memory, for a step without which the pool would stand still for good."""
+    while True:
+        try:
+            step(*arguments)
+        except MemoryError:
+            time.sleep(0.01)
+        else:
+            return
 
 
 def _find_getcurrent() -> Callable[[], object] | None:
@@ -40,21 +55,33 @@ class ThreadCrew(Crew):
         self.getcurrent = _find_getcurrent()
         if self.getcurrent:
             self.core.use_tasks()
+        if sys.is_finalizing():  # a new thread would never run
+            lib.anp_core_close(self.pointer)
         call_core(lib.anp_core_start, self.pointer)
+        # Ctrl-C inside Thread.start can strand the thread, or come out as a RuntimeError. So that
+        # is called on a bare thread, where no signal handler runs and no context is inherited.
+        outcome: _Outcome = queue.SimpleQueue()
         try:
-            pump = threading.Thread(target=self._pump, name=f"{self.name}-pump", daemon=True)
-            pump.start()
+            _thread.start_new_thread(self._launch, (outcome,))
         except RuntimeError as error:
-            raise PoolError(f"{self.label}: cannot start a thread: {error}") from error
-        _exit.crews.add(self)
+            outcome.put(error)
+        if (failure := outcome.get()) is not None:
+            raise PoolError(f"{self.label}: cannot start a thread: {failure!r}") from failure
         self.started = True
 
     def join(self, deadline: float) -> None:
         """Waits for the threads of a finished core to leave, which they do at once."""
-        if lib.anp_core_is_finished(self.pointer):
-            for thread in self._threads:
-                if thread is not threading.current_thread():
-                    thread.join(min(deadline - time.monotonic(), threading.TIMEOUT_MAX))
+        if sys.is_finalizing() or not lib.anp_core_is_finished(self.pointer):
+            return
+        if self._take_post():  # a start that failed may have left a descriptor
+            self._disband()
+        # Read anew each time, since the pump may have yet to list its last worker.
+        while (left := deadline - time.monotonic()) > 0 and (others := self._other_threads()):
+            others[0].join(min(left, threading.TIMEOUT_MAX))
+
+    def _other_threads(self) -> list[threading.Thread]:
+        own = threading.current_thread()
+        return [thread for thread in self._threads if thread is not own and thread.is_alive()]
 
     def caller(self) -> int:
         return id(self.getcurrent()) if self.getcurrent else 0
@@ -69,22 +96,41 @@ class ThreadCrew(Crew):
         lib.anp_core_close(self.pointer)
         return lambda limit: wait(Ticket(self.core), lib.ANP_WAIT_DRAINED, self.caller(), limit)
 
-    def _pump(self) -> None:
+    def _launch(self, outcome: _Outcome) -> None:
         try:
-            self._post.pop()
+            name = f"{self.name}-pump"
+            threading.Thread(target=self._pump, args=(outcome,), name=name, daemon=True).start()
+        except (RuntimeError, MemoryError) as error:
+            outcome.put(error)
+
+    def _take_post(self) -> bool:
+        """True for one caller only."""
+        try:
+            return bool(self._post.pop())
         except IndexError:
-            return
-        self._threads = [threading.current_thread()]
+            return False
+
+    def _pump(self, outcome: _Outcome) -> None:
+        if self._take_post():
+            _insist(self._serve, outcome)
+        else:
+            outcome.put(None)
+
+    def _serve(self, outcome: _Outcome) -> None:
+        """Safe to begin again from any point."""
+        self._threads = [threading.current_thread(), *self._other_threads()]
         _exit.crews.add(self)
+        outcome.put(None)
         bell = select.poll()
         bell.register(lib.anp_bell_descriptor(self.pointer), select.POLLIN)
-        finished = False
-        while not finished:
+        while not self._answer_bell():
             bell.poll()
             if self.core.inherited:  # a greenlet outlives a fork
                 return
-            finished = self._answer_bell()
-        self._disband()
+        _insist(self._disband)
+
+    def _hire_failed(self, error: Exception) -> None:
+        _insist(super()._hire_failed, error)
 
     def _start_worker(self, ticket: Ticket) -> None:
         name = f"{self.name}-worker"
@@ -100,10 +146,13 @@ class ThreadCrew(Crew):
             self._threads = [*filter(threading.Thread.is_alive, self._threads), worker]
 
     def _work(self, ticket: Ticket, *, stay: bool = True) -> None:
-        ticket.queue(lib.ANP_WAIT_WORK, self.caller(), False)
+        # The core hires no other worker until this one has joined.
+        _insist(lambda: ticket.queue(lib.ANP_WAIT_WORK, self.caller(), False))
         try:
             while not self.core.inherited and self._take_job(ticket, stay):
                 pass
+        except MemoryError:
+            pass  # the core fails the job of a worker that leaves, and hires another
         finally:
             ticket.cancel()
 

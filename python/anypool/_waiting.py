@@ -1,5 +1,6 @@
 """How a thread waits on a ticket: on a Python lock, where signals and gevent can reach it."""
 
+import sys
 import threading
 from time import monotonic
 
@@ -22,6 +23,8 @@ def sleep(ticket: Ticket, limit: float) -> None:
 
 def wait(ticket: Ticket, what: int, caller: int, limit: float) -> int:
     """Returns the ticket's last status. If this raises, the ticket may still be queued."""
+    if sys.is_finalizing():  # no other thread will run again
+        limit = 0
     deadline = monotonic() + limit
     status = ticket.queue(what, caller, limit <= 0)
     is_main = threading.get_ident() == threading.main_thread().ident

@@ -12,8 +12,8 @@
 #include "seats.h"
 
 #ifdef Py_GIL_DISABLED
-#define ANP_PY_LOCK(object) Py_BEGIN_CRITICAL_SECTION(object)
-#define ANP_PY_UNLOCK() Py_END_CRITICAL_SECTION()
+#define ANP_PY_LOCK(object) Py_BEGIN_CRITICAL_SECTION(object);
+#define ANP_PY_UNLOCK() Py_END_CRITICAL_SECTION();
 #else
 #define ANP_PY_LOCK(object) {
 #define ANP_PY_UNLOCK() }
@@ -42,13 +42,31 @@ typedef struct anp_py_ticket {
 
 /* Filled in once, by anp_py_add_types. */
 typedef struct anp_py_globals {
-    PyTypeObject *core_type, *ticket_type, *lease_type, *gate_type;
+    PyTypeObject *core_type, *ticket_type, *lease_type, *gate_type, *mortal_type;
     PyObject *pool_error;
-    PyObject *caller, *site, *judge, *reset, *wait_for_lease, *prepare; /* names of methods */
+    PyObject *caller, *site, *judge, *reset, *wait_for_lease, *prepare, *finalise; /* methods */
 } anp_py_globals;
 
 extern anp_py_globals anp_py;
-extern PyType_Spec anp_py_core_spec, anp_py_ticket_spec, anp_py_lease_spec, anp_py_gate_spec;
+extern PyType_Spec anp_py_core_spec, anp_py_ticket_spec, anp_py_lease_spec, anp_py_gate_spec,
+    anp_py_mortal_spec;
+
+/* The exception that is on its way up, if any, while other Python code is called. */
+typedef struct anp_py_raised {
+    PyObject *type, *value, *traceback;
+} anp_py_raised;
+
+static inline anp_py_raised anp_py_set_aside(void)
+{
+    anp_py_raised raised;
+    PyErr_Fetch(&raised.type, &raised.value, &raised.traceback);
+    return raised;
+}
+
+static inline void anp_py_raise_again(anp_py_raised raised)
+{
+    PyErr_Restore(raised.type, raised.value, raised.traceback);
+}
 
 /* module.c */
 bool anp_py_add_types(void *module);
@@ -64,6 +82,7 @@ bool anp_py_read_failure(PyObject *failure, anypool_error *error);
 /* ticket.c */
 anp_py_ticket *anp_py_ticket_new(anp_py_core *owner);
 void anp_py_ticket_cancel(anp_py_ticket *self);
+PyObject *anp_py_ticket_collect(anp_py_ticket *self, PyObject *host);
 
 /* lease.c. Takes the lease out of a granted ticket. Without a ticket, takes one that needs no
  * waiting, or returns None. */

@@ -4,25 +4,35 @@
 
 #include <structmember.h>
 
+/* At the recursion limit a token could not be called, and its sleeper would never wake. */
+static bool can_call(void)
+{
+    if (Py_EnterRecursiveCall("") != 0) {
+        PyErr_Clear();
+        return false;
+    }
+    Py_LeaveRecursiveCall();
+    return true;
+}
+
 static void wake_sleepers(anp_core *core)
 {
-    PyObject *token = anp_next_token(core);
-    if (!token) {
-        return;
-    }
-    PyObject *type;
-    PyObject *value;
-    PyObject *traceback;
-    PyErr_Fetch(&type, &value, &traceback);
-    for (; token; token = anp_next_token(core)) {
-        PyObject *result = PyObject_CallNoArgs(token);
-        if (!result) {
-            PyErr_WriteUnraisable(token);
+    anp_py_raised raised = anp_py_set_aside();
+    if (can_call()) {
+        for (PyObject *token = anp_next_token(core); token; token = anp_next_token(core)) {
+            PyObject *result = PyObject_CallNoArgs(token);
+            if (!result) {
+                PyErr_WriteUnraisable(token);
+            }
+            Py_XDECREF(result);
+            Py_DECREF(token);
         }
-        Py_XDECREF(result);
-        Py_DECREF(token);
+    } else {
+        /* Leaving the core rings the bell for them. */
+        anp_enter(core);
+        anp_leave(core);
     }
-    PyErr_Restore(type, value, traceback);
+    anp_py_raise_again(raised);
 }
 
 void anp_py_mute(anp_py_core *owner)

@@ -31,7 +31,7 @@ static PyObject *wait_for_lease(anp_py_core *owner, PyObject *host, PyObject *ti
     }
     PyObject *granted =
         PyObject_CallMethodObjArgs(host, anp_py.wait_for_lease, ticket, timeout, NULL);
-    PyObject *lease = granted ? anp_py_lend(owner, host, ticket) : NULL;
+    PyObject *lease = granted ? anp_py_ticket_collect(ticket, host) : NULL;
     if (!lease) {
         anp_py_ticket_cancel(ticket);
     }
@@ -52,25 +52,36 @@ static bool is_plainly_valid(PyObject *timeout)
     return PyFloat_CheckExact(timeout) && PyFloat_AsDouble(timeout) >= 0;
 }
 
-static PyObject *acquire(gate *self, PyObject *timeout, bool prepared)
+/* Python code checks any other timeout, and gives a forked child a host of its own. */
+static bool find_own_host(gate *self, PyObject *timeout, PyObject **host, anp_py_core **owner)
+{
+    for (bool valid = is_plainly_valid(timeout); find_host(self, host, owner); valid = true) {
+        if (valid && !anp_is_inherited((*owner)->core)) {
+            return true;
+        }
+        Py_DECREF(*host);
+        Py_DECREF((PyObject *)*owner);
+        PyObject *done =
+            PyObject_CallMethodObjArgs((PyObject *)self, anp_py.prepare, timeout, NULL);
+        if (!done) {
+            break;
+        }
+        Py_DECREF(done);
+    }
+    return false;
+}
+
+static PyObject *acquire(gate *self, PyObject *timeout)
 {
     PyObject *host;
     anp_py_core *owner;
-    if (!find_host(self, &host, &owner)) {
+    if (!find_own_host(self, timeout, &host, &owner)) {
         return NULL;
     }
-    PyObject *lease = NULL;
-    if (prepared || (is_plainly_valid(timeout) && !anp_is_inherited(owner->core))) {
-        lease = anp_py_lend(owner, host, NULL);
-        if (lease == Py_None) {
-            Py_DECREF(lease);
-            lease = wait_for_lease(owner, host, timeout);
-        }
-    } else {
-        PyObject *done =
-            PyObject_CallMethodObjArgs((PyObject *)self, anp_py.prepare, timeout, NULL);
-        lease = done ? acquire(self, timeout, true) : NULL;
-        Py_XDECREF(done);
+    PyObject *lease = anp_py_lend(owner, host, NULL);
+    if (lease == Py_None) {
+        Py_DECREF(lease);
+        lease = wait_for_lease(owner, host, timeout);
     }
     Py_DECREF(host);
     Py_DECREF((PyObject *)owner);
@@ -87,7 +98,7 @@ static PyObject *gate_acquire(gate *self, PyObject *const *args, Py_ssize_t coun
         return PyErr_Format(PyExc_TypeError, "acquire() got an unexpected keyword argument %R",
                             PyTuple_GetItem(names, 0));
     }
-    return acquire(self, count + named ? args[0] : NULL, false);
+    return acquire(self, count + named ? args[0] : NULL);
 }
 
 static PyObject *gate_replace_host(gate *self, PyObject *args)

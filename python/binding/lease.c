@@ -165,7 +165,7 @@ static PyObject *end(lease *self, anp_ending ending, PyObject *raised)
             quiet = reset(&loan, &ending, &error);
         }
     }
-    settle(&loan, ending, &error);
+    settle(&loan, ending, ending == ANP_RESET_FAILED ? &error : NULL);
     return quiet ? Py_NewRef(Py_None) : NULL;
 }
 
@@ -224,16 +224,13 @@ static void lease_finalize(lease *self)
         return;
     }
     if (!anp_is_inherited(loan.owner->core) && Py_IsInitialized()) {
-        PyObject *type;
-        PyObject *value;
-        PyObject *traceback;
-        PyErr_Fetch(&type, &value, &traceback);
+        anp_py_raised raised = anp_py_set_aside();
         Py_CLEAR(loan.resource);
         anp_lease_end(loan.owner->core, loan.id, loan.resetting, ANP_DROPPED, NULL);
         if (!report_drop(&loan)) {
             PyErr_WriteUnraisable((PyObject *)anp_py.lease_type);
         }
-        PyErr_Restore(type, value, traceback);
+        anp_py_raise_again(raised);
     }
     forget(&loan);
 }

@@ -3,9 +3,12 @@
 
 anp_py_globals anp_py;
 
+/* The types are made once, so that their instances still work if the package is imported anew. */
 static bool add_type(PyObject *module, PyType_Spec *spec, PyTypeObject **type)
 {
-    *type = (PyTypeObject *)PyType_FromSpec(spec);
+    if (!*type) {
+        *type = (PyTypeObject *)PyType_FromSpec(spec);
+    }
     return *type && PyModule_AddType(module, *type) == 0;
 }
 
@@ -21,11 +24,12 @@ static bool fill(PyObject *module)
     return anp_py.pool_error && intern("caller", &anp_py.caller) && intern("site", &anp_py.site) &&
            intern("judge", &anp_py.judge) && intern("reset", &anp_py.reset) &&
            intern("wait_for_lease", &anp_py.wait_for_lease) &&
-           intern("_prepare", &anp_py.prepare) &&
+           intern("_prepare", &anp_py.prepare) && intern("_finalise", &anp_py.finalise) &&
            add_type(module, &anp_py_core_spec, &anp_py.core_type) &&
            add_type(module, &anp_py_ticket_spec, &anp_py.ticket_type) &&
            add_type(module, &anp_py_lease_spec, &anp_py.lease_type) &&
-           add_type(module, &anp_py_gate_spec, &anp_py.gate_type);
+           add_type(module, &anp_py_gate_spec, &anp_py.gate_type) &&
+           add_type(module, &anp_py_mortal_spec, &anp_py.mortal_type);
 }
 
 /* Called through CFFI, and so without the GIL. */

@@ -108,7 +108,7 @@ static PyObject *ticket_cancel(anp_py_ticket *self, PyObject *Py_UNUSED(ignored)
     Py_RETURN_NONE;
 }
 
-static PyObject *ticket_collect(anp_py_ticket *self, PyObject *host)
+PyObject *anp_py_ticket_collect(anp_py_ticket *self, PyObject *host)
 {
     return usable_core(self) ? anp_py_lend(self->owner, host, self) : NULL;
 }
@@ -174,7 +174,7 @@ static PyMethodDef methods[] = {
     {"poll", ANP_PY_METHOD(ticket_poll), METH_O, NULL},
     {"arm", ANP_PY_METHOD(ticket_arm), METH_O, NULL},
     {"cancel", ANP_PY_METHOD(ticket_cancel), METH_NOARGS, NULL},
-    {"collect", ANP_PY_METHOD(ticket_collect), METH_O, NULL},
+    {"collect", ANP_PY_METHOD(anp_py_ticket_collect), METH_O, NULL},
     {"report", ANP_PY_METHOD(ticket_report), METH_NOARGS, NULL},
     {"next_job", ANP_PY_METHOD(ticket_next_job), METH_NOARGS, NULL},
     {"finish", ANP_PY_METHOD(ticket_finish), METH_VARARGS, NULL},
