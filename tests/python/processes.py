@@ -1,0 +1,102 @@
+"""Runs the scenarios in programs/, and reads what became of their resources."""
+
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import pytest
+from support import PATIENCE
+
+HERE = Path(__file__).parent
+SOAKING = os.environ.get("ANYPOOL_SOAK") == "1"
+SOAK_PATIENCE = 3600 if SOAKING else 3 * PATIENCE
+
+
+def soak(*, short, long):
+    """Marks a test that has a long form. It takes the one number or the other as `amount`."""
+
+    def mark(test):
+        test = pytest.mark.parametrize("amount", [long if SOAKING else short])(test)
+        return pytest.mark.soak(pytest.mark.timeout(SOAK_PATIENCE + PATIENCE)(test))
+
+    return mark
+
+
+class Ledger:
+    """The resources of a program and its children, each as (its maker's pid, its number)."""
+
+    def __init__(self):
+        self.entries = []
+
+    def read(self, path):
+        for line in path.read_text().splitlines():
+            kind, pid, maker, number = line.split()
+            self.entries.append((kind, int(pid), (int(maker), int(number))))
+
+    def __getitem__(self, event):
+        return [resource for kind, _, resource in self.entries if kind == event]
+
+    def makers(self):
+        return {maker for maker, _ in self["made"]}
+
+    def survivors(self):
+        return set(self["made"]) - set(self["destroyed"])
+
+    def check(self):
+        """Only its maker may touch a resource, and nothing happens to one twice."""
+        for (kind, pid, (maker, number)), times in Counter(self.entries).items():
+            assert (pid, times) == (maker, 1), f"{pid} {kind} {maker}'s {number} {times} times"
+
+
+@contextmanager
+def running(*arguments, patience=PATIENCE, stdin=subprocess.DEVNULL):
+    """Yields a Python process, which must then end well and in silence, and a ledger.
+
+    The ledger is filled in when the process has ended.
+    """
+    with tempfile.TemporaryDirectory() as folder:
+        ledger, record, output = Ledger(), Path(folder, "ledger"), Path(folder, "output")
+        record.touch()
+        with output.open("w") as sink:
+            process = subprocess.Popen(
+                [sys.executable, "-X", "faulthandler", *map(str, arguments)],
+                cwd=HERE / "programs",
+                env=_environment(record),
+                stdin=stdin,
+                stdout=sink,
+                stderr=sink,
+                start_new_session=True,
+            )
+        try:
+            yield process, ledger
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(patience)
+        finally:
+            _abort_if_running(process)
+        assert (process.returncode, output.read_text()) == (0, ""), output.read_text()
+        ledger.read(record)
+        ledger.check()
+
+
+def _environment(record):
+    path = os.pathsep.join(filter(None, [str(HERE), os.environ.get("PYTHONPATH")]))
+    return os.environ | {"LEDGER": str(record), "PYTHONPATH": path}
+
+
+def _abort_if_running(process):
+    """At this signal, it and its children print where each of their threads is."""
+    if process.poll() is None:
+        os.killpg(process.pid, signal.SIGABRT)
+        process.wait()
+
+
+def run(program, scenario, *arguments, patience=PATIENCE):
+    """Calls one function of a program in a process of its own, and returns the ledger."""
+    command = ("-W", "error", f"{program}.py", scenario, *arguments)
+    with running(*command, patience=patience) as (_, ledger):
+        return ledger

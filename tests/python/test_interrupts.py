@@ -1,0 +1,159 @@
+"""Ctrl-C ends a wait, and wherever it lands it costs no place, thread or descriptor."""
+
+import gc
+import itertools
+import signal
+import sys
+import threading
+from contextlib import suppress
+
+import pytest
+from footprint import footprint
+from processes import SOAK_PATIENCE, run, soak
+from support import PATIENCE, counts, in_thread, queue_waiter, use, wait_for_stats, wait_until
+
+import anypool
+
+
+@pytest.fixture(params=["main thread", "another thread"])
+def press_ctrl_c(request):
+    """Sends SIGINT once a call has returned. The kernel may hand it to any thread."""
+
+    def press(wait):
+        wait()
+        is_main = request.param == "main thread"
+        target = threading.main_thread() if is_main else threading.current_thread()
+        signal.pthread_kill(target.ident, signal.SIGINT)
+
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield lambda after: in_thread(press, after)
+    signal.signal(signal.SIGINT, previous)
+
+
+def test_ctrl_c_ends_an_acquire_and_takes_it_out_of_the_queue(make_pool, press_ctrl_c):
+    pool = make_pool(max_size=1)
+    with pool.acquire(PATIENCE) as resource:
+        press_ctrl_c(after=lambda: wait_for_stats(pool, waiting=1))
+        with pytest.raises(KeyboardInterrupt) as interrupt:
+            pool.acquire(None)
+        assert interrupt.tb is not None  # so the frames of the wait are still alive
+        assert pool.stats().waiting == 0
+    assert use(pool, 0) is resource
+
+
+@pytest.mark.parametrize("call", ["wait_ready", "evict"])
+def test_ctrl_c_ends_a_wait_for_a_stuck_create(make_pool, factory, press_ctrl_c, call):
+    pool = make_pool(min_idle=1)
+    with factory.hang_next("create") as hang:
+        press_ctrl_c(after=hang.wait)
+        with pytest.raises(KeyboardInterrupt):
+            getattr(pool, call)(None)
+    wait_for_stats(pool, idle=1)
+
+
+def test_ctrl_c_ends_a_close(make_pool, press_ctrl_c):
+    pool = make_pool()
+    with pool.acquire(PATIENCE):
+        press_ctrl_c(after=lambda: wait_until(lambda: pool.closed))
+        with pytest.raises(KeyboardInterrupt):
+            pool.close(None)
+
+
+def test_ctrl_c_in_reset_reaches_the_caller_and_the_place_goes_to_a_waiter(make_pool, factory):
+    pool = make_pool(max_size=1)
+    lease = pool.acquire(PATIENCE)
+    waiter = queue_waiter(pool)
+    factory.fail_next("reset", KeyboardInterrupt())
+    with pytest.raises(KeyboardInterrupt):
+        lease.release()
+    with waiter.result(PATIENCE) as resource:
+        assert factory.created == [*factory.destroyed, resource]
+
+
+def interrupt_at(step, action, *arguments):
+    """Raises KeyboardInterrupt before one bytecode of `action`. False if it had too few."""
+    steps = itertools.count()
+
+    def trace(frame, event, _):
+        frame.f_trace_opcodes = True
+        if event == "opcode" and next(steps) == step:
+            raise KeyboardInterrupt
+        return trace
+
+    sys._getframe().f_trace_opcodes = True  # 3.12 reports no bytecode unless asked beforehand
+    gc.disable()  # or the interrupt might land in the finaliser of some other test's garbage
+    sys.settrace(trace)
+    try:
+        action(*arguments)
+    except KeyboardInterrupt:
+        return True
+    finally:
+        sys.settrace(None)
+        gc.enable()
+    return False
+
+
+def fail_in_block(pool):
+    try:
+        with pool.acquire(PATIENCE):
+            raise ConnectionError
+    except ConnectionError:
+        pass
+
+
+def time_out(pool):
+    with pool.acquire(PATIENCE), suppress(anypool.PoolTimeout):
+        pool.acquire(0)
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+@pytest.mark.parametrize("action", [fail_in_block, time_out, anypool.Pool.wait_ready])
+def test_an_interrupt_at_any_bytecode_reaches_the_caller_and_loses_nothing(factory, action):
+    before = footprint()
+    for step in itertools.count():
+        pool = anypool.Pool(factory.create, factory.destroy, reset=id, max_size=1, leak_timeout=60)
+        # On a thread of its own, which may be left believing that it is in an except block.
+        interrupted = in_thread(interrupt_at, step, action, pool).result(PATIENCE)
+        use(pool)
+        assert pool.close(PATIENCE), step
+        if not interrupted:
+            break
+    assert step > 100
+    assert factory.destroyed == factory.created
+    wait_until(lambda: footprint() <= before)
+
+
+def test_a_pool_is_closed_though_an_interrupt_lands_in_its_finaliser(factory, monkeypatch):
+    reported = []
+    monkeypatch.setattr(sys, "unraisablehook", lambda report: reported.append(report.exc_type))
+    before = footprint()
+    for step in itertools.count():
+        pools = [factory.pool()]
+        use(pools[0])
+        interrupt_at(step, pools.clear)
+        wait_until(lambda: factory.destroyed == factory.created)
+        if len(reported) == step:
+            break
+    assert set(reported) == {KeyboardInterrupt}
+    wait_until(lambda: footprint() <= before)
+
+
+def test_a_lease_that_ends_at_the_recursion_limit_still_wakes_whoever_is_next(make_pool):
+    def release_as_deep_as_can_be():
+        try:
+            release_as_deep_as_can_be()
+        except RecursionError:
+            lease.discard(*())  # a plain call may be compiled into one that checks no depth
+
+    pool = make_pool(max_size=1)
+    lease = pool.acquire(PATIENCE)
+    waiter = queue_waiter(pool)
+    pool.evict()  # so that the worker has nothing to do but sleep
+    release_as_deep_as_can_be()
+    waiter.result(PATIENCE).release()
+    assert counts(pool, "created", "destroyed") == {"created": 2, "destroyed": 1}
+
+
+@soak(short=400, long=10_000)
+def test_real_signals_at_random_moments_lose_no_place(amount):
+    run("interrupts", "at_random_moments", amount, patience=SOAK_PATIENCE)
