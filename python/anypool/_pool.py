@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Generic, Self, TypeVar, Unpack
 
 from ._base import BasePool
 from ._core import Lease, Ticket, lib
+from ._errors import PoolTimeout
 from ._factory import Failure, refuse_coroutine
 from ._host import Host
 from ._recipe import Options, Recipe, is_async
@@ -75,7 +76,7 @@ class ThreadHost(Host):
         self.begin_close()
         try:
             self.wait_for(lib.ANP_WAIT_CLOSED, limit)
-        except TimeoutError:
+        except PoolTimeout:
             return False
         self.crew.join(deadline)
         return True
