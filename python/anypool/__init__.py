@@ -1,14 +1,19 @@
 """A pool for anything that is dear to make: connections, browsers, subprocesses, models."""
 
+from ._async_lease import AsyncLease
+from ._async_pool import AsyncPool
 from ._core import Lease
 from ._core import version as _version
 from ._errors import CreateError, PoolClosed, PoolError, PoolTimeout, TooManyWaiters
 from ._events import Event
 from ._pool import Pool
 from ._stats import Stats
+from ._thread_bound import ThreadBound
 
 __version__: str = _version
 __all__ = [
+    "AsyncLease",
+    "AsyncPool",
     "CreateError",
     "Event",
     "Lease",
@@ -17,5 +22,6 @@ __all__ = [
     "PoolError",
     "PoolTimeout",
     "Stats",
+    "ThreadBound",
     "TooManyWaiters",
 ]

@@ -10,6 +10,8 @@ from ._registry import Registry
 from ._stats import Stats, snapshot
 from ._units import count
 
+CLOSE_TIMEOUT = 5.0
+
 
 class BasePool(Gate):
     _every: ClassVar[Registry["BasePool"]] = Registry()

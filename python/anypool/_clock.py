@@ -1,5 +1,6 @@
 """A clock that a test moves by hand."""
 
+import asyncio
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
@@ -38,12 +39,25 @@ class ManualClock:
 
         Returns as `Pool.evict` does, once the work of those passes has been tried.
         """
+        hosts = self._own_hosts()
+        for host in hosts:
+            host.check_can_block()
         self._move(seconds)
         # A stack, so that one pool's timeout does not cost the others their pass.
         with ExitStack() as passes:
-            for host in self._hosts.members():
-                if not host.core.inherited:
-                    passes.callback(host.run_due_pass)
+            for host in hosts:
+                passes.callback(host.run_due_pass)
+
+    async def advance_async(self, seconds: Duration) -> None:
+        """`advance`, for use on an event loop."""
+        self._move(seconds)
+        passes = [host.run_due_pass_async() for host in self._own_hosts()]
+        for outcome in await asyncio.gather(*passes, return_exceptions=True):
+            if outcome is not None:
+                raise outcome
+
+    def _own_hosts(self) -> "list[Host]":
+        return [host for host in self._hosts.members() if not host.core.inherited]
 
     def _move(self, seconds: Duration) -> None:
         if not lib.anp_clock_move(self._pointer, milliseconds("seconds", seconds)):

@@ -55,6 +55,9 @@ class Lease(Generic[_T_co]):
         """Give the resource back, after running `reset` on it. Does nothing a second time."""
     def discard(self) -> None:
         """Have the resource destroyed. Does nothing if the lease has ended."""
+    def _begin_reset(self, caller: int, /) -> None: ...
+    def _end(self, ending: int, failure: _Failure | None, /) -> None:
+        """Runs no reset."""
     def __enter__(self) -> _T_co: ...
     def __exit__(
         self,

@@ -10,7 +10,7 @@ from . import _exit
 from ._core import Core, Ticket, ffi, lib, text
 from ._errors import ClosedByExit, CreateError, PoolClosed, PoolError, PoolTimeout, TooManyWaiters
 from ._events import Event, logger
-from ._factory import Factory
+from ._factory import Factory, refuse_coroutine
 from ._stats import REASONS
 
 _ERRORS: dict[int, type[Exception]] = {
@@ -47,16 +47,16 @@ class Crew(ABC):
         self.pointer = pointer
         self.name = text(lib.anp_core_name(pointer))
         self.label = f"pool {self.name!r}"
-        self._factory: Callable[[], Factory | None] = weakref.ref(factory)
+        self.factory: Callable[[], Factory | None] = weakref.ref(factory)
         self._warned_of_no_close = threading.Lock()  # a flag that racing workers can claim
 
     def keep(self, factory: Factory) -> None:
         """The pool is being collected, and its resources have yet to be destroyed."""
-        self._factory = lambda: factory
+        self.factory = lambda: factory
 
     def revive(self, factory: Factory) -> None:
         """For calls from finalisers: the collector clears weak references before it runs any."""
-        if self._factory() is None:
+        if self.factory() is None:
             self.keep(factory)
 
     @abstractmethod
@@ -94,7 +94,7 @@ class Crew(ABC):
         self.core.wake_sleepers()
         _exit.crews.discard(self)
 
-    def _find_close(self, resource: object, *names: str) -> Callable[[], object] | None:
+    def find_close(self, resource: object, *names: str) -> Callable[[], object] | None:
         """The default `destroy`."""
         for name in names:
             if callable(close := getattr(resource, name, None)):
@@ -117,7 +117,7 @@ class Crew(ABC):
         before, after = message[: report.holder_start], message[report.holder_end :]
         return f"{before.decode(errors='replace')}{holder}{after.decode(errors='replace')}"
 
-    def _read_event(self, factory: Factory, data: bytes) -> Event:
+    def read_event(self, factory: Factory, data: bytes) -> Event:
         raw = ffi.new("anp_event *")
         ffi.memmove(raw, data, len(data))
         code = raw.cause.code if raw.has_cause else 0
@@ -132,5 +132,11 @@ class Crew(ABC):
             error=factory.create_error(code) if timed_out else factory.reported_error(code),
         )
 
-    def _handler_failed(self) -> None:
-        logger.exception("%s: on_event failed", self.label)
+    def tell(self, handler: Callable[[Event], object], event: Event) -> None:
+        try:
+            refuse_coroutine(handler(event))
+        except Exception as error:
+            self.handler_failed(error)
+
+    def handler_failed(self, error: BaseException) -> None:
+        logger.error("%s: on_event failed", self.label, exc_info=error)

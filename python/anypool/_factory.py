@@ -5,13 +5,12 @@ import itertools
 import subprocess
 import traceback
 from collections import deque
-from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from ._core import lib
 from ._errors import PoolTimeout
-from ._events import Event, log, logger
+from ._events import logger
 from ._recipe import Recipe
 
 Failure: TypeAlias = tuple[int, bytes]
@@ -34,7 +33,9 @@ def refuse_coroutine(result: object) -> object:
     """Catches `lambda: something_async()`, which would otherwise seem to succeed."""
     if inspect.iscoroutine(result):
         result.close()
-        raise TypeError("the callback returned a coroutine, which a Pool cannot await")
+        raise TypeError(
+            "the callback returned a coroutine, which a Pool cannot await: use AsyncPool"
+        )
     return result
 
 
@@ -105,10 +106,6 @@ class Factory:
 
     def forget_unreported(self) -> None:
         self._unreported.clear()
-
-    def handlers(self) -> list[Callable[[Event], Any]]:
-        on_event = self.recipe.options.get("on_event")
-        return [log] if on_event is None else [log, on_event]
 
     def judge(self, error: BaseException) -> int:
         """How a lease ends when `error` leaves its block."""

@@ -1,5 +1,6 @@
 """One core in one process, with the factory and the crew that serve it."""
 
+import asyncio
 import math
 import sys
 from abc import ABC, abstractmethod
@@ -66,7 +67,14 @@ class Host(Mortal, ABC):
         """Words such as "thread 'crawl-2'" for the running code."""
 
     @abstractmethod
+    def check_can_block(self) -> None:
+        """Raises if `run_due_pass` could never return."""
+
+    @abstractmethod
     def run_due_pass(self) -> None: ...
+
+    async def run_due_pass_async(self) -> None:
+        await asyncio.to_thread(self.run_due_pass)
 
     @abstractmethod
     def retire(self) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from time import monotonic
 from typing import TYPE_CHECKING, Generic, Self, TypeVar, Unpack
 
-from ._base import BasePool
+from ._base import CLOSE_TIMEOUT, BasePool
 from ._core import Lease, Ticket, lib
 from ._errors import PoolTimeout
 from ._factory import Failure, refuse_coroutine
@@ -17,8 +17,6 @@ from ._waiting import wait
 
 T = TypeVar("T")
 
-CLOSE_TIMEOUT = 5.0
-
 
 class ThreadHost(Host):
     crew: ThreadCrew
@@ -29,7 +27,9 @@ class ThreadHost(Host):
     def _new_crew(self) -> ThreadCrew:
         for name, callback in self.recipe.callbacks().items():
             if is_async(callback):
-                raise TypeError(f"{name} is an async function, which a Pool cannot await")
+                raise TypeError(
+                    f"{name} is an async function, which a Pool cannot await: use AsyncPool"
+                )
         return ThreadCrew(self.core, self.pointer, self.factory)
 
     def _own_name(self) -> str:
@@ -64,6 +64,9 @@ class ThreadHost(Host):
     def _wait_on(self, ticket: Ticket, what: int, limit: float) -> int:
         self.crew.revive(self.factory)
         return wait(ticket, what, self.crew.caller(), limit)
+
+    def check_can_block(self) -> None:
+        """The pool's own threads do the work, so any caller can."""
 
     def run_due_pass(self) -> None:
         self.wait_for(lib.ANP_WAIT_DUE_PASS, self.default_timeout)

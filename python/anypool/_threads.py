@@ -18,6 +18,7 @@ from . import _exit
 from ._core import Core, Ticket, lib
 from ._crew import Crew, call_core
 from ._errors import PoolError
+from ._events import log
 from ._factory import Factory, Failure, check_verdict, refuse_coroutine
 from ._waiting import sleep, wait
 
@@ -172,7 +173,7 @@ class ThreadCrew(Crew):
         return True
 
     def _run(self, kind: int, subject: Any) -> tuple[object, Failure | None]:
-        while (factory := self._factory()) is None:
+        while (factory := self.factory()) is None:
             time.sleep(0.001)  # the collector is about to run the finaliser that calls keep()
         recipe = factory.recipe
         try:
@@ -184,16 +185,14 @@ class ThreadCrew(Crew):
                 self._deliver(factory, subject)
             elif recipe.destroy is not None:
                 refuse_coroutine(recipe.destroy(subject))
-            elif close := self._find_close(subject, "close"):
+            elif close := self.find_close(subject, "close"):
                 refuse_coroutine(close())
         except BaseException as error:
             return None, factory.failure(error, creating=kind == lib.ANP_JOB_CREATE)
         return None, None
 
     def _deliver(self, factory: Factory, data: bytes) -> None:
-        event = self._read_event(factory, data)
-        for handler in factory.handlers():
-            try:
-                refuse_coroutine(handler(event))
-            except Exception:
-                self._handler_failed()
+        event = self.read_event(factory, data)
+        self.tell(log, event)
+        if (on_event := factory.recipe.options.get("on_event")) is not None:
+            self.tell(on_event, event)

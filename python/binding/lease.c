@@ -187,6 +187,26 @@ static PyObject *lease_exit(lease *self, PyObject *const *args, Py_ssize_t count
     return end(self, ANP_RETURNED, args[1]);
 }
 
+/* These two are for a host that runs the reset itself, in between. */
+static PyObject *lease_begin_reset(lease *self, PyObject *caller)
+{
+    begin_reset(&self->loan, PyLong_AsUnsignedLongLongMask(caller));
+    Py_RETURN_NONE;
+}
+
+static PyObject *lease_end(lease *self, PyObject *const *args, Py_ssize_t Py_UNUSED(count))
+{
+    anypool_error error;
+    loan loan;
+    if (args[1] != Py_None && !anp_py_read_failure(args[1], &error)) {
+        return NULL;
+    }
+    if (claim(self, &loan)) {
+        settle(&loan, (anp_ending)PyLong_AsLong(args[0]), &error);
+    }
+    Py_RETURN_NONE;
+}
+
 static PyObject *lease_resource(lease *self, void *Py_UNUSED(closure))
 {
     PyObject *resource;
@@ -259,6 +279,8 @@ static PyMethodDef methods[] = {
     {"discard", ANP_PY_METHOD(lease_discard), METH_NOARGS,
      "discard($self, /)\n--\n\n"
      "Have the resource destroyed. Does nothing if the lease has ended."},
+    {"_begin_reset", ANP_PY_METHOD(lease_begin_reset), METH_O, NULL},
+    {"_end", ANP_PY_METHOD(lease_end), METH_FASTCALL, NULL},
     {"__enter__", ANP_PY_METHOD(lease_resource), METH_NOARGS, NULL},
     {"__exit__", ANP_PY_METHOD(lease_exit), METH_FASTCALL, NULL},
     {"__class_getitem__", Py_GenericAlias, METH_O | METH_CLASS, NULL},

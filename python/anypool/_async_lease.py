@@ -1,0 +1,136 @@
+"""A lease on an event loop, and what `AsyncPool.acquire` returns to get one."""
+
+from asyncio import Future, get_running_loop
+from collections.abc import Coroutine, Generator
+from types import TracebackType
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from ._async_host import LoopHost, running_loop
+from ._core import Lease, lib
+from ._errors import PoolError
+from ._units import Timeout, patience
+
+if TYPE_CHECKING:
+    from ._base import BasePool
+
+T_co = TypeVar("T_co", covariant=True)
+
+_RETURNED: int = lib.ANP_RETURNED
+
+
+class _Holder(Generic[T_co]):
+    """Holds a lease of the core's, and ends it at the end of an `async with`."""
+
+    __slots__ = ("_host", "_lease")
+    _host: LoopHost
+    _lease: Lease[T_co] | None
+
+    def _end(self, ending: int) -> Future[None] | None:
+        lease, host = self._lease, self._host
+        if lease is None:
+            return None
+        if get_running_loop() is not host.crew.loop and not host.core.inherited:
+            raise host.crew.foreign_loop_error()
+        self._lease = None
+        return host.end(lease, ending)
+
+    async def __aexit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        if error is None:
+            resetting = self._end(_RETURNED)
+        elif not isinstance(error, GeneratorExit):
+            resetting = self._end(self._host.judge(error))
+        else:
+            # A coroutine that is being closed must not await, and may be far from its loop.
+            if running_loop() is self._host.crew.loop:
+                self._end(self._host.judge(error))
+            return
+        if resetting:
+            await resetting
+
+
+class AsyncLease(_Holder[T_co]):
+    """The right to use one resource, from `await pool.acquire()`. Any task may end it."""
+
+    __module__ = "anypool"
+    __slots__ = ()
+
+    @property
+    def resource(self) -> T_co:
+        """The resource. Raises PoolError once the lease has ended."""
+        if self._lease is None:
+            raise PoolError("the lease has ended: acquire another")
+        return self._lease.resource
+
+    async def release(self) -> None:
+        """Give the resource back, after running `reset` on it. Does nothing a second time.
+
+        It finishes in the background if its caller is cancelled.
+        """
+        if resetting := self._end(_RETURNED):
+            await resetting
+
+    async def discard(self) -> None:
+        """Have the resource destroyed. Does nothing if the lease has ended."""
+        self._end(lib.ANP_DISCARDED)
+
+    async def __aenter__(self) -> T_co:
+        return self.resource
+
+
+class Acquisition(_Holder[T_co], Coroutine[Any, Any, AsyncLease[T_co]]):
+    """For `async with`, or to await. It is a coroutine too, so that it can be made a task."""
+
+    __slots__ = ("_coroutine", "_pool", "_timeout")
+
+    def __init__(self, pool: "BasePool", timeout: Timeout) -> None:
+        self._pool: BasePool | None = pool
+        self._timeout = timeout
+        self._coroutine: Coroutine[Any, Any, AsyncLease[T_co]] | None = None
+
+    async def __aenter__(self) -> T_co:
+        pool, self._pool = self._pool, None
+        if pool is None:
+            raise PoolError("the result of acquire() can be used only once: call it again")
+        host: LoopHost = pool._host
+        if host.crew.loop is not get_running_loop() or host.core.inherited:
+            host = pool._own_host()
+            host.crew.bind()
+        timeout = self._timeout
+        limit = host.default_timeout if timeout is ... else patience(timeout, 0)
+        self._host = host
+        lease = self._lease = host.core.lend(host) or await host.wait_for(lib.ANP_WAIT_LEASE, limit)
+        return lease.resource  # type: ignore[no-any-return]
+
+    async def _as_lease(self) -> AsyncLease[T_co]:
+        await self.__aenter__()
+        lease: AsyncLease[T_co] = AsyncLease()
+        lease._host, lease._lease, self._lease = self._host, self._lease, None
+        return lease
+
+    def _own_coroutine(self) -> Coroutine[Any, Any, AsyncLease[T_co]]:
+        self._coroutine = self._coroutine or self._as_lease()
+        return self._coroutine
+
+    def __await__(self) -> Generator[Any, None, AsyncLease[T_co]]:
+        return self._as_lease().__await__()
+
+    def send(self, value: Any) -> Any:
+        return self._own_coroutine().send(value)
+
+    def throw(self, *error: Any) -> Any:
+        return self._own_coroutine().throw(*error)
+
+    def close(self) -> None:
+        self._own_coroutine().close()
+
+    if not TYPE_CHECKING:
+
+        def __enter__(self):  # noqa: ANN204
+            raise TypeError("an AsyncPool's acquire() needs `async with`, not `with`")
+
+        __exit__ = None

@@ -1,0 +1,122 @@
+"""A wrapper for objects that work only on the thread that made them."""
+
+import os
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from functools import partial
+from typing import Concatenate, Generic, ParamSpec, Self, TypeVar
+
+from ._errors import PoolError
+from ._solo import SoloThread
+from ._units import wrong_type
+
+T = TypeVar("T")
+R = TypeVar("R")
+P = ParamSpec("P")
+
+
+def _fulfil(future: Future[R], work: Callable[[], R]) -> None:
+    try:
+        future.set_result(work())
+    except BaseException as error:
+        future.set_exception(error)
+
+
+def _close(thing: object) -> None:
+    if callable(close := getattr(thing, "close", None)):
+        close()
+
+
+class _Cell(Generic[T]):
+    """Holds the object, and is touched only on its thread, so that it is also freed there."""
+
+    def __init__(self, destroy: Callable[[T], object]) -> None:
+        self._destroy = destroy
+        self._content: list[T] = []
+
+    def fill(self, create: Callable[[], T]) -> None:
+        self._content.append(create())
+
+    def apply(self, function: Callable[[T], R]) -> R:
+        if not self._content:
+            raise PoolError("the ThreadBound is closed")
+        return function(self._content[0])
+
+    def empty(self) -> None:
+        if self._content:
+            self._destroy(self._content.pop())
+
+
+class ThreadBound(Generic[T]):
+    """Makes an object on a thread of its own, and does everything to it there.
+
+    Without a `destroy`, the object's `close()` is called if it has one. To pool such objects, write
+    `Pool(lambda: ThreadBound(create))`.
+    """
+
+    __module__ = "anypool"
+    _closed = True
+
+    def __init__(
+        self, create: Callable[[], T], destroy: Callable[[T], object] | None = None
+    ) -> None:
+        if not callable(create):
+            raise wrong_type("create", "callable", create)
+        if destroy is not None and not callable(destroy):
+            raise wrong_type("destroy", "callable", destroy)
+        self._cell: _Cell[T] = _Cell(_close if destroy is None else destroy)
+        self._process = os.getpid()
+        self._lock = threading.RLock()  # so that nothing is posted behind the thread's last work
+        self._solo = SoloThread(f"{threading.current_thread().name}-bound")
+        self._closed = False
+        try:
+            self._run(partial(self._cell.fill, create))
+        except BaseException:
+            self._begin_close()  # after an interrupt, the object may yet be made
+            raise
+
+    def call(self, fn: Callable[Concatenate[T, P], R], /, *args: P.args, **kwargs: P.kwargs) -> R:
+        """Run `fn(obj, *args, **kwargs)` on the object's thread, and return or raise as it does."""
+        return self._run(partial(self._cell.apply, lambda obj: fn(obj, *args, **kwargs)))
+
+    def close(self) -> None:
+        """Destroy the object on its thread, after the calls already made. Safe to repeat."""
+        closing = self._begin_close()
+        if closing and threading.current_thread() is not self._solo.thread:
+            self._solo.thread.join()
+            closing.result()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()
+
+    def __del__(self) -> None:
+        self._begin_close()
+
+    def _run(self, work: Callable[[], R]) -> R:
+        if self._process != os.getpid():
+            raise PoolError("the ThreadBound's thread is in the parent process")
+        if threading.current_thread() is self._solo.thread:
+            return work()
+        with self._lock:
+            if self._closed:
+                raise PoolError("the ThreadBound is closed")
+            future = self._post(work)
+        return future.result()
+
+    def _post(self, work: Callable[[], R]) -> Future[R]:
+        future: Future[R] = Future()
+        self._solo.post(partial(_fulfil, future, work))
+        return future
+
+    def _begin_close(self) -> Future[None] | None:
+        if self._closed or self._process != os.getpid():
+            return None
+        with self._lock:
+            self._closed = True
+            closing = self._post(self._cell.empty)
+            self._solo.stop()
+        return closing
