@@ -2,34 +2,34 @@
 
 import asyncio
 import math
-from asyncio import Future, get_running_loop
-from contextvars import copy_context
+from asyncio import Future, current_task, get_running_loop
 from functools import partial
 from time import monotonic
 from typing import Any
 
+from ._alarms import Alarms, wake
 from ._core import Lease, Ticket, lib
 from ._errors import PoolError
 from ._host import Host
-from ._loop import LoopCrew, inside
+from ._loop import LoopCrew
+from ._recipe import Recipe
 from ._waiting import PENDING
 
+LEASE: int = lib.ANP_WAIT_LEASE
 
-def _wake(future: Future[None]) -> None:
-    if not future.done() and not future.get_loop().is_closed():
-        future.set_result(None)
+running_loop = asyncio._get_running_loop
+"""Gives None where `get_running_loop` raises."""
 
-
-def running_loop() -> asyncio.AbstractEventLoop | None:
-    try:
-        return get_running_loop()
-    except RuntimeError:
-        return None
+_LONGEST_ALARM = 24 * 3600.0
 
 
 class LoopHost(Host):
     crew: LoopCrew
-    caller = staticmethod(asyncio.current_task)
+    caller = staticmethod(current_task)
+
+    def __init__(self, recipe: Recipe, pointer: Any = None) -> None:
+        self._alarms = Alarms()
+        super().__init__(recipe, pointer)
 
     def _resets_in_release(self) -> bool:
         return False
@@ -38,35 +38,33 @@ class LoopHost(Host):
         return LoopCrew(self.core, self.pointer, self.factory)
 
     def _own_name(self) -> str:
-        task = asyncio.current_task()
+        task = current_task()
         return f"task {task.get_name()!r}" if task else "the loop"
 
     async def wait_for(self, what: int, limit: float) -> Any:
         """Returns the lease, if that is what it waits for."""
         loop = get_running_loop()
-        deadline = monotonic() + limit
-        for_lease = what == lib.ANP_WAIT_LEASE
-        caller = id(asyncio.current_task()) if for_lease else self.crew.caller()
+        now = monotonic()
+        deadline = now + limit
+        caller = id(current_task(loop)) if what == LEASE else self.crew.caller()
         ticket = Ticket(self.core)
-        timer = None
         try:
             status = ticket.queue(what, caller, limit <= 0)
             while status == PENDING:
-                woken = loop.create_future()
-                if ticket.arm(partial(_wake, woken)):
-                    if limit != math.inf:
-                        timer = loop.call_later(deadline - monotonic(), _wake, woken)
-                    await woken
-                    if timer:
-                        timer.cancel()
-                status = ticket.poll(monotonic() >= deadline)
+                sleeper = loop.create_future()
+                if ticket.arm(partial(wake, sleeper)):
+                    alarm = self._alarms.set(sleeper, min(deadline, now + _LONGEST_ALARM))
+                    try:
+                        await sleeper
+                    finally:
+                        self._alarms.clear(sleeper, alarm)
+                now = monotonic()
+                status = ticket.poll(now >= deadline)
             if status:
                 raise self.failure(ticket, status)
-            return ticket.collect(self) if for_lease else None
+            return ticket.collect(self) if what == LEASE else None
         except BaseException:
-            ticket.cancel()
-            if timer:
-                timer.cancel()
+            ticket.cancel()  # now, since a traceback keeps it alive
             raise
 
     def end(self, lease: Lease[Any], ending: int) -> Future[None] | None:
@@ -82,18 +80,16 @@ class LoopHost(Host):
                 lease._end(ending, None)
             else:
                 lease._end(lib.ANP_RESET_FAILED, self.factory.failure(error))
-            _wake(done)
+            wake(done)
 
-        context = copy_context()
-        context.run(inside.set, done)
         lease._begin_reset(id(done))
-        self.crew.run_reset(reset, lease.resource, context, finish)
+        self.crew.run_reset(reset, lease.resource, id(done), finish)
         return done
 
     async def close(self, limit: float) -> bool:
         crew = self.crew
         if crew.loop not in (None, get_running_loop()):
-            if lib.anp_core_is_finished(self.pointer):
+            if lib.anp_core_is_finished(self.pointer) and not crew.stranded:
                 return True
             raise crew.foreign_loop_error()
         self.begin_close()
@@ -107,28 +103,27 @@ class LoopHost(Host):
     def retire(self) -> None:
         self.begin_close()
 
-    def _has_passes(self) -> bool:
-        return (
-            self.crew.loop is not None and not self.crew.loop.is_closed() and not self.is_closed()
-        )
+    def _loop_for_passes(self) -> asyncio.AbstractEventLoop | None:
+        return None if self.is_closed() else self.crew.loop
 
     def check_can_block(self) -> None:
-        loop = self.crew.loop
-        if loop and self._has_passes() and (loop is running_loop() or not loop.is_running()):
+        loop = self._loop_for_passes()
+        if loop and (loop is running_loop() or not loop.is_running()):
             raise PoolError(
                 f"{self.crew.label}: its passes need its event loop: await advance_async() instead"
             )
 
     def run_due_pass(self) -> None:
-        if self.crew.loop and self._has_passes():
-            waiting = asyncio.run_coroutine_threadsafe(self.run_due_pass_async(), self.crew.loop)
+        if loop := self._loop_for_passes():
+            waiting = asyncio.run_coroutine_threadsafe(self.run_due_pass_async(), loop)
             # The loop may stop before it gets to this.
             waiting.result(None if self.default_timeout == math.inf else self.default_timeout + 1)
 
     async def run_due_pass_async(self) -> None:
-        if self.crew.loop is get_running_loop():
+        loop = self._loop_for_passes()
+        if loop is get_running_loop():
             await self.wait_for(lib.ANP_WAIT_DUE_PASS, self.default_timeout)
-        elif self._has_passes():
-            if self.crew.loop and not self.crew.loop.is_running():
-                raise self.crew.foreign_loop_error()
+        elif loop and loop.is_running():
             await super().run_due_pass_async()
+        elif loop:
+            raise self.crew.foreign_loop_error()

@@ -5,7 +5,7 @@ from collections.abc import Coroutine, Generator
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from ._async_host import LoopHost, running_loop
+from ._async_host import LEASE, LoopHost, running_loop
 from ._core import Lease, lib
 from ._errors import PoolError
 from ._units import Timeout, patience
@@ -29,7 +29,7 @@ class _Holder(Generic[T_co]):
         lease, host = self._lease, self._host
         if lease is None:
             return None
-        if get_running_loop() is not host.crew.loop and not host.core.inherited:
+        if running_loop() is not host.crew.loop and not host.core.inherited:
             raise host.crew.foreign_loop_error()
         self._lease = None
         return host.end(lease, ending)
@@ -103,7 +103,7 @@ class Acquisition(_Holder[T_co], Coroutine[Any, Any, AsyncLease[T_co]]):
         timeout = self._timeout
         limit = host.default_timeout if timeout is ... else patience(timeout, 0)
         self._host = host
-        lease = self._lease = host.core.lend(host) or await host.wait_for(lib.ANP_WAIT_LEASE, limit)
+        lease = self._lease = host.core.lend(host) or await host.wait_for(LEASE, limit)
         return lease.resource  # type: ignore[no-any-return]
 
     async def _as_lease(self) -> AsyncLease[T_co]:

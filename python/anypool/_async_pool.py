@@ -7,7 +7,6 @@ from ._async_host import LoopHost
 from ._async_lease import Acquisition
 from ._base import CLOSE_TIMEOUT, BasePool
 from ._core import lib
-from ._crew import call_core
 from ._recipe import Options, Recipe
 from ._units import Timeout, patience
 
@@ -65,7 +64,6 @@ class AsyncPool(BasePool, Generic[T]):
         """Begin filling to `min_idle` in the background. `acquire` and `wait_ready` imply it."""
         host: LoopHost = self._own_host()
         host.crew.bind()
-        call_core(lib.anp_core_start, host.pointer)
 
     async def wait_ready(self, timeout: Timeout = ...) -> None:
         """Wait until `min_idle` resources exist. Fails as `acquire` would."""
@@ -90,7 +88,7 @@ class AsyncPool(BasePool, Generic[T]):
         return await host.close(patience(timeout, CLOSE_TIMEOUT))
 
     async def __aenter__(self) -> Self:
-        await self.start()
+        await self.start()  # outside the try: another loop's pool is not this one's to close
         try:
             await self.wait_ready()
         except BaseException:

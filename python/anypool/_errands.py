@@ -1,78 +1,112 @@
-"""Runs one callback for an event loop without blocking the loop."""
+"""Runs callbacks for an event loop without blocking the loop."""
 
 import asyncio
 import inspect
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
-from contextvars import Context
+from contextvars import Context, ContextVar
 from functools import partial
 from typing import Any, TypeAlias
 
-from ._recipe import is_async
+from ._errors import PoolError
 from ._solo import SoloThread
 
 Report: TypeAlias = Callable[[Any, BaseException | None], object]
 
-# A loop holds its tasks only weakly, and nobody awaits these.
-_tasks: set[asyncio.Task[object]] = set()
+# A task that a callback starts inherits this, and may outlive the callback. So it is a list, which
+# is emptied when the callback ends.
+_enclosing: ContextVar[list[int]] = ContextVar("anypool.enclosing")
 
 
-async def _await(awaitable: Awaitable[object]) -> object:
-    return await awaitable
+def enclosing_caller() -> int:
+    """What the core knows the callback as that the running code is part of, or 0."""
+    return next(iter(_enclosing.get(())), 0)
+
+
+async def _complete(call: Callable[[], object]) -> object:
+    result = call()
+    return await result if inspect.isawaitable(result) else result
 
 
 class Errand:
-    """Calls `report(result, error)` on the loop, exactly once.
+    """One call of a callback. It ends in `report(result, error)`, exactly once.
 
-    Nothing awaits an errand, so no caller's cancellation can reach it.
+    Nothing awaits an errand, so no caller's cancellation can reach it. Until it ends, it stays in
+    `pending`, since a loop holds its tasks only weakly.
     """
 
-    def __init__(self, loop: asyncio.AbstractEventLoop, context: Context, report: Report) -> None:
-        self._loop = loop
-        self._context = context
-        self._report = report
-        self.was_awaited = False
-
-    def run(
+    def __init__(
         self,
-        callback: Callable[..., object],
-        *args: object,
-        thread: Callable[[], SoloThread] | None,
+        loop: asyncio.AbstractEventLoop,
+        pending: "dict[Errand, Report]",
+        context: Context,
+        caller: int,
+        report: Report,
     ) -> None:
-        """A plain callback runs on the thread that `thread` gives, or without that, right here."""
-        call = partial(self._context.run, callback, *args)
-        try:
-            if thread is None or is_async(callback):
-                self._returned(call(), None)
-            else:
-                thread().post(partial(self._run_on_thread, call))
-        except Exception as error:
-            self._loop.call_soon(self._report, None, error)
+        self.caller = caller
+        self.ran_on_loop = False
+        self._loop = loop
+        self._pending = pending
+        self._context = context
+        self._mark = [caller]
+        self._task: asyncio.Task[object] | None = None
+        context.run(_enclosing.set, self._mark)
+        pending[self] = report
 
-    def _run_on_thread(self, call: Callable[[], object]) -> None:
-        outcome: tuple[object, BaseException | None]
+    def run_on_loop(self, call: Callable[[], object]) -> None:
+        self._start_task(_complete(call))
+
+    def run_on_thread(self, call: Callable[[], object], thread: Callable[[], SoloThread]) -> None:
+        """An awaitable that `call` returns is awaited on the loop."""
         try:
-            outcome = call(), None
-        except BaseException as error:
-            outcome = None, error
-        with suppress(RuntimeError):  # the loop has closed
-            self._loop.call_soon_threadsafe(self._returned, *outcome)
+            thread().post(partial(self._work, [call]))
+        except RuntimeError as error:  # no thread could be started
+            self._loop.call_soon(self._end, None, error)
+
+    def abandon(self) -> None:
+        """The loop will not run again. The pool warns of that, so asyncio need not."""
+        if self._task:
+            self._task._log_destroy_pending = False  # type: ignore[attr-defined]
+            with suppress(Exception):
+                self._task.get_coro().close()  # type: ignore[union-attr]
+        self._end(None, PoolError("the event loop ended"))
+
+    def _work(self, calls: list[Callable[[], object]]) -> None:
+        result = error = None
+        try:
+            # Popped, since a resource that closes when it is freed must go before its place does.
+            result = self._context.run(calls.pop())
+        except BaseException as raised:
+            error = raised
+        try:
+            self._loop.call_soon_threadsafe(self._returned, result, error)
+        except RuntimeError:  # the loop has closed
+            if inspect.iscoroutine(result):
+                result.close()
 
     def _returned(self, result: object, error: BaseException | None) -> None:
-        if not inspect.isawaitable(result):
-            self._loop.call_soon(self._report, result, error)
-            return
-        self.was_awaited = True
-        coroutine = result if inspect.iscoroutine(result) else _await(result)
-        task = self._loop.create_task(coroutine, context=self._context.copy())
-        _tasks.add(task)
-        task.add_done_callback(self._task_ended)
+        if inspect.iscoroutine(result):
+            self._start_task(result)
+        elif inspect.isawaitable(result):
+            self.run_on_loop(lambda: result)
+        else:
+            self._end(result, error)
+
+    def _start_task(self, coroutine: Coroutine[Any, Any, object]) -> None:
+        self.ran_on_loop = True
+        self._task = self._loop.create_task(coroutine, context=self._context)
+        self._task.add_done_callback(self._task_ended)
 
     def _task_ended(self, task: asyncio.Task[object]) -> None:
-        _tasks.discard(task)
         try:
             result = task.result()
         except BaseException as error:
-            self._report(None, error)
+            self._end(None, error)
         else:
-            self._report(result, None)
+            self._end(result, None)
+
+    def _end(self, result: object, error: BaseException | None) -> None:
+        self._mark.clear()
+        self._task = None
+        if report := self._pending.pop(self, None):
+            report(result, error)

@@ -4,21 +4,22 @@ import asyncio
 import threading
 import warnings
 from collections.abc import Callable
-from contextvars import Context, ContextVar
+from contextlib import suppress
+from contextvars import Context, copy_context
 from functools import partial
 from typing import Any
 
 from . import _exit
 from ._core import Core, Ticket, lib
 from ._crew import Crew, call_core
-from ._errands import Errand, Report
+from ._errands import Errand, Report, enclosing_caller
 from ._errors import PoolError
 from ._events import log, logger
 from ._factory import Factory, check_verdict
+from ._recipe import is_async
 from ._solo import SoloThread
-
-inside: ContextVar[object] = ContextVar("anypool.inside")
-"""Set in a callback, and so in the tasks that it starts, to what the core knows the callback as."""
+from ._stats import snapshot
+from ._waiting import PENDING
 
 _SPARE_THREADS = 8
 
@@ -33,7 +34,8 @@ class _Reader:
         self._crew.answer_bell()
 
     def __del__(self) -> None:
-        self._crew.abandon_if_stranded()
+        if self._crew.loop and self._crew.loop.is_closed():
+            self._crew.abandon()
 
 
 class LoopCrew(Crew):
@@ -41,25 +43,28 @@ class LoopCrew(Crew):
         super().__init__(core, pointer, factory)
         core.use_tasks()
         self.loop: asyncio.AbstractEventLoop | None = None
+        self.stranded = False
+        """The loop ended while the pool still needed it."""
         self.workers: set[_Worker] = set()
-        self.resources_are_async = False
+        self.creates_on_loop = False
         self._binding = threading.Lock()
         self._bell = -1
-        self._orphaned = False
+        self._errands: dict[Errand, Report] = {}
         self._spare_threads: list[SoloThread] = []
 
     def bind(self) -> None:
         """Starts the core on the running loop, unless it has another."""
         loop = asyncio.get_running_loop()
         with self._binding:
+            if not self.stranded:
+                call_core(lib.anp_core_start, self.pointer)  # raises if the pool is closed
             if self.loop is None:
-                call_core(lib.anp_core_start, self.pointer)
                 self._bell = lib.anp_bell_descriptor(self.pointer)
+                # In a context of its own, or it would keep the first caller's alive.
                 Context().run(loop.add_reader, self._bell, _Reader(self))
                 self.loop = loop
                 _exit.crews.add(self)
         if self.loop is not loop:
-            call_core(lib.anp_core_start, self.pointer)  # raises if it is closed, which says more
             raise self.foreign_loop_error()
 
     def foreign_loop_error(self) -> PoolError:
@@ -68,8 +73,11 @@ class LoopCrew(Crew):
             f"{self.label}: the event loop that first used it {which}: make a pool for each loop"
         )
 
+    def _is_on_duty(self) -> bool:
+        return self._bell >= 0 and not self.core.inherited
+
     def answer_bell(self) -> None:
-        if self.loop and self._bell >= 0 and not self.core.inherited and self._answer_bell():
+        if self.loop and self._is_on_duty() and self._answer_bell():
             self.loop.remove_reader(self._bell)
             self._disband()
 
@@ -81,29 +89,37 @@ class LoopCrew(Crew):
             self._spare_threads.pop().stop()
         super()._disband()
 
-    def keep(self, factory: Factory) -> None:
-        super().keep(factory)
-        self._orphaned = True
-        self.abandon_if_stranded()
-
-    def abandon_if_stranded(self) -> None:
-        if self._orphaned and self.loop and self.loop.is_closed() and not self.core.inherited:
-            self._abandon()
-
-    def close_at_exit(self) -> None:
-        if self.loop and not self.loop.is_running():
-            self._abandon()
-
-    def _abandon(self) -> None:
-        """No callback can run any more. Dropping the resources is all that can be done."""
-        if self._bell < 0:
-            return
-        self._bell = -1
-        cut_short = sum(worker.is_busy for worker in self.workers)
-        for worker in self.workers.copy():
-            worker.leave()
+    def close_at_exit(self) -> Callable[[float], object] | None:
+        if not (self.loop and self.loop.is_running()):
+            with suppress(ResourceWarning):  # as an error, it would leave the other pools open
+                self.abandon()
+            return None
         lib.anp_core_close(self.pointer)
-        left = cut_short + self._drop_jobs()
+        ticket, drained = Ticket(self.core), threading.Event()
+
+        def watch() -> None:
+            status = ticket.queue(lib.ANP_WAIT_DRAINED, 0, False)
+            if status != PENDING or not ticket.arm(drained.set):
+                drained.set()
+
+        def wait(limit: float) -> None:
+            drained.wait(limit)
+            ticket.cancel()
+
+        # Any step of a ticket may wake the loop's sleepers, which only its own thread may do.
+        self.loop.call_soon_threadsafe(watch)
+        return wait
+
+    def abandon(self) -> None:
+        """No callback can run any more. Dropping the resources is all that can be done."""
+        if not self._is_on_duty():
+            return
+        left = snapshot(self.pointer).size
+        self.stranded = left > 0 or not lib.anp_core_is_closed(self.pointer)
+        lib.anp_core_close(self.pointer)
+        for errand in list(self._errands):
+            errand.abandon()
+        self._drop_jobs()
         self._disband()
         if left:
             message = (
@@ -113,21 +129,19 @@ class LoopCrew(Crew):
             logger.warning("%s", message)
             warnings.warn(message, ResourceWarning, stacklevel=1)
 
-    def _drop_jobs(self) -> int:
-        """Returns how many of them were destroys."""
+    def _drop_jobs(self) -> None:
         ticket = Ticket(self.core)
         ticket.queue(lib.ANP_WAIT_WORK, 0, False)
-        destroys = 0
         while (job := ticket.next_job()) and job[0] != lib.ANP_JOB_NONE:
-            destroys += job[0] == lib.ANP_JOB_DESTROY
             ticket.finish(None, None)
         ticket.cancel()
-        return destroys
 
     def caller(self) -> int:
-        return id(inside.get(None) or asyncio.current_task())
+        return enclosing_caller() or id(asyncio.current_task())
 
     def name_of(self, holder: int) -> str | None:
+        if any(errand.caller == holder for errand in self._errands):
+            return "its reset"
         for task in asyncio.all_tasks(self.loop):
             if id(task) == holder:
                 return f"task {task.get_name()!r}"
@@ -135,16 +149,19 @@ class LoopCrew(Crew):
 
     def _start_worker(self, ticket: Ticket) -> None:
         assert self.loop
-        _Worker(self, self.loop, ticket)
+        _Worker(self, self.loop, ticket).join()
 
     def new_thread(self) -> SoloThread:
         return SoloThread(f"{self.name}-worker")
 
+    def new_errand(self, context: Context, caller: int, report: Report) -> Errand:
+        assert self.loop
+        return Errand(self.loop, self._errands, context, caller, report)
+
     def run_reset(
-        self, reset: Callable[[Any], object], resource: object, context: Context, report: Report
+        self, reset: Callable[[Any], object], resource: object, caller: int, report: Report
     ) -> None:
         """A reset is no job, so it has no worker whose thread it could use."""
-        assert self.loop
         borrowed: list[SoloThread] = []
 
         def borrow_thread() -> SoloThread:
@@ -157,7 +174,11 @@ class LoopCrew(Crew):
                 self._spare_threads.pop().stop()
             report(result, error)
 
-        Errand(self.loop, context, finish).run(reset, resource, thread=borrow_thread)
+        errand = self.new_errand(copy_context(), caller, finish)
+        if is_async(reset):
+            errand.run_on_loop(partial(reset, resource))
+        else:
+            errand.run_on_thread(partial(reset, resource), borrow_thread)
 
 
 class _Worker:
@@ -173,15 +194,11 @@ class _Worker:
         self._ticket = ticket
         self._thread: SoloThread | None = None
         self._errand: Errand | None = None
-        self._context = Context()
-        self._context.run(inside.set, ticket)
-        crew.workers.add(self)
-        ticket.queue(lib.ANP_WAIT_WORK, id(ticket), False)
-        self._step_soon()
 
-    @property
-    def is_busy(self) -> bool:
-        return self._errand is not None
+    def join(self) -> None:
+        self._crew.workers.add(self)
+        self._ticket.queue(lib.ANP_WAIT_WORK, id(self), False)
+        self._step_soon()
 
     def leave(self) -> None:
         self._crew.workers.discard(self)
@@ -196,9 +213,11 @@ class _Worker:
 
     def _step_soon(self) -> None:
         if not self._loop.is_closed():
-            self._loop.call_soon(self._step, context=self._context)
+            self._loop.call_soon(self._step, context=Context())
 
     def _step(self) -> None:
+        if self._crew.core.inherited:
+            return
         factory = self._crew.factory()
         if factory is None:  # the collector is about to run the finaliser that calls keep()
             self._step_soon()
@@ -210,27 +229,30 @@ class _Worker:
             self._step_soon()
 
     def _begin(self, factory: Factory, kind: int, subject: Any) -> None:
-        recipe = factory.recipe
-        thread: Callable[[], SoloThread] | None = self._own_thread
-        callback: Callable[..., object] | None
-        args = (subject,)
-        if kind == lib.ANP_JOB_CREATE:
-            callback, args = recipe.create, ()  # type: ignore[assignment]
-        elif kind == lib.ANP_JOB_VALIDATE:
-            callback = recipe.validate
-        elif kind == lib.ANP_JOB_EVENT:
-            event = self._crew.read_event(factory, subject)
-            callback, args = recipe.options.get("on_event"), (event,)
-            self._crew.tell(log, event)
-        elif (callback := recipe.destroy) is None:
-            callback, args = partial(self._close, subject), ()  # type: ignore[assignment]
-            # What was made on the loop, such as a StreamWriter, may be closed only there.
-            thread = None if self._crew.resources_are_async else thread
-        self._errand = Errand(self._loop, self._context.copy(), partial(self._end, factory, kind))
-        if callback is None:
+        call = self._call_for(factory, kind, subject)
+        if call is None:
             self._end(factory, kind, None, None)
+            return
+        errand = self._crew.new_errand(Context(), id(self), partial(self._end, factory, kind))
+        self._errand = errand
+        # What was made on the loop, such as a StreamWriter, may be closed only there.
+        if is_async(call.func) or (call.func == self._close and self._crew.creates_on_loop):
+            errand.run_on_loop(call)
         else:
-            self._errand.run(callback, *args, thread=thread)
+            errand.run_on_thread(call, self._own_thread)
+
+    def _call_for(self, factory: Factory, kind: int, subject: Any) -> partial[object] | None:
+        recipe = factory.recipe
+        if kind == lib.ANP_JOB_CREATE:
+            return partial(recipe.create)
+        if kind == lib.ANP_JOB_DESTROY:
+            callback = self._close if recipe.destroy is None else recipe.destroy
+            return partial(callback, subject)
+        if kind == lib.ANP_JOB_EVENT:
+            subject = self._crew.read_event(factory, subject)
+            self._crew.tell(log, subject)
+        optional = recipe.options.get("on_event") if kind == lib.ANP_JOB_EVENT else recipe.validate
+        return None if optional is None else partial(optional, subject)
 
     def _close(self, resource: object) -> object:
         close = self._crew.find_close(resource, "aclose", "close")
@@ -238,11 +260,11 @@ class _Worker:
 
     def _end(self, factory: Factory, kind: int, result: Any, error: BaseException | None) -> None:
         errand, self._errand = self._errand, None
-        if self not in self._crew.workers or self._crew.core.inherited:
+        if self._crew.core.inherited:
             return
         failure = None
-        if kind == lib.ANP_JOB_CREATE and errand and errand.was_awaited:
-            self._crew.resources_are_async = True
+        if kind == lib.ANP_JOB_CREATE and errand and errand.ran_on_loop:
+            self._crew.creates_on_loop = True
         if error is None and kind == lib.ANP_JOB_VALIDATE:
             try:
                 failure = check_verdict(result)

@@ -56,7 +56,7 @@ class ThreadBound(Generic[T]):
     """
 
     __module__ = "anypool"
-    _closed = True
+    _process = 0  # no process's, until there is a thread to stop
 
     def __init__(
         self, create: Callable[[], T], destroy: Callable[[T], object] | None = None
@@ -66,10 +66,10 @@ class ThreadBound(Generic[T]):
         if destroy is not None and not callable(destroy):
             raise wrong_type("destroy", "callable", destroy)
         self._cell: _Cell[T] = _Cell(_close if destroy is None else destroy)
-        self._process = os.getpid()
         self._lock = threading.RLock()  # so that nothing is posted behind the thread's last work
+        self._closing: Future[None] | None = None
         self._solo = SoloThread(f"{threading.current_thread().name}-bound")
-        self._closed = False
+        self._process = os.getpid()
         try:
             self._run(partial(self._cell.fill, create))
         except BaseException:
@@ -82,10 +82,11 @@ class ThreadBound(Generic[T]):
 
     def close(self) -> None:
         """Destroy the object on its thread, after the calls already made. Safe to repeat."""
-        closing = self._begin_close()
-        if closing and threading.current_thread() is not self._solo.thread:
+        is_first = self._begin_close()
+        if self._closing and threading.current_thread() is not self._solo.thread:
             self._solo.thread.join()
-            closing.result()
+            if is_first:
+                self._closing.result()
 
     def __enter__(self) -> Self:
         return self
@@ -102,7 +103,7 @@ class ThreadBound(Generic[T]):
         if threading.current_thread() is self._solo.thread:
             return work()
         with self._lock:
-            if self._closed:
+            if self._closing:
                 raise PoolError("the ThreadBound is closed")
             future = self._post(work)
         return future.result()
@@ -112,11 +113,13 @@ class ThreadBound(Generic[T]):
         self._solo.post(partial(_fulfil, future, work))
         return future
 
-    def _begin_close(self) -> Future[None] | None:
-        if self._closed or self._process != os.getpid():
-            return None
+    def _begin_close(self) -> bool:
+        """Returns whether it was this call that began it."""
+        if self._process != os.getpid():
+            return False
         with self._lock:
-            self._closed = True
-            closing = self._post(self._cell.empty)
+            if self._closing:
+                return False
+            self._closing = self._post(self._cell.empty)
             self._solo.stop()
-        return closing
+        return True
