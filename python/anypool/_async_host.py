@@ -24,6 +24,7 @@ _LONGEST_ALARM = 24 * 3600.0
 
 
 class LoopHost(Host):
+    has_tasks = True
     crew: LoopCrew
     caller = staticmethod(current_task)
 

@@ -1,5 +1,6 @@
 """What all workers of Python callbacks have in common, whether they are threads or tasks."""
 
+import asyncio
 import threading
 import weakref
 from abc import ABC, abstractmethod
@@ -23,8 +24,13 @@ _ERRORS: dict[int, type[Exception]] = {
 }
 
 
+def _may_end_thread() -> bool:
+    """Not if it runs an event loop, which has yet to destroy its pools' resources."""
+    return threading.current_thread().daemon and asyncio._get_running_loop() is None
+
+
 def error_for(status: int, message: str) -> Exception:
-    if status == lib.ANYPOOL_CLOSED and _exit.is_under_way() and threading.current_thread().daemon:
+    if status == lib.ANYPOOL_CLOSED and _exit.is_under_way() and _may_end_thread():
         return ClosedByExit(message)
     return _ERRORS[status](message)
 
@@ -49,6 +55,7 @@ class Crew(ABC):
         self.label = f"pool {self.name!r}"
         self.factory: Callable[[], Factory | None] = weakref.ref(factory)
         self._warned_of_no_close = threading.Lock()  # a flag that racing workers can claim
+        self._last_named: tuple[object, str | None] = None, None
 
     def keep(self, factory: Factory) -> None:
         """The pool is being collected, and its resources have yet to be destroyed."""
@@ -109,13 +116,20 @@ class Crew(ABC):
     def describe(self, report: Any) -> str:
         """An anp_report's message, with the best name that there is for the holder in it."""
         message: bytes = ffi.string(report.error.message)
-        holder = report.holder and (
-            self.core.sites.get(report.lease) or self.name_of(report.holder)
-        )
+        holder = report.holder and (self.core.sites.get(report.lease) or self._name_holder(report))
         if not holder:
             return message.decode(errors="replace")
         before, after = message[: report.holder_start], message[report.holder_end :]
         return f"{before.decode(errors='replace')}{holder}{after.decode(errors='replace')}"
+
+    def _name_holder(self, report: Any) -> str | None:
+        """Finding a name takes a search, and a crowd that times out together all need the same."""
+        key = report.lease, report.holder
+        last_key, name = self._last_named
+        if key != last_key:
+            name = self.name_of(report.holder)
+            self._last_named = key, name
+        return name
 
     def read_event(self, factory: Factory, data: bytes) -> Event:
         raw = ffi.new("anp_event *")

@@ -131,7 +131,7 @@ class Recipe:
     def with_options(self, options: Options) -> Self:
         return replace(self, options=self.options | options)
 
-    def new_core(self) -> Any:
+    def new_core(self, *, has_tasks: bool) -> Any:
         """An `anp_core *`, which the caller must free."""
         fields = ffi.new("anypool_options *")
         lib.anp_options_init(fields)
@@ -146,6 +146,8 @@ class Recipe:
         callbacks = lib.ANP_HAS_DESTROY | lib.ANP_HAS_LISTENER
         if self.validate is not None:
             callbacks |= lib.ANP_HAS_VALIDATE
+        if has_tasks:
+            callbacks |= lib.ANP_HAS_TASKS
         made, error = ffi.new("anp_core **"), ffi.new("anypool_error *")
         status = lib.anp_core_new(fields, callbacks, made, error)
         if status == lib.ANYPOOL_NO_MEMORY:

@@ -72,10 +72,11 @@ static void add_own_leases(const anp_core *core, anypool_error *text, uint64_t c
     for (anp_link *link = core->lent.first; link; link = link->next) {
         own += holder_of(anp_slot_of(link)) == caller;
     }
+    const char *who = anp_has(core, ANP_HAS_TASKS) ? "task" : "thread";
     if (own == 1) {
-        anp_add(text, "; this thread already holds one");
+        anp_add(text, "; this %s already holds one", who);
     } else if (own > 1) {
-        anp_add(text, "; this thread already holds %u", own);
+        anp_add(text, "; this %s already holds %u", who, own);
     }
 }
 

@@ -13,8 +13,8 @@
 typedef struct anp_core anp_core;
 typedef struct anp_ticket anp_ticket;
 
-/* Which optional callbacks the host has. */
-enum { ANP_HAS_DESTROY = 1, ANP_HAS_VALIDATE = 2, ANP_HAS_LISTENER = 4 };
+/* Which optional callbacks the host has, and whether its callers are the tasks of one thread. */
+enum { ANP_HAS_DESTROY = 1, ANP_HAS_VALIDATE = 2, ANP_HAS_LISTENER = 4, ANP_HAS_TASKS = 8 };
 
 /* The status of a ticket that is still waiting. Every other is an anypool_status. */
 enum { ANP_PENDING = -1 };

@@ -3,7 +3,7 @@
 
 /* How long the oldest waiter may let others take what was returned. Handing a resource to a thread
  * that is asleep costs two context switches; without this slack, a busy pool pays that at every
- * lease. */
+ * lease. Waking a task costs no switch, so a task never yields. */
 #define YIELD_FOR ANP_MILLISECOND
 
 /* Jobs whose result will go to whichever waiter is oldest by then. */
@@ -105,8 +105,8 @@ void anp_waiter_expire(anp_core *core, anp_ticket *waiter)
 bool anp_waiter_yields(anp_core *core)
 {
     anp_ticket *oldest = anp_ticket_of(core->waiters.first);
-    if (oldest->overtaken || core->now - oldest->since >= YIELD_FOR ||
-        core->duties[ANP_DUTY_CHECK] > 0) {
+    if (anp_has(core, ANP_HAS_TASKS) || oldest->overtaken ||
+        core->now - oldest->since >= YIELD_FOR || core->duties[ANP_DUTY_CHECK] > 0) {
         return false;
     }
     anp_wake(core, oldest);
