@@ -1,9 +1,13 @@
 """Fixtures that the tests share. The package's own plugin supplies the ones they are built on."""
 
+import asyncio
+import importlib
+
 import pytest
 
-pytest.register_assert_rewrite("support")
+pytest.register_assert_rewrite("async_support", "support")
 
+from async_support import AsyncBackend, until  # noqa: E402
 from support import PATIENCE, threads_of, wait_until  # noqa: E402 (must follow the line above)
 
 
@@ -43,3 +47,42 @@ def make_pool(factory, clock, events):
     # A call that was written off may outlast the close.
     wait_until(lambda: not any(map(threads_of, pools)))
     assert sorted(factory.destroyed, key=lambda resource: resource.number) == factory.created
+
+
+@pytest.fixture(params=["asyncio", "uvloop"])
+def loop_module(request):
+    """Has `run` and `new_event_loop`."""
+    return importlib.import_module(request.param)
+
+
+@pytest.fixture
+def anyio_backend(loop_module):
+    return "asyncio", {"loop_factory": loop_module.new_event_loop, "debug": True}
+
+
+@pytest.fixture
+def backend(factory):
+    return AsyncBackend(factory)
+
+
+@pytest.fixture
+async def make_async_pool(backend, clock, events):
+    """As `make_pool`, with async callbacks. Nor may the loop have had an error to report."""
+    pools, loop_errors = [], []
+    asyncio.get_running_loop().set_exception_handler(lambda _, error: loop_errors.append(error))
+
+    async def record(event):
+        events.append(event)
+
+    def make(**options):
+        pools.append(backend.pool(**{"clock": clock, "on_event": record} | options))
+        return pools[-1]
+
+    yield make
+    backend.heal()
+    for pool in pools:
+        assert await pool.close(PATIENCE), pool.stats()
+    factory = backend.factory
+    await until(lambda: len(factory.destroyed) >= len(factory.created))
+    assert sorted(factory.destroyed, key=lambda resource: resource.number) == factory.created
+    assert loop_errors == []

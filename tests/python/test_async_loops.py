@@ -1,0 +1,303 @@
+"""An AsyncPool belongs to one event loop, and leaves nothing behind when either of them ends."""
+
+import asyncio
+import gc
+import os
+import subprocess
+import sys
+import textwrap
+import threading
+import warnings
+from pathlib import Path
+
+import pytest
+from async_support import fill, turns, until, use
+from support import PATIENCE, threads_of, wait_until
+
+from anypool import AsyncPool, PoolClosed, PoolError
+
+CALLS = ["acquire", "start", "wait_ready", "evict", "close", "__aenter__"]
+STRANDED = "its event loop ended before it was closed"
+
+
+def footprint():
+    """The process's threads, and its descriptors of the kind that a pool has."""
+    links = [Path("/proc/self/fd", name) for name in os.listdir("/proc/self/fd")]  # noqa: PTH208
+    bells = {link.name for link in links if "eventfd" in os.path.realpath(link)}
+    return bells, {task.name for task in Path("/proc/self/task").iterdir()}
+
+
+@pytest.fixture
+def leaves_nothing():
+    gc.collect()
+    before = footprint()
+    yield
+    wait_until(lambda: all(now <= then for now, then in zip(footprint(), before, strict=True)))
+
+
+async def call(target, name):
+    return await getattr(target, name)()
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("name", CALLS)
+async def test_a_second_loop_is_refused_and_changes_nothing(make_async_pool, loop_module, name):
+    pool = make_async_pool()
+    resource = await use(pool)
+    with pytest.raises(PoolError, match="is another one: make a pool for each loop"):
+        await asyncio.to_thread(loop_module.run, call(pool, name))
+    assert await use(pool) is resource
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("name", ["release", "discard"])
+async def test_a_second_loop_cannot_end_a_lease(make_async_pool, loop_module, name):
+    pool = make_async_pool()
+    lease = await pool.acquire()
+    with pytest.raises(PoolError, match="is another one"):
+        await asyncio.to_thread(loop_module.run, call(lease, name))
+    await lease.release()
+    assert pool.stats().idle == 1
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_a_pool_whose_loop_has_closed_says_so(backend, loop_module, name):
+    pool = backend.pool()
+    loop_module.run(pool.start())
+    with pytest.raises(PoolError, match="has closed: make a pool for each loop"):
+        loop_module.run(call(pool, name))
+
+
+def test_a_pool_closed_in_time_is_merely_closed_to_later_loops(
+    backend, loop_module, leaves_nothing
+):
+    pool = backend.pool(min_idle=2)
+
+    async def live():
+        async with pool:
+            await use(pool)
+
+    loop_module.run(live())
+    assert loop_module.run(pool.close()) is True
+    with pytest.raises(PoolClosed):
+        loop_module.run(use(pool))
+
+
+def test_a_pool_lasts_from_one_run_of_its_loop_to_the_next(backend, loop_module):
+    pool = backend.pool()
+    with asyncio.Runner(loop_factory=loop_module.new_event_loop) as runner:
+        assert runner.run(use(pool)) is runner.run(use(pool))
+        assert runner.run(pool.close())
+
+
+@pytest.mark.parametrize("in_a_cycle", [False, True])
+def test_a_pool_that_is_collected_destroys_its_resources(
+    backend, factory, loop_module, leaves_nothing, in_a_cycle
+):
+    class Service:
+        def __init__(self):
+            self.pool = backend.pool(on_event=self.note if in_a_cycle else None)
+
+        async def note(self, event):
+            pass
+
+    async def live():
+        service = Service()
+        await fill(service.pool, 3)
+        await service.pool.evict()
+        del service
+        await until(lambda: gc.collect() >= 0 and len(factory.destroyed) == 3)
+        await turns(50)  # for the last events
+
+    loop_module.run(live())
+
+
+@pytest.mark.parametrize("callbacks", ["async", "plain"])
+def test_a_pool_that_outlives_its_loop_warns_and_gives_up_its_threads(
+    backend, factory, loop_module, leaves_nothing, caplog, callbacks
+):
+    plain = factory.create, factory.destroy, factory.validate, factory.reset
+    pool = backend.pool() if callbacks == "async" else AsyncPool(*plain)
+    with pytest.warns(ResourceWarning, match=STRANDED):
+        loop_module.run(fill(pool, 2))
+    assert STRANDED in caplog.text
+    assert factory.destroyed == []
+    wait_until(lambda: not threads_of(pool))
+
+
+@pytest.mark.parametrize("last_turns", range(12))
+def test_a_loop_that_ends_during_the_pools_last_work_gives_one_warning_at_most(
+    backend, factory, loop_module, leaves_nothing, caplog, last_turns
+):
+    async def live():
+        await fill(backend.pool(), 3)
+        await turns(last_turns)
+
+    loop = loop_module.new_event_loop()
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        loop.run_until_complete(live())
+        loop.close()
+        gc.collect()
+    assert all(STRANDED in str(warning.message) for warning in caught)
+    assert len(caught) == 1 or (not caught and len(factory.destroyed) == 3)
+    assert "asyncio" not in [record.name for record in caplog.records]
+
+
+@pytest.mark.parametrize("callback", ["create", "reset"])
+def test_a_thread_that_is_busy_when_the_loop_ends_leaves_after_its_call(
+    factory, loop_module, leaves_nothing, callback
+):
+    pool = AsyncPool(factory.create, factory.destroy, reset=factory.reset)
+
+    async def live(hang):
+        borrower = asyncio.create_task(use(pool))
+        await asyncio.to_thread(hang.wait)
+        borrower.cancel()
+
+    with factory.hang_next(callback) as hang, pytest.warns(ResourceWarning, match=STRANDED):
+        loop_module.run(live(hang))
+    wait_until(lambda: not threads_of(pool))
+
+
+PRELUDE = """
+import asyncio, os, sys, threading, {0} as loops
+import anypool
+
+async def create():
+    return os.getpid()
+
+async def destroy(maker):
+    print("destroyed", "own" if maker == os.getpid() else "another's", flush=True)
+
+async def use():
+    async with pool.acquire() as maker:
+        return maker
+
+pool = anypool.AsyncPool(create, destroy, max_size=1)
+"""
+
+
+@pytest.fixture
+def run_program(loop_module):
+    def run(code):
+        program = PRELUDE.format(loop_module.__name__) + textwrap.dedent(code)
+        flags = ["-Walways::ResourceWarning", "-Wignore::DeprecationWarning"]
+        done = subprocess.run(
+            [sys.executable, *flags, "-c", program],
+            capture_output=True,
+            text=True,
+            timeout=PATIENCE,
+            check=False,
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout.splitlines(), done.stderr
+
+    return run
+
+
+@pytest.mark.parametrize("run", ["loops.run", "loops.new_event_loop().run_until_complete"])
+def test_exit_warns_once_of_a_pool_whose_loop_has_ended(run_program, run):
+    output, errors = run_program(f"{run}(use())")
+    assert output == []
+    assert errors.count(STRANDED) == 1
+    assert "Traceback" not in errors
+
+
+def test_exit_destroys_the_idle_resources_on_a_loop_that_still_runs(run_program):
+    output, errors = run_program("""
+        loop = loops.new_event_loop()
+        threading.Thread(target=loop.run_forever, daemon=True).start()
+        asyncio.run_coroutine_threadsafe(use(), loop).result()
+    """)
+    assert output == ["destroyed own"]
+    assert "anypool" not in errors
+
+
+def test_a_waiter_failed_by_the_exit_does_not_stop_its_loop(run_program):
+    output, _ = run_program("""
+        async def never():
+            waiting.set()
+            await asyncio.Future()
+
+        async def close_slowly(maker):
+            await asyncio.wait([waiter])
+            await destroy(maker)
+
+        async def main():
+            global waiter
+            await use()
+            waiter = asyncio.create_task(stuck.acquire())
+
+        pool = anypool.AsyncPool(create, close_slowly)
+        stuck = anypool.AsyncPool(never, callback_timeout=0.2, fail_fast=False, max_size=1)
+        waiting = threading.Event()
+        loop = loops.new_event_loop()
+        threading.Thread(target=loop.run_forever, daemon=True).start()
+        asyncio.run_coroutine_threadsafe(main(), loop).result()
+        waiting.wait()
+    """)
+    assert output == ["destroyed own"]
+
+
+def test_a_forked_child_makes_its_own_and_leaves_the_parents_alone(run_program):
+    output, errors = run_program("""
+        async def child():
+            await lease.release()
+            assert pool.stats().size == 0
+            assert await use() == os.getpid()
+            await pool.close()
+
+        async def parent():
+            await lease.release()
+            assert await use() == os.getpid()
+            await pool.close()
+
+        async def borrow():
+            return await pool.acquire()
+
+        loop = loops.new_event_loop()
+        lease = loop.run_until_complete(borrow())
+        if not (pid := os.fork()):
+            asyncio.run(child())
+            os._exit(0)
+        assert os.waitpid(pid, 0)[1] == 0
+        loop.run_until_complete(parent())
+        loop.close()
+    """)
+    assert (output, errors) == (["destroyed own"] * 2, "")
+
+
+def test_a_child_forked_inside_a_block_leaves_it_and_exits_in_silence(run_program):
+    output, errors = run_program("""
+        async def fork_in_block():
+            async with pool.acquire():
+                pid = os.fork()
+            if not pid:
+                print("left the block", flush=True)
+                os._exit(0)
+            assert os.waitpid(pid, 0)[1] == 0
+            await pool.close()
+
+        loops.run(fork_in_block())
+    """)
+    assert (output, errors) == (["left the block", "destroyed own"], "")
+
+
+def test_two_loops_that_race_to_be_first_leave_one_winner(backend, loop_module):
+    pool = backend.pool()
+    ready, tried = threading.Barrier(2), threading.Barrier(2)
+    outcomes = []
+
+    async def race():
+        ready.wait()
+        [error] = await asyncio.gather(pool.start(), return_exceptions=True)
+        outcomes.append(type(error))
+        tried.wait()
+
+    racers = [threading.Thread(target=loop_module.run, args=(race(),)) for _ in range(2)]
+    for racer in racers:
+        racer.start()
+    for racer in racers:
+        racer.join()
+    assert set(outcomes) == {type(None), PoolError}
