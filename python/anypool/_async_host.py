@@ -91,7 +91,7 @@ class LoopHost(Host):
         crew = self.crew
         if crew.loop not in (None, get_running_loop()):
             if lib.anp_core_is_finished(self.pointer) and not crew.stranded:
-                return True
+                return not crew.dropped_resources
             raise crew.foreign_loop_error()
         self.begin_close()
         try:
@@ -101,11 +101,15 @@ class LoopHost(Host):
         crew.answer_bell()  # now, since this may be the loop's last turn
         return True
 
+    def is_closed(self) -> bool:
+        """A stranded core is closed too, but not by its user."""
+        return super().is_closed() and not self.crew.stranded
+
     def retire(self) -> None:
         self.begin_close()
 
     def _loop_for_passes(self) -> asyncio.AbstractEventLoop | None:
-        return None if self.is_closed() else self.crew.loop
+        return None if self.is_closed() or self.crew.stranded else self.crew.loop
 
     def check_can_block(self) -> None:
         loop = self._loop_for_passes()

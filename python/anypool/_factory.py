@@ -1,11 +1,12 @@
 """Gives Python's callbacks their meaning: what counts as failure, and what was raised."""
 
+import gc
 import inspect
 import itertools
 import subprocess
 import traceback
 from collections import deque
-from contextlib import suppress
+from types import FrameType
 from typing import TypeAlias
 
 from ._core import lib
@@ -18,7 +19,6 @@ Failure: TypeAlias = tuple[int, bytes]
 
 _LARGEST_CODE = 2**31 - 1
 _CREATE_ERRORS_KEPT = 16
-_RESUMABLE = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
 def is_interruption(error: BaseException) -> bool:
@@ -51,6 +51,11 @@ def _describe(error: BaseException) -> str:
         return type(error).__name__
 
 
+def _has_ended(frame: FrameType) -> bool:
+    """Until then its thread or its coroutine owns what is in it, and the frame shows none of it."""
+    return any(referent is frame.f_code for referent in gc.get_referents(frame))
+
+
 def _drop_locals(error: BaseException) -> None:
     """The frames of a failed `create` hold what it had built: a socket, or half a model.
 
@@ -66,10 +71,8 @@ def _drop_locals(error: BaseException) -> None:
         if isinstance(link, BaseExceptionGroup):
             chain += link.exceptions
         for frame, _ in traceback.walk_tb(link.__traceback__):
-            # Clearing would close a generator or coroutine that is only suspended.
-            if not frame.f_code.co_flags & _RESUMABLE:
-                with suppress(RuntimeError):  # it is still running
-                    frame.clear()
+            if _has_ended(frame):  # clearing would close a coroutine that is only suspended
+                frame.clear()
 
 
 class Factory:

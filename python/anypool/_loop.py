@@ -44,7 +44,8 @@ class LoopCrew(Crew):
         core.use_tasks()
         self.loop: asyncio.AbstractEventLoop | None = None
         self.stranded = False
-        """The loop ended while the pool still needed it."""
+        """The loop ended while the pool was open."""
+        self.dropped_resources = False
         self.workers: set[_Worker] = set()
         self.creates_on_loop = False
         self._binding = threading.Lock()
@@ -114,14 +115,14 @@ class LoopCrew(Crew):
         """No callback can run any more. Dropping the resources is all that can be done."""
         if not self._is_on_duty():
             return
-        left = snapshot(self.pointer).size
-        self.stranded = left > 0 or not lib.anp_core_is_closed(self.pointer)
+        self.dropped_resources = snapshot(self.pointer).size > 0
+        self.stranded = not lib.anp_core_is_closed(self.pointer)
         lib.anp_core_close(self.pointer)
         for errand in list(self._errands):
             errand.abandon()
         self._drop_jobs()
         self._disband()
-        if left:
+        if self.dropped_resources:
             message = (
                 f"{self.label}: its event loop ended before it was closed, so its resources were "
                 "not destroyed: await close() first"
