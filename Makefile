@@ -10,7 +10,7 @@ export PATH := $(BIN):$(PATH)
 # Debian's own Python comes without its headers and venv. Any other has them.
 SYSTEM_PYTHON := $(filter /usr/bin/% /bin/%,$(shell command -v $(PYTHON) || echo /usr/bin/python3))
 BUILD_PACKAGES := gcc libc6-dev $(if $(SYSTEM_PYTHON),python3 python3-dev python3-venv)
-TEST_PACKAGES := g++ pkg-config libaprutil1-dev
+TEST_PACKAGES := g++ pkg-config libaprutil1-dev chromium
 
 C_FILES := $(shell find c python/binding tests -name '*.[ch]')
 EXTENSION_FILES := $(filter c/% python/%,$(C_FILES)) python/binding/build.py setup.py pyproject.toml

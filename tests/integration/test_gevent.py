@@ -1,0 +1,102 @@
+"""Pool under gevent. Its monkey-patching cannot be undone, so each test is a process."""
+
+import subprocess
+import sys
+import textwrap
+
+import pytest
+from support import PATIENCE
+
+PRELUDE = """
+{}
+import os, gevent
+from anypool.testing import FakeFactory
+
+factory = FakeFactory()
+
+def wait_for_waiters(count):
+    while pool.stats().waiting != count:
+        gevent.sleep(0.001)
+"""
+PATCH = "from gevent import monkey; monkey.patch_all()"
+ORDERS = {"patched first": f"{PATCH}; import anypool", "imported first": f"import anypool; {PATCH}"}
+
+
+@pytest.fixture(params=ORDERS)
+def run(request):
+    def run(code):
+        program = PRELUDE.format(ORDERS[request.param]) + textwrap.dedent(code)
+        done = subprocess.run(
+            [sys.executable, "-Wignore", "-c", program],
+            capture_output=True,
+            text=True,
+            timeout=2 * PATIENCE,
+            check=False,
+        )
+        assert (done.returncode, done.stderr) == (0, "")
+        return done.stdout.strip()
+
+    return run
+
+
+def test_thousands_of_greenlets_wait_on_one_thread_and_are_served_in_order(run):
+    output = run("""
+        def borrow(number):
+            with pool.acquire(None) as resource:
+                assert resource not in held
+                held.add(resource)
+                served.append(number)
+                gevent.sleep(0)
+                held.remove(resource)
+
+        held, served = set(), []
+        with factory.pool(max_size=1) as pool:
+            with pool.acquire():
+                greenlets = [gevent.spawn(borrow, number) for number in range(5000)]
+                wait_for_waiters(5000)
+                threads = len(os.listdir("/proc/self/task"))
+            gevent.joinall(greenlets, raise_error=True)
+        print(threads, served == list(range(5000)), factory.destroyed == factory.created)
+    """)
+    assert output == "2 True True"  # the second thread is the evictor
+
+
+def test_greenlets_that_are_killed_or_time_out_lose_no_place(run):
+    output = run("""
+        def borrow():
+            with gevent.Timeout(0.2, False), pool.acquire(None):
+                gevent.sleep(60)
+
+        with factory.pool(max_size=4) as pool:
+            greenlets = [gevent.spawn(borrow) for _ in range(2000)]
+            gevent.sleep(0)
+            gevent.killall(greenlets[::2])
+            gevent.joinall(greenlets, raise_error=True)
+            with pool.acquire(), pool.acquire(), pool.acquire(), pool.acquire():
+                print(pool.stats().in_use, pool.stats().waiting, pool.stats().leaks)
+        print(factory.peak, len(factory.destroyed) == len(factory.created))
+    """)
+    assert output == "4 0 0\n4 True"
+
+
+def test_a_timeout_tells_greenlets_apart(run):
+    output = run("""
+        def holds_one():
+            try:
+                pool.acquire(0.01)
+            except anypool.PoolTimeout as error:
+                return "already holds one" in str(error)
+
+        with factory.pool(max_size=1) as pool, pool.acquire():
+            print(holds_one(), gevent.spawn(holds_one).get())
+    """)
+    assert output == "True False"
+
+
+def test_exit_destroys_what_is_idle_even_if_it_is_thread_bound(run):
+    output = run("""
+        pool = anypool.Pool(lambda: anypool.ThreadBound(lambda: "destroyed", print))
+        with pool.acquire() as bound:
+            print(bound.call(len))
+    """)
+    assert output == "9\ndestroyed"
