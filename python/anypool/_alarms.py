@@ -1,15 +1,20 @@
 """Wakes sleeping tasks at their deadlines."""
 
 import math
-from asyncio import Future, TimerHandle
+from asyncio import Future, InvalidStateError, TimerHandle
 from time import monotonic
 
 _TICKS_A_SECOND = 1000  # no loop keeps finer time
 
 
 def wake(sleeper: Future[None]) -> None:
-    if not sleeper.done() and not sleeper.get_loop().is_closed():
+    try:
         sleeper.set_result(None)
+    except InvalidStateError:
+        pass  # it was cancelled, or woken already
+    except RuntimeError:
+        if not sleeper.get_loop().is_closed():
+            raise
 
 
 class Alarms:

@@ -3,6 +3,7 @@
 import asyncio
 import math
 from asyncio import Future, current_task, get_running_loop
+from collections.abc import Callable
 from functools import partial
 from time import monotonic
 from typing import Any
@@ -26,11 +27,16 @@ _LONGEST_ALARM = 24 * 3600.0
 class LoopHost(Host):
     has_tasks = True
     crew: LoopCrew
-    caller = staticmethod(current_task)
 
     def __init__(self, recipe: Recipe, pointer: Any = None) -> None:
         self._alarms = Alarms()
         super().__init__(recipe, pointer)
+        self.caller: Callable[[], object] = current_task
+
+    def bind(self) -> None:
+        self.crew.bind()
+        # Python 3.11 makes a system call to find the running loop.
+        self.caller = partial(current_task, self.crew.loop)
 
     def _resets_in_release(self) -> bool:
         return False
@@ -44,10 +50,10 @@ class LoopHost(Host):
 
     async def wait_for(self, what: int, limit: float) -> Any:
         """Returns the lease, if that is what it waits for."""
-        loop = get_running_loop()
+        loop = self.crew.loop or get_running_loop()
         now = monotonic()
         deadline = now + limit
-        caller = id(current_task(loop)) if what == LEASE else self.crew.caller()
+        caller = id(self.caller()) if what == LEASE else self.crew.caller()
         ticket = Ticket(self.core)
         try:
             status = ticket.queue(what, caller, limit <= 0)

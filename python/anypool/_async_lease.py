@@ -41,6 +41,11 @@ class _Holder(Generic[T_co]):
         traceback: TracebackType | None,
     ) -> None:
         if error is None:
+            lease, host = self._lease, self._host
+            if lease and host.recipe.reset is None and running_loop() is host.crew.loop:
+                self._lease = None  # what _end would do, without two calls
+                lease._end(_RETURNED, None)
+                return
             resetting = self._end(_RETURNED)
         elif not isinstance(error, GeneratorExit):
             resetting = self._end(self._host.judge(error))
@@ -85,12 +90,11 @@ class AsyncLease(_Holder[T_co]):
 class Acquisition(_Holder[T_co], Coroutine[Any, Any, AsyncLease[T_co]]):
     """For `async with`, or to await. It is a coroutine too, so that it can be made a task."""
 
+    # AsyncPool.acquire fills these in, since an __init__ would be a fifth of a lease's time.
     __slots__ = ("_coroutine", "_pool", "_timeout")
-
-    def __init__(self, pool: "BasePool", timeout: Timeout) -> None:
-        self._pool: BasePool | None = pool
-        self._timeout = timeout
-        self._coroutine: Coroutine[Any, Any, AsyncLease[T_co]] | None = None
+    _coroutine: Coroutine[Any, Any, AsyncLease[T_co]]
+    _pool: "BasePool | None"
+    _timeout: Timeout
 
     async def __aenter__(self) -> T_co:
         pool, self._pool = self._pool, None
@@ -99,7 +103,7 @@ class Acquisition(_Holder[T_co], Coroutine[Any, Any, AsyncLease[T_co]]):
         host: LoopHost = pool._host
         if host.crew.loop is not get_running_loop() or host.core.inherited:
             host = pool._own_host()
-            host.crew.bind()
+            host.bind()
         timeout = self._timeout
         limit = host.default_timeout if timeout is ... else patience(timeout, 0)
         self._host = host
@@ -113,7 +117,8 @@ class Acquisition(_Holder[T_co], Coroutine[Any, Any, AsyncLease[T_co]]):
         return lease
 
     def _own_coroutine(self) -> Coroutine[Any, Any, AsyncLease[T_co]]:
-        self._coroutine = self._coroutine or self._as_lease()
+        if not hasattr(self, "_coroutine"):
+            self._coroutine = self._as_lease()
         return self._coroutine
 
     def __await__(self) -> Generator[Any, None, AsyncLease[T_co]]:

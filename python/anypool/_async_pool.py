@@ -58,12 +58,14 @@ class AsyncPool(BasePool, Generic[T]):
 
         `timeout` and the errors are as in `Pool.acquire`. A cancellation loses nothing.
         """
-        return Acquisition(self, timeout)
+        acquisition: Acquisition[T] = Acquisition()
+        acquisition._pool, acquisition._timeout = self, timeout
+        return acquisition
 
     async def start(self) -> None:
         """Begin filling to `min_idle` in the background. `acquire` and `wait_ready` imply it."""
         host: LoopHost = self._own_host()
-        host.crew.bind()
+        host.bind()
 
     async def wait_ready(self, timeout: Timeout = ...) -> None:
         """Wait until `min_idle` resources exist. Fails as `acquire` would."""
@@ -76,7 +78,7 @@ class AsyncPool(BasePool, Generic[T]):
     async def _wait_for(self, what: int, timeout: Timeout) -> None:
         host: LoopHost = self._own_host()
         limit = patience(timeout, host.default_timeout)
-        host.crew.bind()
+        host.bind()
         await host.wait_for(what, limit)
 
     async def close(self, timeout: Timeout = CLOSE_TIMEOUT) -> bool:
