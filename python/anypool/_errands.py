@@ -68,7 +68,7 @@ class Errand:
         if self._task:
             self._task._log_destroy_pending = False  # type: ignore[attr-defined]
             with suppress(Exception):
-                self._task.get_coro().close()  # type: ignore[union-attr]
+                self._task.get_coro().close()
         self._end(None, PoolError("the event loop ended"))
 
     def _work(self, calls: list[Callable[[], object]]) -> None:

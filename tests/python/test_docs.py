@@ -8,13 +8,13 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-PAGES = ["README.md", "docs/eviction.md", "docs/python-api.md", "docs/testing.md"]
+PAGES = ["README.md", "docs/async.md", "docs/eviction.md", "docs/python-api.md", "docs/testing.md"]
 
 
-def examples(language):
+def examples(language, pages=PAGES):
     return [
         pytest.param(code, id=f"{page}-{number}")
-        for page in PAGES
+        for page in pages
         for number, code in enumerate(
             re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S), 1
         )

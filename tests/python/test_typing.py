@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import anypool
 
 # Under --strict an ignore that is not needed is an error, so each stands for a refusal.
@@ -43,9 +45,43 @@ override(maxsize=1)  # type: ignore[call-arg]
 FakeFactory().fail_next("close")  # type: ignore[arg-type]
 """
 
+ASYNC_PROGRAM = """
+import asyncio
+import sqlite3
+from typing import assert_type
 
-def test_mypy_infers_the_resource_and_refuses_misuse(tmp_path):
-    (tmp_path / "program.py").write_text(PROGRAM)
+from anypool import AsyncLease, AsyncPool, Pool, ThreadBound
+
+async def connect() -> bytes:
+    return b""
+
+async def check(resource: bytes) -> bool:
+    return True
+
+def count(connection: sqlite3.Connection, table: str) -> int:
+    return 0
+
+async def main() -> None:
+    assert_type(AsyncPool(connect, validate=check), AsyncPool[bytes])
+    assert_type(AsyncPool(lambda: connect()), AsyncPool[bytes])
+    assert_type(AsyncPool(lambda: 1.5), AsyncPool[float])
+    async with AsyncPool(connect) as pool, pool.acquire(timeout=1) as resource:
+        assert_type(resource, bytes)
+        assert_type(await pool.acquire(), AsyncLease[bytes])
+        assert_type((await asyncio.create_task(pool.acquire())).resource, bytes)
+    AsyncPool(connect, max_size="4")  # type: ignore[call-overload]
+    with pool.acquire():  # type: ignore[attr-defined]
+        pass
+
+with Pool(lambda: ThreadBound(lambda: sqlite3.connect(""))).acquire() as bound:
+    assert_type(bound.call(count, table="users"), int)
+    bound.call(count, 3)  # type: ignore[arg-type]
+"""
+
+
+@pytest.mark.parametrize("program", [PROGRAM, ASYNC_PROGRAM], ids=["threads", "async"])
+def test_mypy_infers_the_resource_and_refuses_misuse(program, tmp_path):
+    (tmp_path / "program.py").write_text(program)
     # mypy cannot follow the import hook of an editable install. On this path, it still insists on
     # py.typed.
     environment = os.environ | {"PYTHONPATH": str(Path(anypool.__file__).parents[1])}
