@@ -88,7 +88,7 @@ def test_a_callback_that_returns_a_coroutine_has_failed(callback, factory, event
         use(pool)
         use(pool)
     assert {str(event.error) for event in events if event.error} == {
-        "the callback returned a coroutine, which a Pool cannot await"
+        "the callback returned a coroutine, which a Pool cannot await: use AsyncPool"
     }
 
 
