@@ -56,6 +56,8 @@ install(FILES c/cmake/anypool-config.cmake ${PROJECT_BINARY_DIR}/anypool-config-
         DESTINATION ${package_dir})
 install(FILES ${PROJECT_BINARY_DIR}/anypool.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 
+add_subdirectory(c/adapters)
+
 if(ANYPOOL_TESTS)
   enable_testing()
   add_subdirectory(tests/c)

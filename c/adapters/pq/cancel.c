@@ -1,0 +1,73 @@
+/* Cancels a query without hanging. PQcancel waits for the server with no limit, so it runs on a
+ * thread of its own, which is left behind if the server stays silent. */
+#include <fcntl.h>
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "pq.h"
+
+/* Bounds the threads that silent servers can strand. */
+enum { MAX_REQUESTS = 64 };
+
+/* Only a count, which guards no data: relaxed ordering will do. */
+static atomic_int requests_under_way;
+
+typedef struct request {
+    PGcancel *cancel;
+    int finished; /* a pipe's write end, closed to say so */
+} request;
+
+static void finish(request *self)
+{
+    PQfreeCancel(self->cancel);
+    close(self->finished);
+    free(self);
+    atomic_fetch_sub_explicit(&requests_under_way, 1, memory_order_relaxed);
+}
+
+static void *send_request(void *argument)
+{
+    request *self = argument;
+    char ignored[256];
+    PQcancel(self->cancel, ignored, sizeof ignored);
+    finish(self);
+    return NULL;
+}
+
+/* The thread has every signal blocked: unlike the rest of libpq, PQcancel can raise SIGPIPE. */
+static bool start_thread(request *self)
+{
+    sigset_t all;
+    sigset_t previous;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &previous);
+    pthread_t thread;
+    bool started = pthread_create(&thread, NULL, send_request, self) == 0;
+    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    if (started) {
+        pthread_detach(thread);
+    }
+    return started;
+}
+
+void anp_pq_cancel(PGconn *connection, int64_t deadline)
+{
+    int ends[2];
+    request *self = malloc(sizeof *self);
+    if (!self || pipe2(ends, O_CLOEXEC) != 0) {
+        free(self);
+        return;
+    }
+    *self = (request){.cancel = PQgetCancel(connection), .finished = ends[1]};
+    int others = atomic_fetch_add_explicit(&requests_under_way, 1, memory_order_relaxed);
+    if (others < MAX_REQUESTS && self->cancel && start_thread(self)) {
+        anp_pq_wait(ends[0], POLLIN, deadline);
+    } else {
+        finish(self);
+    }
+    close(ends[0]);
+}

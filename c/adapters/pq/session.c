@@ -1,0 +1,109 @@
+/* Keeps a connection as borrowers expect to find it. */
+#include <poll.h>
+
+#include "pq.h"
+
+static void ignore_notice(void *context, const char *message)
+{
+    (void)context;
+    (void)message;
+}
+
+void anp_pq_drop_notices(const anp_pq *pq, PGconn *connection)
+{
+    /* libpq's own receiver stays, or a borrower's PQsetNoticeProcessor would have no effect. */
+    PQsetNoticeReceiver(connection, pq->default_notice_receiver, NULL);
+    PQsetNoticeProcessor(connection, ignore_notice, NULL);
+}
+
+static void drop_notifications(PGconn *connection)
+{
+    for (PGnotify *unread = PQnotifies(connection); unread; unread = PQnotifies(connection)) {
+        PQfreemem(unread);
+    }
+}
+
+bool anp_pq_run_connect_sql(const anp_pq *pq, PGconn *connection, int64_t deadline,
+                            anypool_error *error)
+{
+    if (!pq->connect_sql) {
+        return true;
+    }
+    return anp_pq_run(connection, pq->connect_sql, "connect_sql", deadline, error) &&
+           (PQtransactionStatus(connection) == PQTRANS_IDLE ||
+            anp_pq_fail(error, "connect_sql", connection, "it left a transaction open"));
+}
+
+/* Reads all that has arrived: a server that closes sends a message first, and the end after it. */
+static bool is_still_open(PGconn *connection, int64_t deadline)
+{
+    struct pollfd input = {.fd = PQsocket(connection), .events = POLLIN};
+    while (poll(&input, 1, 0) > 0 && anp_pq_wait(input.fd, POLLIN, deadline)) {
+        if (!PQconsumeInput(connection)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+bool anp_pq_validate(void *context, void *resource, anypool_error *error)
+{
+    const anp_pq *pq = context;
+    PGconn *connection = resource;
+    int64_t deadline = anp_pq_deadline(pq->options.command_timeout_ms);
+    if (!is_still_open(connection, deadline)) {
+        return anp_pq_fail(error, "the check", connection, PQerrorMessage(connection));
+    }
+    return anp_pq_run(connection, "", "the check", deadline, error);
+}
+
+/* Finishing a borrower's work could take any time, and release runs on the borrower's thread. A
+ * pipeline is unfit even with every result read: if it had no final sync, the server is in a
+ * transaction that libpq does not report. */
+static const char *why_unfit(const PGconn *connection)
+{
+    if (PQstatus(connection) != CONNECTION_OK) {
+        return "broken";
+    }
+    if (PQpipelineStatus(connection) != PQ_PIPELINE_OFF) {
+        return "in pipeline mode";
+    }
+    if (PQtransactionStatus(connection) == PQTRANS_ACTIVE) {
+        return "in the middle of a query or a COPY";
+    }
+    return NULL;
+}
+
+static bool clean_server_side(const anp_pq *pq, PGconn *connection, anypool_error *error)
+{
+    bool in_transaction = PQtransactionStatus(connection) != PQTRANS_IDLE;
+    if (!in_transaction && !pq->options.reset_session) {
+        return true;
+    }
+    int64_t deadline = anp_pq_deadline(pq->options.command_timeout_ms);
+    if (in_transaction && !anp_pq_run(connection, "ROLLBACK", "ROLLBACK", deadline, error)) {
+        return false;
+    }
+    /* DISCARD ALL refuses to share a query string, and undoes what connect_sql did. */
+    return !pq->options.reset_session ||
+           (anp_pq_run(connection, "DISCARD ALL", "DISCARD ALL", deadline, error) &&
+            anp_pq_run_connect_sql(pq, connection, deadline, error));
+}
+
+bool anp_pq_reset(void *context, void *resource, anypool_error *error)
+{
+    const anp_pq *pq = context;
+    PGconn *connection = resource;
+    anp_pq_drop_notices(pq, connection);
+    const char *unfit = why_unfit(connection);
+    if (unfit) {
+        anp_say(error, "the connection was returned %s", unfit);
+        return false;
+    }
+    if (!clean_server_side(pq, connection, error)) {
+        return false;
+    }
+    drop_notifications(connection);
+    return PQsetnonblocking(connection, 0) == 0 ||
+           anp_pq_fail(error, "leaving non-blocking mode", connection, PQerrorMessage(connection));
+}

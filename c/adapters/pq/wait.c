@@ -1,0 +1,32 @@
+/* Waits on a descriptor, with a deadline. */
+#include <errno.h>
+#include <limits.h>
+#include <poll.h>
+#include <time.h>
+
+#include "pq.h"
+
+static int64_t now_ms(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return ((int64_t)now.tv_sec * 1000) + (now.tv_nsec / 1000000);
+}
+
+int64_t anp_pq_deadline(int64_t timeout_ms)
+{
+    int64_t start = now_ms() + 1; /* rounded up, so that no wait ends early */
+    return timeout_ms > ANYPOOL_NEVER - start ? ANYPOOL_NEVER : start + timeout_ms;
+}
+
+bool anp_pq_wait(int descriptor, short events, int64_t deadline)
+{
+    struct pollfd watched = {.fd = descriptor, .events = events};
+    for (int64_t left = deadline - now_ms(); left > 0; left = deadline - now_ms()) {
+        int ready = poll(&watched, 1, left > INT_MAX ? INT_MAX : (int)left);
+        if (ready > 0 || (ready < 0 && errno != EINTR)) {
+            return ready > 0;
+        }
+    }
+    return false;
+}
