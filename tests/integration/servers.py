@@ -1,0 +1,340 @@
+"""Real PostgreSQL, PgBouncer and Redis servers for tests and benchmarks.
+
+Each is a context manager that lives in a temporary folder and listens only on a Unix socket there.
+As a program, this runs a command with the named servers up, and exits with its status:
+
+    python3 servers.py postgres pgbouncer redis -- COMMAND [ARGUMENT ...]
+
+The command finds them in ANYPOOL_TEST_POSTGRES and ANYPOOL_TEST_PGBOUNCER (conninfo strings) and
+ANYPOOL_TEST_REDIS (a socket's path). It may write an order, such as "postgres restart" or
+"postgres freeze 1234", as a line to the descriptor ANYPOOL_TEST_CONTROL, and read back "ok".
+"""
+
+import argparse
+import contextlib
+import os
+import pwd
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import ClassVar, Self
+
+PATIENCE = 30.0
+PORT = 5432  # only names the socket file, so servers in different folders never clash
+ADMIN = "postgres"
+USER = "app"
+PASSWORD = "first-Secret"
+DATABASE = "app"
+
+
+class ServerError(RuntimeError):
+    """A server is not installed, or did not do as it was told."""
+
+
+def _find_program(name: str, package: str) -> str:
+    versions = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
+    folders = [*map(str, versions), *os.get_exec_path(), "/usr/sbin"]
+    program = shutil.which(name, path=os.pathsep.join(folders))
+    if program is None:
+        raise ServerError(f"{name} was not found: install the package {package}")
+    return program
+
+
+def _environment() -> dict[str, str]:
+    """Without PG* variables, which could point a test at somebody's own server."""
+    return {name: value for name, value in os.environ.items() if not name.startswith("PG")}
+
+
+def _wait_until(condition: Callable[[], bool], what: str) -> None:
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        if time.monotonic() > deadline:
+            raise ServerError(f"waited {PATIENCE:.0f} s for {what}")
+        time.sleep(0.01)
+
+
+class Server(ABC):
+    """A server process and its folder."""
+
+    package: ClassVar[str]
+    stop_signal: ClassVar[signal.Signals] = signal.SIGTERM
+
+    def __init__(self) -> None:
+        self.folder = Path(tempfile.mkdtemp(prefix="anypool-"))
+        self._process: subprocess.Popen[bytes] | None = None
+        # PostgreSQL and PgBouncer refuse to run as root.
+        self._owner = pwd.getpwnam("nobody") if os.geteuid() == 0 else None
+        if self._owner:
+            os.chown(self.folder, self._owner.pw_uid, self._owner.pw_gid)
+
+    def __enter__(self) -> Self:
+        with contextlib.ExitStack() as on_failure:
+            on_failure.push(self.__exit__)
+            self._set_up()
+            on_failure.pop_all()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        try:
+            self.stop()
+        finally:
+            shutil.rmtree(self.folder)
+
+    @property
+    @abstractmethod
+    def address(self) -> str:
+        """What a client needs to connect: a conninfo string, or a socket's path."""
+
+    def start(self) -> None:
+        """Returns once the server takes connections."""
+        if self._process is not None:
+            raise ServerError(f"{self.package} is already running")
+        process = self._process = self._spawn(*self._command())
+        _wait_until(lambda: process.poll() is not None or self._is_ready(), self.package)
+        if process.poll() is not None:
+            raise ServerError(f"{self.package} did not start:\n{self.log()}")
+
+    def stop(self) -> None:
+        """Ends every connection, and returns once the server has exited."""
+        process, self._process = self._process, None
+        if process is not None:
+            process.send_signal(self.stop_signal)
+            try:
+                process.wait(PATIENCE)
+            finally:
+                process.kill()
+
+    def restart(self) -> None:
+        self.stop()
+        self.start()
+
+    def log(self) -> str:
+        return (self.folder / "log").read_text(errors="replace")
+
+    def _set_up(self) -> None:
+        self.start()
+
+    @abstractmethod
+    def _command(self) -> Sequence[str]: ...
+
+    @abstractmethod
+    def _is_ready(self) -> bool: ...
+
+    def _spawn(self, program: str, *arguments: str) -> subprocess.Popen[bytes]:
+        with (self.folder / "log").open("ab") as log:
+            return subprocess.Popen(
+                [_find_program(program, self.package), *arguments],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                cwd=self.folder,
+                env=_environment(),
+                user=self._owner.pw_uid if self._owner else None,
+                group=self._owner.pw_gid if self._owner else None,
+                extra_groups=[] if self._owner else None,
+            )
+
+    def _is_listening(self, name: str) -> bool:
+        with socket.socket(socket.AF_UNIX) as client:
+            return client.connect_ex(str(self.folder / name)) == 0
+
+
+class Postgres(Server):
+    """USER owns DATABASE and needs a password. ADMIN, the superuser, needs none."""
+
+    package = "postgresql"
+    stop_signal = signal.SIGINT  # a fast shutdown
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.password = PASSWORD
+        self._data = self.folder / "data"
+        self._frozen: set[int] = set()
+
+    @property
+    def address(self) -> str:
+        return self.conninfo(self.folder)
+
+    def conninfo(self, socket_folder: Path) -> str:
+        return (
+            f"host={socket_folder} port={PORT} dbname={DATABASE} user={USER} "
+            f"password={self.password}"
+        )
+
+    def sql(self, statement: str) -> str:
+        """Runs a statement as ADMIN, and returns its rows as lines."""
+        conninfo = f"host={self.folder} port={PORT} user={ADMIN} dbname=postgres"
+        done = subprocess.run(
+            [_find_program("psql", self.package), "-XAtq", "-c", statement, conninfo],
+            capture_output=True,
+            text=True,
+            env=_environment(),
+            timeout=PATIENCE,
+            check=False,
+        )
+        if done.returncode != 0:
+            raise ServerError(done.stderr)
+        return done.stdout.strip()
+
+    def set_password(self, password: str) -> None:
+        self.sql(f"ALTER ROLE {USER} PASSWORD $password${password}$password$")
+        self.password = password
+
+    def freeze(self, backend_pid: int) -> None:
+        """Makes a backend a silent peer, until `thaw`. Its socket stays open."""
+        if not self.sql(f"SELECT 1 FROM pg_stat_activity WHERE pid = {backend_pid:d}"):
+            raise ServerError(f"process {backend_pid} is not one of this server's backends")
+        os.kill(backend_pid, signal.SIGSTOP)
+        self._frozen.add(backend_pid)
+        status = Path(f"/proc/{backend_pid}/status")
+        _wait_until(lambda: "State:\tT" in status.read_text(), "the backend to stop")
+
+    def thaw(self) -> None:
+        while self._frozen:
+            os.kill(self._frozen.pop(), signal.SIGCONT)
+
+    def stop(self) -> None:
+        self.thaw()
+        super().stop()
+
+    def _set_up(self) -> None:
+        options = ["--no-sync", "--no-locale", "--encoding=UTF8", f"--username={ADMIN}"]
+        if self._spawn("initdb", *options, str(self._data)).wait() != 0:
+            raise ServerError(f"initdb failed:\n{self.log()}")
+        rules = f"local all {ADMIN} trust\nlocal all all scram-sha-256\n"
+        (self._data / "pg_hba.conf").write_text(rules)
+        self.start()
+        self.sql(f"CREATE ROLE {USER} LOGIN PASSWORD '{PASSWORD}'")
+        self.sql(f"CREATE DATABASE {DATABASE} OWNER {USER}")
+
+    def _command(self) -> Sequence[str]:
+        listen = ["-h", "", "-k", str(self.folder), "-p", str(PORT)]
+        return ["postgres", "-D", str(self._data), *listen, "--fsync=off"]
+
+    def _is_ready(self) -> bool:
+        try:
+            return "ready" in (self._data / "postmaster.pid").read_text().split()
+        except FileNotFoundError:
+            return False
+
+
+class PgBouncer(Server):
+    """In transaction mode. It asks `postgres` for passwords, so a change shows at once."""
+
+    package = "pgbouncer"
+    stop_signal = signal.SIGQUIT  # SIGTERM waits for the clients from version 1.23
+
+    def __init__(self, postgres: Postgres) -> None:
+        super().__init__()
+        self._postgres = postgres
+
+    @property
+    def address(self) -> str:
+        return self._postgres.conninfo(self.folder)
+
+    def _set_up(self) -> None:
+        (self.folder / "users").write_text(f'"{ADMIN}" ""\n')
+        (self.folder / "pgbouncer.ini").write_text(
+            "[databases]\n"
+            f"{DATABASE} = host={self._postgres.folder} port={PORT} auth_user={ADMIN}\n"
+            "[pgbouncer]\n"
+            f"unix_socket_dir = {self.folder}\n"
+            f"listen_port = {PORT}\n"
+            "pool_mode = transaction\n"
+            "auth_type = scram-sha-256\n"
+            "auth_file = users\n"
+            "server_login_retry = 0.1\n"
+        )
+        for name in ("users", "pgbouncer.ini"):
+            (self.folder / name).chmod(0o644)
+        self.start()
+
+    def _command(self) -> Sequence[str]:
+        return ["pgbouncer", "pgbouncer.ini"]
+
+    def _is_ready(self) -> bool:
+        return self._is_listening(f".s.PGSQL.{PORT}")
+
+
+class Redis(Server):
+    package = "redis-server"
+
+    @property
+    def address(self) -> str:
+        return str(self.folder / "socket")
+
+    def _command(self) -> Sequence[str]:
+        return ["redis-server", "--port", "0", "--unixsocket", self.address, "--save", ""]
+
+    def _is_ready(self) -> bool:
+        return self._is_listening("socket")
+
+
+def _obey(order: str, servers: Mapping[str, Server]) -> None:
+    name, *words = order.split()
+    match servers[name], words:
+        case server, ["start" | "stop" | "restart" as action]:
+            getattr(server, action)()
+        case Postgres() as postgres, ["freeze", backend_pid]:
+            postgres.freeze(int(backend_pid))
+        case Postgres() as postgres, ["thaw"]:
+            postgres.thaw()
+        case Postgres() as postgres, ["password", password]:
+            postgres.set_password(password)
+        case _:
+            raise ServerError(f"unknown order: {order}")
+
+
+def _run(command: Sequence[str], servers: Mapping[str, Server]) -> int:
+    ours, theirs = socket.socketpair()
+    environment = _environment() | {"ANYPOOL_TEST_CONTROL": str(theirs.fileno())}
+    for name, server in servers.items():
+        environment[f"ANYPOOL_TEST_{name.upper()}"] = server.address
+    with theirs:
+        process = subprocess.Popen(command, env=environment, pass_fds=[theirs.fileno()])
+    try:
+        with ours, ours.makefile() as orders:
+            for order in orders:
+                _obey(order, servers)
+                ours.sendall(b"ok\n")
+        status = process.wait()
+        return status if status >= 0 else 128 - status
+    finally:
+        process.kill()
+        process.wait()
+
+
+def main(arguments: Sequence[str]) -> int:
+    parser = argparse.ArgumentParser(
+        usage="%(prog)s SERVER [SERVER ...] -- COMMAND [ARGUMENT ...]",
+        description=__doc__,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("servers", nargs="+", choices=["postgres", "pgbouncer", "redis"])
+    split = arguments.index("--") if "--" in arguments else len(arguments)
+    wanted = parser.parse_args(arguments[:split]).servers
+    command = arguments[split + 1 :]
+    if not command:
+        parser.error("give a command after --")
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the servers are stopped
+    with contextlib.ExitStack() as stack:
+        servers: dict[str, Server] = {}
+        if "postgres" in wanted or "pgbouncer" in wanted:
+            servers["postgres"] = postgres = stack.enter_context(Postgres())
+            if "pgbouncer" in wanted:
+                servers["pgbouncer"] = stack.enter_context(PgBouncer(postgres))
+        if "redis" in wanted:
+            servers["redis"] = stack.enter_context(Redis())
+        return _run(command, servers)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
