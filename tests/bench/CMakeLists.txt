@@ -16,3 +16,8 @@ target_link_libraries(bench_memory PRIVATE bench_harness anypool::anypool_static
 foreach(function malloc calloc realloc aligned_alloc free)
   target_link_options(bench_memory PRIVATE LINKER:--wrap=${function})
 endforeach()
+
+if(TARGET anypool::pq)
+  add_executable(bench_pq bench_pq.c)
+  target_link_libraries(bench_pq PRIVATE bench_harness anypool::pq)
+endif()

@@ -1,0 +1,141 @@
+/* SELECT 1 through the pool, beside connections held by each thread and a connection per query.
+ *
+ *     python3 tests/integration/servers.py postgres -- bench_pq
+ */
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include <anypool_pq.h>
+
+#include "harness.h"
+#include "report.h"
+
+static const char *conninfo;
+
+static void select_one(PGconn *connection)
+{
+    PGresult *result = PQexec(connection, "SELECT 1");
+    bench_require(PQntuples(result) == 1, PQerrorMessage(connection));
+    PQclear(result);
+}
+
+/* --- Through the pool, with every option but the size at its default --- */
+
+static void *pooled_open(unsigned resources)
+{
+    anypool_factory factory = ANYPOOL_FACTORY_INIT;
+    anypool_options options = ANYPOOL_OPTIONS_INIT;
+    options.min_idle = options.max_size = resources;
+    anypool *pool = NULL;
+    anypool_error error;
+    bench_require(anypool_pq_factory(conninfo, NULL, &factory, &error) == ANYPOOL_OK &&
+                      anypool_open(&factory, &options, &pool, &error) == ANYPOOL_OK &&
+                      anypool_wait_ready(pool, ANYPOOL_DEFAULT, &error) == ANYPOOL_OK,
+                  error.message);
+    return pool;
+}
+
+static void pooled_take_turns(void *pool, bench_borrower *borrower)
+{
+    anypool_lease lease;
+    anypool_error error;
+    while (bench_next_turn(borrower)) {
+        bench_require(anypool_acquire(pool, ANYPOOL_DEFAULT, &lease, &error) == ANYPOOL_OK,
+                      error.message);
+        select_one(lease.resource);
+        anypool_release(pool, lease);
+    }
+}
+
+static void pooled_close(void *pool, uint64_t turns)
+{
+    anypool_stats stats = ANYPOOL_STATS_INIT;
+    anypool_get_stats(pool, &stats);
+    bench_require(stats.acquired == turns, "the pool's count of leases is not the threads'");
+    bench_require(stats.destroyed == 0, "the pool lost a connection");
+    anypool_free(pool);
+}
+
+/* --- A connection held by each thread --- */
+
+typedef struct held {
+    atomic_uint taken;
+    unsigned count;
+    PGconn *connections[];
+} held;
+
+static void *held_open(unsigned resources)
+{
+    held *self = calloc(1, sizeof *self + (resources * sizeof(PGconn *)));
+    bench_require(self, "out of memory");
+    for (; self->count < resources; self->count++) {
+        PGconn *connection = self->connections[self->count] = PQconnectdb(conninfo);
+        bench_require(PQstatus(connection) == CONNECTION_OK, PQerrorMessage(connection));
+    }
+    return self;
+}
+
+static void held_take_turns(void *state, bench_borrower *borrower)
+{
+    held *self = state;
+    PGconn *own = self->connections[atomic_fetch_add(&self->taken, 1)];
+    while (bench_next_turn(borrower)) {
+        select_one(own);
+    }
+}
+
+static void held_close(void *state, uint64_t turns)
+{
+    (void)turns;
+    held *self = state;
+    for (unsigned i = 0; i < self->count; i++) {
+        PQfinish(self->connections[i]);
+    }
+    free(self);
+}
+
+/* --- A connection per query, which holds none in between --- */
+
+static void *fresh_open(unsigned resources)
+{
+    (void)resources;
+    return held_open(0);
+}
+
+static void fresh_take_turns(void *state, bench_borrower *borrower)
+{
+    (void)state;
+    while (bench_next_turn(borrower)) {
+        PGconn *connection = PQconnectdb(conninfo);
+        select_one(connection);
+        PQfinish(connection);
+    }
+}
+
+static const bench_contender pooled = {pooled_open, pooled_take_turns, pooled_close};
+static const bench_contender held_by_thread = {held_open, held_take_turns, held_close};
+static const bench_contender per_query = {fresh_open, fresh_take_turns, held_close};
+
+static void compare(unsigned threads)
+{
+    bench_load load = {.threads = threads, .resources = threads, .rounds = 3, .round_ms = 150};
+    bench_comparison with_fresh = bench_compare(&pooled, &per_query, &load);
+    load.rounds = 31;
+    bench_comparison with_held = bench_compare(&pooled, &held_by_thread, &load);
+    printf("  %-9u%13.0f%10.0f%13.0f", threads, with_fresh.peer[BENCH_THROUGHPUT],
+           with_held.ours[BENCH_THROUGHPUT], with_held.peer[BENCH_THROUGHPUT]);
+    bench_print_ratio(with_held.ratio[BENCH_THROUGHPUT], BENCH_AT_LEAST, 0.95);
+}
+
+int main(void)
+{
+    conninfo = getenv("ANYPOOL_TEST_POSTGRES");
+    bench_require(conninfo, "run this under: tests/integration/servers.py postgres --");
+    printf("SELECT 1, queries a second, and the ratio of pooled to held\n");
+    printf("  %-9s%13s%10s%13s%9s\n", "threads", "per query", "pooled", "held", "ratio");
+    compare(1);
+    compare(8);
+    bench_print_tally();
+    return EXIT_SUCCESS;
+}
