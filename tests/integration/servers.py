@@ -7,7 +7,7 @@ As a program, this runs a command with the named servers up, and exits with its 
 
 The command finds them in ANYPOOL_TEST_POSTGRES and ANYPOOL_TEST_PGBOUNCER (conninfo strings) and
 ANYPOOL_TEST_REDIS (a socket's path). It may write an order, such as "postgres restart" or
-"postgres freeze 1234", as a line to the descriptor ANYPOOL_TEST_CONTROL, and read back "ok".
+"postgres freeze_backend 1234", as a line to the descriptor ANYPOOL_TEST_CONTROL, and read "ok".
 """
 
 import argparse
@@ -69,6 +69,7 @@ class Server(ABC):
     def __init__(self) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="anypool-"))
         self._process: subprocess.Popen[bytes] | None = None
+        self._frozen: set[int] = set()
         # PostgreSQL and PgBouncer refuse to run as root.
         self._owner = pwd.getpwnam("nobody") if os.geteuid() == 0 else None
         if self._owner:
@@ -103,6 +104,7 @@ class Server(ABC):
 
     def stop(self) -> None:
         """Ends every connection, and returns once the server has exited."""
+        self.thaw()
         process, self._process = self._process, None
         if process is not None:
             process.send_signal(self.stop_signal)
@@ -114,6 +116,16 @@ class Server(ABC):
     def restart(self) -> None:
         self.stop()
         self.start()
+
+    def freeze(self) -> None:
+        """Makes the listening process a silent peer, until `thaw`. Its sockets stay open."""
+        if self._process is None:
+            raise ServerError(f"{self.package} is not running")
+        self._suspend(self._process.pid)
+
+    def thaw(self) -> None:
+        while self._frozen:
+            os.kill(self._frozen.pop(), signal.SIGCONT)
 
     def log(self) -> str:
         return (self.folder / "log").read_text(errors="replace")
@@ -141,6 +153,12 @@ class Server(ABC):
                 extra_groups=[] if self._owner else None,
             )
 
+    def _suspend(self, pid: int) -> None:
+        os.kill(pid, signal.SIGSTOP)
+        self._frozen.add(pid)
+        status = Path(f"/proc/{pid}/status")
+        _wait_until(lambda: "State:\tT" in status.read_text(), f"process {pid} to stop")
+
     def _is_listening(self, name: str) -> bool:
         with socket.socket(socket.AF_UNIX) as client:
             return client.connect_ex(str(self.folder / name)) == 0
@@ -156,7 +174,6 @@ class Postgres(Server):
         super().__init__()
         self.password = PASSWORD
         self._data = self.folder / "data"
-        self._frozen: set[int] = set()
 
     @property
     def address(self) -> str:
@@ -187,22 +204,11 @@ class Postgres(Server):
         self.sql(f"ALTER ROLE {USER} PASSWORD $password${password}$password$")
         self.password = password
 
-    def freeze(self, backend_pid: int) -> None:
-        """Makes a backend a silent peer, until `thaw`. Its socket stays open."""
-        if not self.sql(f"SELECT 1 FROM pg_stat_activity WHERE pid = {backend_pid:d}"):
-            raise ServerError(f"process {backend_pid} is not one of this server's backends")
-        os.kill(backend_pid, signal.SIGSTOP)
-        self._frozen.add(backend_pid)
-        status = Path(f"/proc/{backend_pid}/status")
-        _wait_until(lambda: "State:\tT" in status.read_text(), "the backend to stop")
-
-    def thaw(self) -> None:
-        while self._frozen:
-            os.kill(self._frozen.pop(), signal.SIGCONT)
-
-    def stop(self) -> None:
-        self.thaw()
-        super().stop()
+    def freeze_backend(self, pid: int) -> None:
+        """Makes one session's server a silent peer, until `thaw`."""
+        if not self.sql(f"SELECT 1 FROM pg_stat_activity WHERE pid = {pid:d}"):
+            raise ServerError(f"process {pid} is not one of this server's backends")
+        self._suspend(pid)
 
     def _set_up(self) -> None:
         options = ["--no-sync", "--no-locale", "--encoding=UTF8", f"--username={ADMIN}"]
@@ -280,13 +286,11 @@ class Redis(Server):
 def _obey(order: str, servers: Mapping[str, Server]) -> None:
     name, *words = order.split()
     match servers[name], words:
-        case server, ["start" | "stop" | "restart" as action]:
+        case server, ["start" | "stop" | "restart" | "freeze" | "thaw" as action]:
             getattr(server, action)()
-        case Postgres() as postgres, ["freeze", backend_pid]:
-            postgres.freeze(int(backend_pid))
-        case Postgres() as postgres, ["thaw"]:
-            postgres.thaw()
-        case Postgres() as postgres, ["password", password]:
+        case Postgres() as postgres, ["freeze_backend", pid]:
+            postgres.freeze_backend(int(pid))
+        case Postgres() as postgres, ["set_password", password]:
             postgres.set_password(password)
         case _:
             raise ServerError(f"unknown order: {order}")

@@ -1,0 +1,44 @@
+if(NOT TARGET anypool::pq OR NOT TARGET anypool::ffi)
+  message(FATAL_ERROR "The tests need both adapters: install libpq-dev, libffi-dev and pkg-config")
+endif()
+pkg_check_modules(pooled_libraries IMPORTED_TARGET sqlite3 hiredis)
+if(NOT pooled_libraries_FOUND)
+  message(FATAL_ERROR "The tests need SQLite and hiredis: install libsqlite3-dev and libhiredis-dev")
+endif()
+find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter)
+
+add_compile_options(-Wall -Wextra)
+
+set(core_tests ${PROJECT_SOURCE_DIR}/tests/c)
+add_library(integration_kit STATIC
+  checks.c pq_kit.c servers.c ${core_tests}/harness.c ${core_tests}/process.c)
+target_compile_definitions(integration_kit PUBLIC _GNU_SOURCE)
+target_include_directories(integration_kit PUBLIC ${core_tests})
+target_link_libraries(integration_kit PUBLIC anypool::pq anypool::ffi Threads::Threads)
+
+function(add_integration_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 test "" "" "SERVERS;COMMAND")
+  if(NOT test_COMMAND)
+    add_executable(${name} ${name}.c)
+    target_link_libraries(${name} integration_kit PkgConfig::pooled_libraries)
+    set(test_COMMAND $<TARGET_FILE:${name}>)
+  endif()
+  if(test_SERVERS)
+    list(PREPEND test_COMMAND
+      ${Python3_EXECUTABLE} ${PROJECT_SOURCE_DIR}/tests/integration/servers.py ${test_SERVERS} --)
+  endif()
+  add_test(NAME ${name} COMMAND ${test_COMMAND})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 120 LABELS integration)
+endfunction()
+
+add_integration_test(test_ffi_calls)
+add_integration_test(test_ffi_libraries SERVERS redis)
+add_integration_test(test_pq_connect SERVERS postgres)
+add_integration_test(test_pq_pool SERVERS postgres pgbouncer)
+add_integration_test(test_pq_secrecy SERVERS postgres)
+add_integration_test(test_pq_session SERVERS postgres)
+
+add_executable(example_postgres ${PROJECT_SOURCE_DIR}/c/examples/postgres.c)
+target_link_libraries(example_postgres anypool::pq_static Threads::Threads)
+add_integration_test(example_postgres SERVERS postgres
+  COMMAND sh -c "\"$0\" \"$ANYPOOL_TEST_POSTGRES\"" $<TARGET_FILE:example_postgres>)

@@ -1,0 +1,13 @@
+/* The servers that servers.py has started around this program. */
+#ifndef TEST_SERVERS_H
+#define TEST_SERVERS_H
+
+/* Conninfo strings for the user "app", and the path of a socket. */
+const char *postgres_address(void);
+const char *pgbouncer_address(void);
+const char *redis_address(void);
+
+/* Returns once an order, such as "postgres restart", has been carried out. */
+void order(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+#endif

@@ -1,0 +1,95 @@
+/* No error holds the password. Every part of each one here is "zq" or "9471", in some encoding. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "pq_kit.h"
+
+static void check_discreet(anypool_error error, const char *expected)
+{
+    static const char *const parts[] = {"zq", "9471", "%7A", "%7a"};
+    CHECK_CONTAINS(error.message, expected);
+    for (size_t i = 0; i < LENGTH(parts); i++) {
+        const char *leak = strstr(error.message, parts[i]);
+        CHECK_TEXT(leak ? leak : "", "");
+    }
+}
+
+TEST(a_malformed_conninfo_is_refused_without_quoting_it)
+{
+    static const char *const cases[][2] = {
+        {"postgresql://app:zq%zq@localhost/app", "invalid percent-encoded token"},
+        {"postgresql://app:%7Aq%00@localhost/app", "forbidden value %00"},
+        {"postgresql://app:zq@[::1/app", "matching \"]\" in IPv6 host address"},
+        {"postgresql://app:zq@[]/app", "may not be empty"},
+        {"postgresql://app:zq@[::1]zq/app", "unexpected character"},
+        {"postgresql://app:zq/zq?zq@localhost/app", "missing key/value separator"},
+        {"postgresql:///app?password=zq&%7Aq=zq", "invalid URI query parameter"},
+        {"postgresql:///app?password=zq=zq", "extra key/value separator"},
+        {"postgresql://app:zq@zq@localhost/app", "its host is not valid"},
+        {"postgresql://app:zq@zq:zq@localhost/app", "its port is not valid"},
+        {"postgresql://app:zq/zq@localhost/app", "its port is not valid"},
+        {"postgresql://app:zq/app", "its port is not valid"},
+        {"postgresql://me@corp:zq@localhost/app", "its port is not valid"},
+        {"postgresql+psycopg://app:zq@localhost/app", "missing \"=\" after"},
+        {"jdbc:postgresql://localhost/app?password=zq", "invalid connection option"},
+        {"password=zq zq", "missing \"=\" after"},
+        {"password=zq \"zq\"=zq", "invalid connection option"},
+        {"password='zq", "unterminated quoted string"},
+    };
+    for (size_t i = 0; i < LENGTH(cases); i++) {
+        anypool_factory factory = ANYPOOL_FACTORY_INIT;
+        anypool_error error;
+        CHECK_EQUAL(anypool_pq_factory(cases[i][0], NULL, &factory, &error),
+                    ANYPOOL_INVALID_ARGUMENT);
+        check_discreet(error, cases[i][1]);
+    }
+}
+
+TEST(a_password_that_spills_into_other_settings_withholds_the_message)
+{
+    PGconn *admin = connect_as_admin();
+    /* The last host wins, so that none of these reaches a name server. */
+    text here = textf("host=%s", PQhost(admin));
+    PQfinish(admin);
+    const text cases[] = {
+        textf("postgresql://app:9471/zq@localhost/app?%s", here.chars),
+        textf("postgresql://app:zq@zq/zq@localhost/app?%s", here.chars),
+        textf("postgresql://app:/%%7Aq@localhost/app?%s&user=postgres", here.chars),
+        textf("postgresql:///app&password=zq?%s&user=postgres", here.chars),
+        textf("%s password=x user= password=zq", here.chars),
+        textf("%s user=postgres dbname=postgresql://app:zq@localhost/app", here.chars),
+    };
+    for (size_t i = 0; i < LENGTH(cases); i++) {
+        check_discreet(failure_to_create(cases[i].chars, NULL), "message is withheld");
+    }
+}
+
+TEST(a_uri_with_an_at_sign_in_a_parameter_still_connects)
+{
+    PGconn *admin = connect_as_admin();
+    text uri =
+        textf("postgresql://postgres@:5432/app?host=%s&application_name=me@shop", PQhost(admin));
+    PQfinish(admin);
+    anypool_factory factory = make_factory(uri.chars, NULL);
+    PGconn *connection = create(&factory);
+    CHECK_TEXT(query(connection, "SHOW application_name").chars, "me@shop");
+    destroy_and_dispose(&factory, connection);
+}
+
+TEST(a_wrong_password_is_not_quoted)
+{
+    text conninfo = textf("%s password=zq9471", postgres_address());
+    check_discreet(failure_to_create(conninfo.chars, NULL),
+                   "password authentication failed for user \"app\"");
+}
+
+TEST(a_password_that_the_server_repeats_is_masked)
+{
+    text conninfo = textf("%s user=postgres password=zq9471 dbname=zq9471", postgres_address());
+    check_discreet(failure_to_create(conninfo.chars, NULL), "database \"***\" does not exist");
+
+    anypool_pq_options options = ANYPOOL_PQ_OPTIONS_INIT;
+    options.connect_sql = "SELECT repeat('zq9471', 1000)::integer";
+    conninfo = textf("%s user=postgres password=zq9471", postgres_address());
+    check_discreet(failure_to_create(conninfo.chars, &options), "integer: \"******");
+}
