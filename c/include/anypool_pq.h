@@ -1,9 +1,10 @@
 /* anypool_pq: a factory of PostgreSQL connections. Each resource is a PGconn *, in blocking mode
  * and in no transaction. Use it with libpq as usual, but never PQfinish it. docs/libpq.md has more.
  *
- * create    Connects as PQconnectdb does, then runs connect_sql. Each address gets connect_timeout
- *           (10 s unless the conninfo, a service file or PGCONNECT_TIMEOUT sets it), then the next
- *           is tried. Looking a name up adds to that, within the resolver's own limits.
+ * create    Connects as PQconnectdb does, then runs connect_sql, or else validates. Each address
+ *           gets connect_timeout (10 s unless the conninfo, a service file or PGCONNECT_TIMEOUT
+ *           sets it), then the next is tried. Looking a name up adds to that, within the
+ *           resolver's own limits.
  * validate  Takes one round trip, or none if the server has closed the connection.
  * reset     Takes no round trip if the connection is clean, and rolls back an open or failed
  *           transaction. One that is broken, in mid-query, in a COPY or in pipeline mode fails at

@@ -90,8 +90,12 @@ bool anp_pq_create(void *context, void **resource, anypool_error *error)
     if (!connection) {
         return false;
     }
+    /* The pool lends a new connection unchecked, and a login alone proves too little: PgBouncer
+     * grants one even while it cannot reach the server. */
     int64_t deadline = anp_pq_deadline(pq->options.command_timeout_ms);
-    if (!anp_pq_run_connect_sql(pq, connection, deadline, error)) {
+    bool works = pq->connect_sql ? anp_pq_run_connect_sql(pq, connection, deadline, error)
+                                 : anp_pq_validate(context, connection, error);
+    if (!works) {
         anp_pq_destroy(context, connection);
         return false;
     }

@@ -1,6 +1,7 @@
 if(NOT TARGET anypool::pq OR NOT TARGET anypool::ffi)
   message(FATAL_ERROR "The tests need both adapters: install libpq-dev, libffi-dev and pkg-config")
 endif()
+find_package(PkgConfig REQUIRED)
 pkg_check_modules(pooled_libraries IMPORTED_TARGET sqlite3 hiredis)
 if(NOT pooled_libraries_FOUND)
   message(FATAL_ERROR "The tests need SQLite and hiredis: install libsqlite3-dev and libhiredis-dev")

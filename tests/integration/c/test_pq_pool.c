@@ -100,17 +100,22 @@ static void set_password(const char *password)
     atomic_store(&vault, password);
 }
 
-/* With 'check_first', the pool validates before it lends and no query may fail. Without, it never
- * does until it has seen a failure: the worst case. */
-static void check_recovery(const char *address, void (*trouble)(anypool *), bool check_first)
+/* With 'check_first' it validates before every lease, so no query need fail. Without, it never does
+ * until it has seen a failure: the worst case. */
+static anypool *open_full_pool(const char *address, uint32_t size, bool check_first)
 {
     anypool_pq_options pq_options = ANYPOOL_PQ_OPTIONS_INIT;
     pq_options.command_timeout_ms = SHORT_TIMEOUT_MS;
     pq_options.get_password = read_vault;
     anypool_options options = ANYPOOL_OPTIONS_INIT;
-    options.min_idle = options.max_size = MAX_SIZE;
+    options.min_idle = options.max_size = size;
     options.validate_after_ms = check_first ? 0 : ANYPOOL_NEVER;
-    anypool *pool = open_pq_pool(address, &pq_options, &options);
+    return open_pq_pool(address, &pq_options, &options);
+}
+
+static void check_recovery(const char *address, void (*trouble)(anypool *), bool check_first)
+{
+    anypool *pool = open_full_pool(address, MAX_SIZE, check_first);
     run_borrowers(pool, MAX_SIZE, "SELECT 1", 0);
 
     trouble(pool);
@@ -146,7 +151,7 @@ static void change_password(anypool *pool)
     terminate_backends(pool); /* or the old sessions would serve on */
 }
 
-/* Both the pool and PgBouncer lend next what was used last. */
+/* The pool lends next what was used last. */
 static void freeze_next_backend(anypool *pool)
 {
     anypool_lease lease;
@@ -192,9 +197,15 @@ TEST(the_pool_recovers_from_terminated_backends_behind_pgbouncer)
     check_recovery_both_ways(pgbouncer_address(), terminate_backends);
 }
 
+/* With one backend only: with more, PgBouncer may give a check to one and the query to another. */
 TEST(the_pool_recovers_from_a_frozen_backend_behind_pgbouncer)
 {
-    check_recovery(pgbouncer_address(), freeze_next_backend, true);
+    order("pgbouncer restart");
+    anypool *pool = open_full_pool(pgbouncer_address(), 1, true);
+    freeze_next_backend(pool);
+    CHECK_EQUAL(run_borrowers(pool, MAX_SIZE, "SELECT 1", 0), 1);
+    close_pq_pool(pool);
+    order("postgres thaw");
 }
 
 TEST(the_pool_recovers_from_a_change_of_password_behind_pgbouncer)
