@@ -256,6 +256,8 @@ class PgBouncer(Server):
             "pool_mode = transaction\n"
             "auth_type = scram-sha-256\n"
             "auth_file = users\n"
+            # By default PgBouncer takes minutes to give up on a login, and to try another.
+            "query_wait_timeout = 3\n"
             "server_login_retry = 0.1\n"
         )
         for name in ("users", "pgbouncer.ini"):
