@@ -5,13 +5,11 @@
 
 #include <anypool.h>
 
+#include "abi.h"
+
 /* Says why, and returns ANYPOOL_INVALID_ARGUMENT. */
 anypool_status anp_refuse(anypool_error *error, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
-
-/* Copies the fields that both know from a caller's struct, which starts with its struct_size, over
- * the defaults in 'own'. False if that size is not set. */
-bool anp_copy_versioned(void *own, const void *given, size_t own_size);
 
 /* Ends an entry point: gives 'made' to the caller if 'status' is OK and 'factory' can take it, and
  * otherwise disposes of its context, which may be NULL. */

@@ -109,7 +109,7 @@ static bool bind_function(const binder *self, const anypool_ffi_call *call)
         if (!bind_argument(self, i, &call->arguments[i])) {
             return false;
         }
-        takes_handle |= call->arguments[i].kind == ANYPOOL_FFI_KIND_HANDLE;
+        takes_handle = takes_handle || call->arguments[i].kind == ANYPOOL_FFI_KIND_HANDLE;
     }
     if (self->role != ANP_FFI_CREATE && !takes_handle && !binding->has_out) {
         return refuse(self, "one argument must be the handle");
@@ -150,7 +150,7 @@ static bool result_suits_role(const binder *self)
 static bool bind_call(const binder *self, const anypool_ffi_call *given)
 {
     anypool_ffi_call call = ANYPOOL_FFI_CALL_INIT;
-    if (!anp_copy_versioned(&call, given, sizeof call)) {
+    if (!anp_copy_shared_fields(&call, given, given->struct_size, sizeof call)) {
         return refuse(self, "struct_size is not set: start from ANYPOOL_FFI_CALL_INIT");
     }
     const char *name = call.name ? call.name : role_names[self->role];

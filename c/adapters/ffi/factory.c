@@ -124,7 +124,7 @@ anypool_status anypool_ffi_factory(const anypool_ffi_options *options, anypool_f
                                    anypool_error *error)
 {
     anypool_ffi_options own = ANYPOOL_FFI_OPTIONS_INIT;
-    if (!options || !anp_copy_versioned(&own, options, sizeof own)) {
+    if (!options || !anp_copy_shared_fields(&own, options, options->struct_size, sizeof own)) {
         return anp_refuse(error, "options must start from ANYPOOL_FFI_OPTIONS_INIT");
     }
     if (!own.create || !own.destroy) {

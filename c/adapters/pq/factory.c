@@ -22,7 +22,7 @@ static anypool_status settle_options(anypool_pq_options *options, const anypool_
                                      anypool_error *error)
 {
     *options = defaults;
-    if (given && !anp_copy_versioned(options, given, sizeof *options)) {
+    if (given && !anp_copy_shared_fields(options, given, given->struct_size, sizeof *options)) {
         return anp_refuse(error,
                           "options.struct_size is not set: start from ANYPOOL_PQ_OPTIONS_INIT");
     }

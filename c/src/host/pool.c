@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "abi.h"
 #include "runner.h"
 #include "seats.h"
 #include "text.h"
@@ -74,23 +75,11 @@ static anypool_status find_core_to_wait(anypool *pool, int64_t timeout_ms, anp_c
     return find_core(pool, core, error);
 }
 
-/* Each public struct begins with its size as the caller's header has it, and grows in steps of
- * eight bytes. Fields that only one side knows are left as they are. */
-static bool copy_shared_fields(void *to, const void *from, size_t caller_size, size_t own_size)
-{
-    if (caller_size < sizeof(size_t) || caller_size % sizeof(size_t) != 0) {
-        return false;
-    }
-    size_t size = caller_size < own_size ? caller_size : own_size;
-    memcpy((char *)to + sizeof(size_t), (const char *)from + sizeof(size_t), size - sizeof(size_t));
-    return true;
-}
-
 static anypool_status open_runner(const anypool_factory *factory, const anypool_options *given,
                                   anp_runner **runner, anypool_error *error)
 {
     anypool_options options = ANYPOOL_OPTIONS_INIT;
-    if (given && !copy_shared_fields(&options, given, given->struct_size, sizeof options)) {
+    if (given && !anp_copy_shared_fields(&options, given, given->struct_size, sizeof options)) {
         return refuse(error, "options.struct_size is not set: start from ANYPOOL_OPTIONS_INIT");
     }
     if (!factory->create) {
@@ -122,7 +111,7 @@ anypool_status anypool_open(const anypool_factory *factory, const anypool_option
     if (!factory) {
         return refuse(error, "factory must not be NULL");
     }
-    if (!copy_shared_fields(&own, factory, factory->struct_size, sizeof own)) {
+    if (!anp_copy_shared_fields(&own, factory, factory->struct_size, sizeof own)) {
         return refuse(error, "factory.struct_size is not set: start from ANYPOOL_FACTORY_INIT");
     }
     anp_runner *runner = NULL;
@@ -276,7 +265,7 @@ anypool_status anypool_get_stats(anypool *pool, anypool_stats *stats)
     }
     anypool_stats own;
     anp_core_stats(core, &own);
-    bool copied = copy_shared_fields(stats, &own, stats->struct_size, sizeof own);
+    bool copied = anp_copy_shared_fields(stats, &own, stats->struct_size, sizeof own);
     return copied ? ANYPOOL_OK : ANYPOOL_INVALID_ARGUMENT;
 }
 
