@@ -10,7 +10,8 @@ export PATH := $(BIN):$(PATH)
 # Debian's own Python comes without its headers and venv. Any other has them.
 SYSTEM_PYTHON := $(filter /usr/bin/% /bin/%,$(shell command -v $(PYTHON) || echo /usr/bin/python3))
 BUILD_PACKAGES := gcc libc6-dev $(if $(SYSTEM_PYTHON),python3 python3-dev python3-venv)
-TEST_PACKAGES := g++ pkg-config libaprutil1-dev chromium
+TEST_PACKAGES := g++ pkg-config libaprutil1-dev chromium openssh-server prometheus \
+    libpq-dev libffi-dev libhiredis-dev libsqlite3-dev postgresql pgbouncer redis-server
 
 C_FILES := $(shell find c python/binding tests -name '*.[ch]')
 EXTENSION_FILES := $(filter c/% python/%,$(C_FILES)) python/binding/build.py setup.py pyproject.toml
@@ -66,6 +67,7 @@ test-pythons: .venv/created
 bench: .venv/anypool build/plain
 	build/plain/tests/bench/bench_speed
 	build/plain/tests/bench/bench_memory
+	$(BIN)/python tests/integration/servers.py postgres -- build/plain/tests/bench/bench_pq
 	for script in tests/bench/bench_*.py; do echo; $(BIN)/python $$script || exit; done
 
 soak: .venv/anypool build/plain

@@ -8,3 +8,8 @@ find_package(Threads REQUIRED)
 
 add_executable(shells shells.c)
 target_link_libraries(shells PRIVATE anypool::anypool Threads::Threads)
+
+if(TARGET anypool::pq)
+  add_executable(postgres postgres.c)
+  target_link_libraries(postgres PRIVATE anypool::pq Threads::Threads)
+endif()

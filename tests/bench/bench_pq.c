@@ -130,6 +130,7 @@ static void compare(unsigned threads)
 
 int main(void)
 {
+    /* NOLINTNEXTLINE(concurrency-mt-unsafe): there is one thread so far */
     conninfo = getenv("ANYPOOL_TEST_POSTGRES");
     bench_require(conninfo, "run this under: tests/integration/servers.py postgres --");
     printf("SELECT 1, queries a second, and the ratio of pooled to held\n");

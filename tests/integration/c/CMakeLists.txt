@@ -39,7 +39,8 @@ add_integration_test(test_pq_pool SERVERS postgres pgbouncer)
 add_integration_test(test_pq_secrecy SERVERS postgres)
 add_integration_test(test_pq_session SERVERS postgres)
 
-add_executable(example_postgres ${PROJECT_SOURCE_DIR}/c/examples/postgres.c)
-target_link_libraries(example_postgres anypool::pq_static Threads::Threads)
-add_integration_test(example_postgres SERVERS postgres
-  COMMAND sh -c "\"$0\" \"$ANYPOOL_TEST_POSTGRES\"" $<TARGET_FILE:example_postgres>)
+add_integration_test(install_adapters SERVERS postgres COMMAND
+  sh ${CMAKE_CURRENT_SOURCE_DIR}/install.sh
+  ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR} ${CMAKE_INSTALL_LIBDIR})
+set_tests_properties(install_adapters PROPERTIES ENVIRONMENT
+  "CMAKE=${CMAKE_COMMAND};NM=${CMAKE_NM};CC=${CMAKE_C_COMPILER};CFLAGS=${CMAKE_C_FLAGS}")

@@ -9,6 +9,7 @@
 
 static const char *setting(const char *name)
 {
+    /* NOLINTNEXTLINE(concurrency-mt-unsafe): tests change it only while they have one thread */
     const char *set_by_servers_py = getenv(name);
     CHECK(set_by_servers_py);
     return set_by_servers_py;

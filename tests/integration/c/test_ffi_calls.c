@@ -236,6 +236,7 @@ TEST(a_value_that_cannot_be_passed_safely_is_refused)
     check_value_refused(ffi_type_void, 1, "must be an integer, a float");
 }
 
+/* NOLINTBEGIN(clang-analyzer-optin.core.EnumCastOutOfRange): such values are the point */
 TEST(a_malformed_call_is_refused)
 {
     check_create_refused(&(anypool_ffi_call){0}, "ANYPOOL_FFI_CALL_INIT");
@@ -256,6 +257,7 @@ TEST(a_malformed_call_is_refused)
     call->success = 3;
     check_create_refused(call, "success must be");
 }
+/* NOLINTEND(clang-analyzer-optin.core.EnumCastOutOfRange) */
 
 TEST(a_call_that_does_not_suit_its_role_is_refused)
 {

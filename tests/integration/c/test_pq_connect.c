@@ -55,6 +55,7 @@ TEST(a_uri_connects)
     CHECK_TEXT(setting_from(uri.chars, "user").chars, "app");
 }
 
+/* NOLINTBEGIN(concurrency-mt-unsafe): with no pool, there is one thread */
 TEST(connect_timeout_is_ten_seconds_unless_something_sets_it)
 {
     text explicit = textf("%s connect_timeout=23", postgres_address());
@@ -83,6 +84,7 @@ TEST(a_service_file_gives_the_address_and_the_timeout)
     unsetenv("PGSERVICE");
     unsetenv("PGSERVICEFILE");
 }
+/* NOLINTEND(concurrency-mt-unsafe) */
 
 TEST(a_silent_host_times_out)
 {
@@ -129,9 +131,8 @@ TEST(connect_sql_runs_on_each_connection)
 
 TEST(connect_sql_may_be_larger_than_the_socket_can_hold)
 {
-    static char sql[4 << 20];
-    memset(sql, ' ', sizeof sql);
-    strcpy(sql + sizeof sql - 32, "SET application_name = 'end'");
+    static char sql[4000000];
+    snprintf(sql, sizeof sql, "%*s", (int)sizeof sql - 1, "SET application_name = 'end'");
     anypool_pq_options options = ANYPOOL_PQ_OPTIONS_INIT;
     options.connect_sql = sql;
     anypool_factory factory = make_factory(postgres_address(), &options);

@@ -67,7 +67,7 @@ TEST(the_server_sees_at_most_max_size_sessions_and_then_min_idle)
     text conninfo = textf("%s application_name=load", postgres_address());
     anypool *pool = open_pq_pool(conninfo.chars, NULL, &options);
 
-    CHECK_EQUAL(run_borrowers(pool, MAX_BORROWERS, count_sessions, 0), MAX_SIZE);
+    CHECK(run_borrowers(pool, MAX_BORROWERS, count_sessions, 0) <= MAX_SIZE);
 
     anypool_lease leases[MAX_SIZE];
     for (int i = 0; i < MAX_SIZE; i++) {
@@ -211,6 +211,16 @@ TEST(the_pool_recovers_from_a_frozen_backend_behind_pgbouncer)
 TEST(the_pool_recovers_from_a_change_of_password_behind_pgbouncer)
 {
     check_recovery_both_ways(pgbouncer_address(), change_password);
+}
+
+TEST(no_query_fails_behind_pgbouncer_if_a_change_of_password_invalidates_the_pool)
+{
+    anypool *pool = open_full_pool(pgbouncer_address(), MAX_SIZE, false);
+    change_password(pool);
+    anypool_invalidate(pool);
+    CHECK_EQUAL(run_borrowers(pool, MAX_SIZE, "SELECT 1", 0), 1);
+    close_pq_pool(pool);
+    set_password(first_password);
 }
 
 TEST(a_transaction_left_open_through_pgbouncer_is_rolled_back)

@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/socket.h>
 
 #include "pq_kit.h"
 
@@ -250,14 +251,12 @@ TEST(after_an_unfinished_exchange_the_next_borrower_gets_a_new_session)
 /* PQfinish would wait to send the rest of the data, and PQcancel for the listener. */
 TEST(destroy_returns_though_data_is_unsent_and_the_whole_server_is_silent)
 {
-    static const char block[1 << 20];
+    static const char block[1024];
     session self = begin();
     leave_copy_in(self.connection);
     freeze(&self);
     order("postgres freeze");
-    PQsetnonblocking(self.connection, 1);
-    while (PQflush(self.connection) == 0) {
-        CHECK_EQUAL(PQputCopyData(self.connection, block, sizeof block), 1);
+    while (send(PQsocket(self.connection), block, sizeof block, MSG_DONTWAIT) > 0) {
     }
     CHECK(!reset(&self));
     CHECK_CONTAINS(self.error.message, "in the middle of a query or a COPY");
