@@ -82,3 +82,30 @@ TEST(a_closed_pool_keeps_no_thread_or_descriptor)
     EVENTUALLY(count_threads("gone-") == 0);
     CHECK_EQUAL(count_descriptors(), descriptors);
 }
+
+static pthread_key_t per_thread_state;
+static atomic_int states_made, states_freed;
+
+static void free_state_slowly(void *state)
+{
+    (void)state;
+    sleep_us(20000);
+    states_freed++;
+}
+
+static void make_state(void)
+{
+    states_made += !pthread_getspecific(per_thread_state);
+    pthread_setspecific(per_thread_state, &states_made);
+}
+
+TEST(free_waits_for_the_thread_local_destructors_of_its_workers)
+{
+    CHECK_EQUAL(pthread_key_create(&per_thread_state, free_state_slowly), 0);
+    fake.create.hook = make_state;
+    open_pool();
+    make_idle(3);
+    free_pool();
+    CHECK(states_made > 0);
+    CHECK_EQUAL(states_freed, states_made);
+}

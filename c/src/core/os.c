@@ -45,6 +45,18 @@ int anp_thread_start(pthread_t *thread, void *(*run)(void *), void *argument)
     return failure;
 }
 
+void anp_thread_join_within(pthread_t thread, int64_t nanoseconds)
+{
+    /* The wall clock, because ThreadSanitizer does not know pthread_clockjoin_np. */
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    int64_t end = (now.tv_sec * ANP_SECOND) + now.tv_nsec + nanoseconds;
+    struct timespec deadline = {end / ANP_SECOND, end % ANP_SECOND};
+    if (pthread_timedjoin_np(thread, NULL, &deadline) != 0) {
+        pthread_detach(thread);
+    }
+}
+
 void anp_thread_set_name(const char *pool, const char *role)
 {
     char name[16];

@@ -37,6 +37,8 @@ void anp_cond_wait_until(pthread_cond_t *cond, pthread_mutex_t *mutex, int64_t d
 
 /* The new thread has every signal blocked. Returns an errno value. */
 int anp_thread_start(pthread_t *thread, void *(*run)(void *), void *argument);
+/* Detaches the thread if it has not ended within that time. */
+void anp_thread_join_within(pthread_t thread, int64_t nanoseconds);
 
 void anp_thread_set_name(const char *pool, const char *role);
 

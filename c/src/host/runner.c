@@ -43,6 +43,9 @@ void anp_runner_release(anp_runner *runner)
     if (!last) {
         return;
     }
+    if (runner->has_leaver) {
+        pthread_detach(runner->leaver);
+    }
     anypool_factory factory = runner->recipe.factory;
     anp_core_free(core);
     pthread_cond_destroy(&runner->crew_changed);
@@ -51,6 +54,29 @@ void anp_runner_release(anp_runner *runner)
     if (factory.dispose) {
         factory.dispose(factory.context);
     }
+}
+
+/* Expects the lock, and lets go of it. */
+static void join_leaver(anp_runner *runner, bool take_its_place, int64_t patience)
+{
+    bool had_leaver = runner->has_leaver;
+    pthread_t leaver = runner->leaver;
+    runner->has_leaver = take_its_place;
+    runner->leaver = pthread_self();
+    anp_unlock(runner->core);
+    if (had_leaver) {
+        anp_thread_join_within(leaver, patience);
+    }
+}
+
+/* A worker's thread-local destructors run after this, and must be over when anypool_free returns:
+ * OpenSSL's, for one, race with its own clean-up at exit. So each worker joins the one that left
+ * before it, and anypool_free joins the last. */
+void anp_runner_leave(anp_runner *runner)
+{
+    anp_lock(runner->core);
+    join_leaver(runner, true, SHUT_DOWN_WITHIN);
+    anp_runner_release(runner);
 }
 
 void anp_runner_shut_down(anp_runner *runner)
@@ -77,6 +103,6 @@ void anp_runner_shut_down(anp_runner *runner)
     while (core->crew.hiring == ANP_HIRE_UNDER_WAY && runner->users == 1) {
         anp_cond_wait_until(&runner->crew_changed, &core->lock, ANYPOOL_NEVER);
     }
-    anp_unlock(core);
+    join_leaver(runner, false, deadline - core->now);
     anp_runner_release(runner);
 }

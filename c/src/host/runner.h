@@ -22,6 +22,8 @@ typedef struct anp_runner {
     unsigned users;              /* the pool's handle, each worker, and each clock in mid-advance */
     pthread_cond_t crew_changed; /* a user left, or a hire ended */
     anypool *handle;             /* set by anypool_free, to be freed with the runner */
+    bool has_leaver;
+    pthread_t leaver; /* the worker that left last, which is still to be joined */
 
     struct anp_runner *next_on_clock; /* see advance.c */
 } anp_runner;
@@ -33,6 +35,8 @@ anp_runner *anp_runner_new(anp_core *core, const anp_recipe *recipe);
 void anp_runner_retain(anp_runner *runner);
 /* The last user of a finished core frees it all and calls 'dispose'. */
 void anp_runner_release(anp_runner *runner);
+/* As that, for a worker whose thread is about to end. */
+void anp_runner_leave(anp_runner *runner);
 /* Closes the core, gives up its leases, and releases the caller's use of it. */
 void anp_runner_shut_down(anp_runner *runner);
 

@@ -73,7 +73,7 @@ static void leave(void *argument)
     }
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
     anp_ticket_cancel(self->runner->core, &self->ticket);
-    anp_runner_release(self->runner);
+    anp_runner_leave(self->runner);
 }
 
 static void *work(void *argument)
@@ -96,9 +96,5 @@ static void *work(void *argument)
 int anp_start_worker(void *runner)
 {
     pthread_t thread;
-    int failure = anp_thread_start(&thread, work, runner);
-    if (!failure) {
-        pthread_detach(thread);
-    }
-    return failure;
+    return anp_thread_start(&thread, work, runner); /* joined after its anp_runner_leave */
 }
