@@ -30,6 +30,8 @@ extern "C" {
 /* As an option: its default, or "auto". As a timeout: the pool's acquire_timeout_ms. */
 #define ANYPOOL_DEFAULT INT64_MIN
 
+#define ANYPOOL_MAX_KEY_SIZE 4096
+
 typedef struct anypool anypool;
 typedef struct anypool_clock anypool_clock;
 
@@ -55,9 +57,9 @@ typedef struct anypool_lease {
     uint64_t id;
 } anypool_lease;
 
-/* How to make and look after resources. Only 'create' is required. A callback that fails returns
- * false and may say why in 'error', which is never NULL. Callbacks run with no lock held, several
- * at a time, but never two on one resource. */
+/* How to make and look after resources. Only 'create' or 'create_keyed' is required. A callback
+ * that fails returns false and may say why in 'error', which is never NULL. Callbacks run with no
+ * lock held, several at a time, but never two on one resource. */
 typedef struct anypool_factory {
     size_t struct_size;
     void *context;
@@ -71,9 +73,13 @@ typedef struct anypool_factory {
     bool (*reset)(void *context, void *resource, anypool_error *error);
     /* Once, in the opening process: after the last other callback, or when anypool_open fails. */
     void (*dispose)(void *context);
+    /* In place of 'create', for a pool with keys. 'key' is followed by a NUL, and is valid until
+     * the call returns. */
+    bool (*create_keyed)(void *context, const void *key, size_t key_size, void **resource,
+                         anypool_error *error);
 } anypool_factory;
 
-#define ANYPOOL_FACTORY_INIT {sizeof(anypool_factory), NULL, NULL, NULL, NULL, NULL, NULL}
+#define ANYPOOL_FACTORY_INIT {sizeof(anypool_factory), NULL, NULL, NULL, NULL, NULL, NULL, NULL}
 
 /* Why a resource was destroyed. */
 typedef enum anypool_reason {
@@ -84,7 +90,7 @@ typedef enum anypool_reason {
     ANYPOOL_REASON_USES,        /* max_uses */
     ANYPOOL_REASON_INVALID,     /* validate or reset failed, or its call was written off */
     ANYPOOL_REASON_DISCARDED,   /* anypool_discard */
-    ANYPOOL_REASON_SURPLUS,     /* anypool_resize lowered max_size */
+    ANYPOOL_REASON_SURPLUS,     /* max_size was lowered, or another key needed its place */
     ANYPOOL_REASON_INVALIDATED, /* anypool_invalidate */
     ANYPOOL_REASON_LEAKED,      /* Python only: its lease was dropped without ending */
     ANYPOOL_REASON_CLOSED       /* anypool_close */
@@ -135,6 +141,8 @@ typedef struct anypool_options {
     void (*on_event)(void *context, const anypool_event *event);
     void *on_event_context;
     anypool_clock *clock; /* for tests: in place of the monotonic one, for ages and passes */
+    int64_t max_shares;   /* borrowers of one resource at once */
+    int64_t max_per_key;  /* with create_keyed: the cap on each key */
 } anypool_options;
 
 /* clang-format off */
@@ -159,7 +167,9 @@ typedef struct anypool_options {
     ANYPOOL_NEVER,   /* leak_timeout_ms */         \
     NULL,            /* on_event */                \
     NULL,            /* on_event_context */        \
-    NULL             /* clock */                   \
+    NULL,            /* clock */                   \
+    1,               /* max_shares */              \
+    ANYPOOL_NEVER    /* max_per_key */             \
 }
 /* clang-format on */
 
@@ -247,6 +257,17 @@ anypool_status anypool_close(anypool *pool, int64_t timeout_ms);
  * at most a second; callbacks that take longer finish in the background, with 'dispose' after them.
  * A resource still lent is left to its holder and never destroyed. NULL is ignored. */
 void anypool_free(anypool *pool);
+
+/* Three of these calls, for one key of a pool whose factory has 'create_keyed'. A key is any bytes,
+ * up to ANYPOOL_MAX_KEY_SIZE of them; it is copied, and may come from outside. Each also returns
+ * INVALID_ARGUMENT for a longer key or a pool without keys, as anypool_acquire does for a pool with
+ * them. A key with no resource, waiter or back-off is forgotten, and its totals with it. */
+anypool_status anypool_acquire_keyed(anypool *pool, const void *key, size_t key_size,
+                                     int64_t timeout_ms, anypool_lease *lease,
+                                     anypool_error *error);
+anypool_status anypool_invalidate_keyed(anypool *pool, const void *key, size_t key_size);
+anypool_status anypool_get_stats_keyed(anypool *pool, const void *key, size_t key_size,
+                                       anypool_stats *stats);
 
 /* Static strings, such as "ANYPOOL_TIMEOUT", "hard_idle" and "create_failed"; "unknown" for a value
  * that has no name. */

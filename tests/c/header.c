@@ -7,9 +7,9 @@
 
 static_assert(sizeof(anypool_error) == 512, "an error's size is part of the ABI");
 /* A field added in tail padding would not change struct_size. */
-static_assert(ENDS_WITH(anypool_factory, dispose), "no tail padding");
+static_assert(ENDS_WITH(anypool_factory, create_keyed), "no tail padding");
 /* NOLINTNEXTLINE(bugprone-sizeof-expression): it is the pointer's size that is meant */
-static_assert(ENDS_WITH(anypool_options, clock), "no tail padding");
+static_assert(ENDS_WITH(anypool_options, max_per_key), "no tail padding");
 static_assert(ENDS_WITH(anypool_stats, wait_histogram), "no tail padding");
 
 int main(void)

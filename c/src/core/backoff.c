@@ -4,16 +4,17 @@
 #define FIRST_PAUSE (50 * ANP_MILLISECOND)
 #define CUT_SHORT INT64_MIN
 
-void anp_backoff_reset(anp_core *core)
+void anp_backoff_reset(anp_core *core, anp_key *key)
 {
-    core->backoff.delay = 0;
-    core->backoff.retry_at = 0;
-    core->backoff.probe_until = 0;
+    key->backoff.delay = 0;
+    key->backoff.retry_at = 0;
+    key->backoff.probe_until = 0;
+    anp_key_touch(core, key);
 }
 
-void anp_backoff_fail(anp_core *core, const anypool_error *error)
+void anp_backoff_fail(anp_core *core, anp_key *key, const anypool_error *error)
 {
-    anp_backoff *backoff = &core->backoff;
+    anp_backoff *backoff = &key->backoff;
     backoff->error = *error;
     /* Creations that fail together are one round. */
     if (core->now < backoff->retry_at) {
@@ -30,16 +31,23 @@ void anp_backoff_fail(anp_core *core, const anypool_error *error)
     backoff->probe_until = 0;
 }
 
-int64_t anp_backoff_ends(const anp_core *core)
+int64_t anp_backoff_ends(const anp_key *key)
 {
-    const anp_backoff *backoff = &core->backoff;
+    const anp_backoff *backoff = &key->backoff;
     return backoff->retry_at > backoff->probe_until ? backoff->retry_at : backoff->probe_until;
 }
 
-/* Returns false for a retry that nobody asked for, which an evict call does not wait to see. */
-bool anp_backoff_note_creation(anp_core *core)
+/* A key that nobody uses is kept for one more pause, so that callers who fail fast and come back
+ * still meet pauses that grow. */
+int64_t anp_backoff_lapses(const anp_key *key)
 {
-    anp_backoff *backoff = &core->backoff;
+    return anp_after(anp_backoff_ends(key), key->backoff.delay);
+}
+
+/* Returns false for a retry that nobody asked for, which an evict call does not wait to see. */
+bool anp_backoff_note_creation(anp_core *core, anp_key *key)
+{
+    anp_backoff *backoff = &key->backoff;
     if (!backoff->delay) {
         return true;
     }
@@ -52,16 +60,16 @@ bool anp_backoff_note_creation(anp_core *core)
 /* An evict call promises to try the refill, and should not have to sit out a pause for that. */
 void anp_backoff_cut_short(anp_core *core)
 {
-    if (core->backoff.delay && anp_held(core) < core->config.min_idle) {
-        core->backoff.retry_at = CUT_SHORT;
+    if (anp_held(&core->all) < core->config.min_idle && core->sole_key->backoff.delay) {
+        core->sole_key->backoff.retry_at = CUT_SHORT;
     }
 }
 
 /* Only during the pause. After it, the error may be long out of date, so waiters stay to hear from
  * the probe. */
-bool anp_fails_fast(const anp_core *core)
+bool anp_fails_fast(const anp_core *core, const anp_key *key)
 {
     int64_t option = core->config.fail_fast;
-    bool wanted = option == ANYPOOL_DEFAULT ? !core->backoff.ever_succeeded : option != 0;
-    return wanted && core->now < core->backoff.retry_at;
+    bool wanted = option == ANYPOOL_DEFAULT ? !key->backoff.ever_succeeded : option != 0;
+    return wanted && core->now < key->backoff.retry_at;
 }

@@ -52,7 +52,12 @@ static anp_core *allocate(const anp_config *config, const char *name)
     size_t name_size = strlen(name) + 1;
     char *own_name = malloc(name_size);
     anp_core *core = aligned_alloc(alignof(anp_core), sizeof *core);
-    if (!own_name || !core || anp_watch_forks() != 0) {
+    bool keyed = config->callbacks & (unsigned)ANP_HAS_KEYS;
+    anp_key *sole_key = keyed ? NULL : calloc(1, sizeof *sole_key);
+    uint64_t secret[2] = {0};
+    bool keys_ready = keyed ? anp_random_secret(secret, sizeof secret) : sole_key != NULL;
+    if (!own_name || !core || !keys_ready || anp_watch_forks() != 0) {
+        free(sole_key);
         free(own_name);
         free(core);
         return NULL;
@@ -61,9 +66,14 @@ static anp_core *allocate(const anp_config *config, const char *name)
         .fork_generation = anp_fork_generation,
         .config = *config,
         .random = anp_random_seed(),
+        .sole_key = sole_key,
+        .keys.secret = {secret[0], secret[1]},
         .bell.descriptor = -1,
         .name = memcpy(own_name, name, name_size),
     };
+    if (sole_key) {
+        anp_list_append(&core->keys.known, &sole_key->link);
+    }
     snprintf(core->label, sizeof core->label,
              "pool '%.*s': ", anp_fitting_length(name, LONGEST_NAME_IN_MESSAGES), name);
     pthread_mutex_init(&core->lock, NULL);
@@ -172,6 +182,7 @@ void anp_core_free(anp_core *core)
     anp_bell_retire(core);
     anp_events_free(core);
     anp_slots_free(core);
+    anp_keys_free(core);
     anypool_clock_free(core->config.clock);
     pthread_cond_destroy(&core->evictor_cond);
     pthread_mutex_destroy(&core->lock);

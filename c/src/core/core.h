@@ -13,6 +13,9 @@
  *                 ^
  *             WRITTEN_OFF <-- a create, validate or destroy that ran past callback_timeout
  *
+ * With max_shares, each lease also has a slot of its own, in the state SHARE. Every slot that is
+ * not FREE belongs to a key. A pool without keys has a single one, with no name.
+ *
  * One mutex guards everything that is not atomic or marked as fixed. The functions declared here
  * expect it held, and nothing calls out while it is. A change is bracketed by anp_enter, which
  * empties the seats so that no slot is SEATED and the counts are exact, and anp_leave, which runs
@@ -22,6 +25,7 @@
 
 #include <stdalign.h>
 
+#include "heap.h"
 #include "host.h"
 #include "list.h"
 #include "os.h"
@@ -54,29 +58,43 @@ typedef enum anp_state {
     ANP_VALIDATING,
     ANP_DESTROYING,
     ANP_WRITTEN_OFF,
+    ANP_SHARE,
     ANP_STATES
 } anp_state;
 
-/* What the pool counts on a slot's job for. */
+/* What the pool counts on a slot for. */
 typedef enum anp_duty {
     ANP_DUTY_NONE,
     ANP_DUTY_OWN_CREATION,   /* serves the waiter that it was started for, however slow */
     ANP_DUTY_SPARE_CREATION, /* these three serve any waiter, until they are slow */
     ANP_DUTY_CHECK,
     ANP_DUTY_KEEPALIVE,
-    ANP_DUTY_DESTROY, /* running, and about to free a place */
+    ANP_DUTY_DOOMED,   /* these two are about to free a place: a destroy that is queued, */
+    ANP_DUTY_DESTROY,  /* and one that is running */
+    ANP_DUTY_DRAINING, /* lent, and to give up its place when its borrowers have left */
     ANP_DUTIES
 } anp_duty;
 
+typedef struct anp_key anp_key;
+
 typedef struct anp_slot {
-    alignas(ANP_CACHE_LINE) _Atomic uint64_t word;
+    /* All that the fast path touches comes first, on a cache line that no other slot's shares. */
+    alignas(32) _Atomic uint64_t word;
     /* Who has the lease or runs the job. Relaxed: a thread acts only on finding its own number
      * here, and any other is just for messages. */
     _Atomic uint64_t holder;
-    void *resource; /* written before the word says that it may be taken */
+    void *resource;  /* written before the word says that it may be taken */
+    uint32_t index;  /* fixed */
+    uint32_t doubts; /* its key's count when it was last trusted; any other value means: check */
+
     anp_link link;
     anp_list *list;
-    anp_ticket *waiter; /* CREATING: whom it was started for */
+    anp_key *key;
+    anp_link key_link; /* in its key's idle or open list */
+    union {
+        anp_ticket *waiter;      /* CREATING: whom it was started for */
+        struct anp_slot *shared; /* SHARE: the resource's slot */
+    };
     anp_ticket *maker;  /* the worker that must outlive the resource */
     int64_t since;      /* pool time at which it was lent or returned */
     int64_t trusted_at; /* pool time of its last use or check */
@@ -84,21 +102,23 @@ typedef struct anp_slot {
     int64_t started_at; /* real time at which a worker took its job */
     uint64_t rank;      /* its place in the idle list, kept through a check */
     int64_t uses;
-    uint32_t index;  /* fixed */
-    uint32_t doubts; /* the core's count when it was last trusted; any other value means: check */
-    uint8_t state;   /* anp_state */
-    uint8_t duty;    /* anp_duty */
-    uint8_t job;     /* anp_job_kind */
+    uint32_t borrowers; /* counted only with max_shares */
+    uint8_t state;      /* anp_state */
+    uint8_t duty;       /* anp_duty */
+    uint8_t job;        /* anp_job_kind */
     uint8_t seat;
     int8_t doom;         /* the anypool_reason for which it goes, or will on its return */
     bool keepalive : 1;  /* its check was started by a pass */
     bool awaited : 1;    /* an evict call waits for its job */
     bool placeless : 1;  /* it was written off, and stays outside the cap to its end */
     bool leak_known : 1; /* its lease has been reported */
+    bool doubted : 1;    /* a borrower met an error since its last check */
+    bool open : 1;       /* it is lent, with room for another borrower */
+    bool unreset : 1;    /* a borrower left the reset to those who stayed */
 } anp_slot;
 
 /* At most a third of the slots allocated are unused, so a resource stays under 256 bytes. */
-_Static_assert(sizeof(anp_slot) == 128, "a slot is two cache lines");
+_Static_assert(sizeof(anp_slot) <= 160, "a slot has grown");
 
 struct anp_ticket {
     anp_link link;
@@ -116,8 +136,11 @@ struct anp_ticket {
     void *token;
     anp_link token_link;
 
-    bool waited;    /* waiter: it counts in the stats */
-    bool overtaken; /* waiter: it was woken for a resource that another took */
+    anp_key *key;      /* valid while it is pending; NULL for what waits on all of a pool's keys */
+    anp_link key_link; /* waiter */
+    int64_t turn;      /* waiter: its number in order of arrival */
+    bool waited;       /* waiter: it counts in the stats */
+    bool overtaken;    /* waiter: it was woken for a resource that another took */
 
     bool in_handler;   /* watcher: called from the event handler */
     bool flushing;     /* watcher: only events are left to wait for */
@@ -132,7 +155,8 @@ struct anp_ticket {
 /* The options, checked, in nanoseconds, with "auto" worked out. Fixed, but for the two sizes. */
 typedef struct anp_config {
     uint32_t min_idle, max_size;
-    int64_t max_waiters, max_uses, max_creating, fail_fast;
+    int64_t max_waiters, max_uses, max_creating, fail_fast, max_per_key, max_shares;
+    int64_t borrowers_each; /* how many waiters one new resource can serve */
     int64_t acquire_timeout_ms;
     int64_t idle_timeout, hard_idle_timeout, eviction_interval, keepalive_interval, validate_after;
     int64_t max_lifetime, max_backoff, callback_timeout, leak_timeout;
@@ -147,6 +171,52 @@ typedef struct anp_backoff {
     bool ever_succeeded;
     anypool_error error;
 } anp_backoff;
+
+/* Counts, which are kept both for the pool and for each key. */
+typedef struct anp_tally {
+    uint32_t count[ANP_STATES];
+    uint32_t duties[ANP_DUTIES];
+    uint32_t placeless; /* of those DESTROYING */
+    int64_t wait_time_rest;
+    anypool_stats totals;
+} anp_tally;
+
+#define ANP_COUNT(core, key, total) ((core)->all.totals.total++, (key)->tally.totals.total++)
+
+/* As of the last dispatch, for a key or summed over all. */
+typedef struct anp_demand {
+    int64_t unserved; /* waiters that no job is serving */
+    int64_t places;   /* creations that it would start now */
+    int64_t room;     /* those that its own cap will allow, now or soon */
+} anp_demand;
+
+struct anp_key {
+    anp_key *next_in_bucket;
+    uint64_t hash;
+    size_t size;
+    anp_list idle;    /* longest idle first */
+    anp_list open;    /* see anp_slot.open; some may have been retired since */
+    anp_list waiters; /* oldest first */
+    uint32_t doubts;  /* discards and failed checks so far */
+    bool touched;     /* the next dispatch must look at it */
+    anp_key *next_touched;
+    anp_demand demand;
+    anp_heap *heap; /* the core's 'wanting' or 'paused', or neither */
+    anp_tally tally;
+    anp_node node;
+    anp_link link;
+    void *tag;
+    anp_backoff backoff;
+    char bytes[]; /* and a NUL */
+};
+
+typedef struct anp_keys {
+    uint64_t secret[2]; /* fixed */
+    anp_key **buckets;
+    size_t bucket_count; /* a power of two */
+    anp_list known;
+    anp_list forgotten; /* until the host has taken their tags back */
+} anp_keys;
 
 typedef enum anp_hiring { ANP_HIRE_NONE, ANP_HIRE_WANTED, ANP_HIRE_UNDER_WAY } anp_hiring;
 
@@ -194,39 +264,42 @@ struct anp_core {
     anp_config config;
     bool started, closed, finished;
 
-    uint32_t count[ANP_STATES];
-    uint32_t duties[ANP_DUTIES];
+    anp_tally all;
     uint32_t awaited;
-    uint32_t placeless; /* of those DESTROYING */
     anp_list free;
     anp_list idle;    /* longest idle first */
-    anp_list lent;    /* longest held first */
+    anp_list lent;    /* leases, longest held first */
+    anp_list shared;  /* with max_shares, their resources */
     anp_list queued;  /* creates and validates that no worker has taken */
     anp_list doomed;  /* destroys that no worker has taken */
     anp_list running; /* oldest first, */
     anp_list slow;    /* and these are older still */
     uint64_t seated_words[ANP_SEATS];
     uint64_t last_rank;
-    uint32_t doubts; /* discards and failed checks so far */
     uint64_t random;
+
+    anp_key *sole_key; /* fixed; NULL if the pool has keys */
+    anp_keys keys;
+    anp_key *touched;
+    anp_heap wanting; /* keys that want a place, by the turn of the waiter that it is for */
+    anp_heap paused;  /* keys in a back-off, by the time at which to look at them again */
+    anp_demand demand;
+    int64_t last_turn;
 
     anp_list waiters;  /* tickets for a lease, oldest first */
     anp_list watchers; /* tickets for a state of the pool */
     anp_crew crew;
-    anp_backoff backoff;
     anp_events events;
     anp_bell bell;
 
-    anp_slot *pass_cursor; /* the next idle slot for the pass to judge; NULL between passes */
-    int64_t next_pass;     /* pool time */
-    int64_t creation_due;  /* when a wanted creation that could not start is tried again */
+    anp_slot *pass_cursor;   /* the next idle slot for the pass to judge; NULL between passes */
+    int64_t next_pass;       /* pool time */
+    int64_t refill_retry_at; /* after it was refused memory */
     pthread_t evictor;
     bool evictor_to_join;
     pthread_cond_t evictor_cond;
     int64_t evictor_alarm;
 
-    anypool_stats totals;
-    int64_t wait_time_rest;
     char *name;     /* fixed */
     char label[96]; /* fixed: how messages begin */
 };
@@ -262,28 +335,57 @@ static inline anp_ticket *anp_ticket_of(anp_link *link)
     return ANP_OWNER(link, anp_ticket, link);
 }
 
+static inline anp_key *anp_key_of(anp_link *link)
+{
+    return ANP_OWNER(link, anp_key, link);
+}
+
+static inline anp_slot *anp_newest_idle(const anp_key *key)
+{
+    return ANP_OWNER(key->idle.last, anp_slot, key_link);
+}
+
+static inline anp_ticket *anp_first_waiter(const anp_key *key)
+{
+    return ANP_OWNER(key->waiters.first, anp_ticket, key_link);
+}
+
+static inline void anp_key_touch(anp_core *core, anp_key *key)
+{
+    if (!key->touched) {
+        key->touched = true;
+        key->next_touched = core->touched;
+        core->touched = key;
+    }
+}
+
+static inline uint32_t anp_key_cap(const anp_core *core)
+{
+    return (uint32_t)anp_min(core->config.max_per_key, core->config.max_size);
+}
+
 static inline bool anp_has(const anp_core *core, unsigned callback)
 {
     return (core->config.callbacks & callback) != 0;
 }
 
 /* Resources that can be lent, now or in their turn. */
-static inline uint32_t anp_existing(const anp_core *core)
+static inline uint32_t anp_existing(const anp_tally *tally)
 {
-    const uint32_t *count = core->count;
+    const uint32_t *count = tally->count;
     return count[ANP_IDLE] + count[ANP_SEATED] + count[ANP_LENT] + count[ANP_VALIDATING];
 }
 
 /* Those, and the ones on their way in. */
-static inline uint32_t anp_held(const anp_core *core)
+static inline uint32_t anp_held(const anp_tally *tally)
 {
-    return anp_existing(core) + core->count[ANP_CREATING];
+    return anp_existing(tally) + tally->count[ANP_CREATING];
 }
 
-/* Places taken: what the cap limits. */
-static inline uint32_t anp_size(const anp_core *core)
+/* Places taken: what a cap limits. */
+static inline uint32_t anp_size(const anp_tally *tally)
 {
-    return anp_held(core) + core->count[ANP_DESTROYING] - core->placeless;
+    return anp_held(tally) + tally->count[ANP_DESTROYING] - tally->placeless;
 }
 
 /* core.c */
@@ -298,7 +400,25 @@ uint64_t anp_random(anp_core *core);
 /* options.c */
 bool anp_configure(anp_config *config, const anypool_options *options, unsigned callbacks,
                    anypool_error *error);
-bool anp_sizes_are_valid(int64_t min_idle, int64_t max_size, anypool_error *error);
+bool anp_sizes_are_valid(int64_t min_idle, int64_t max_size, unsigned callbacks,
+                         anypool_error *error);
+
+/* keys.c */
+anp_key *anp_key_find(anp_core *core, const anp_key_name *name); /* a NULL name: the sole key */
+anp_key *anp_key_add(anp_core *core, anp_key_name *name);        /* NULL if out of memory */
+void anp_key_forget(anp_core *core, anp_key *key);
+void anp_keys_free(anp_core *core);
+
+/* demand.c */
+void anp_demand_review(anp_core *core, anp_key *key); /* may forget the key */
+void anp_demand_resume(anp_core *core);
+int64_t anp_demand_alarm(const anp_core *core);
+anp_key *anp_next_in_line(const anp_core *core);
+/* How many places keys want that only another key's resource can give up. */
+int64_t anp_places_short(const anp_core *core);
+/* Whether one of those is for a waiter older than any of this key's. */
+bool anp_is_outranked(const anp_core *core, const anp_key *key);
+int64_t anp_queue_length(const anp_core *core);
 
 /* slots.c */
 anp_slot *anp_slot_new(anp_core *core); /* FREE; NULL if out of memory */
@@ -306,6 +426,7 @@ void anp_slot_move(anp_core *core, anp_slot *slot, anp_state state, anp_list *li
 void anp_slot_make_idle(anp_core *core, anp_slot *slot);
 void anp_slot_restore_idle(anp_core *core, anp_slot *slot);
 void anp_slot_review_duty(anp_core *core, anp_slot *slot);
+void anp_doom(anp_core *core, anp_slot *slot, anypool_reason reason); /* to go once it is free */
 void anp_slot_await(anp_core *core, anp_slot *slot);
 void anp_slots_free(anp_core *core);
 
@@ -318,14 +439,23 @@ void anp_unseat_lapsed(anp_core *core);
 bool anp_seats_search(anp_core *core, uint64_t caller, anypool_lease *lease);
 
 /* leases.c */
-void anp_lend(anp_core *core, anp_slot *slot, uint64_t caller);
-anypool_lease anp_hand_out(anp_core *core, anp_slot *slot);
-void anp_take_back(anp_core *core, anp_slot *slot);
+anp_slot *anp_lend(anp_core *core, anp_slot *slot, uint64_t caller); /* NULL if out of memory */
+anypool_lease anp_hand_out(anp_core *core, anp_slot *lease);
+void anp_take_back(anp_core *core, anp_slot *lease);
 void anp_trust(anp_core *core, anp_slot *slot);
 bool anp_needs_check(const anp_core *core, const anp_slot *slot);
-anp_slot *anp_ready_idle(anp_core *core);
+anp_slot *anp_ready_slot(anp_core *core, anp_key *key); /* one that can be lent as it is */
+anypool_reason anp_wear(const anp_core *core, const anp_slot *slot); /* why it takes no borrower */
 void anp_offer(anp_core *core, anp_slot *slot);
-uint64_t anp_lease_id(const anp_slot *slot);
+uint64_t anp_lease_id(const anp_slot *lease);
+void anp_leases_abandon(anp_core *core); /* their resources are never destroyed */
+
+/* shares.c */
+anp_slot *anp_share_add(anp_core *core, anp_slot *slot);     /* NULL if out of memory */
+anp_slot *anp_share_remove(anp_core *core, anp_slot *share); /* returns the resource's slot */
+bool anp_share_must_reset(anp_slot *share); /* if so, nobody can join until it has ended */
+anp_slot *anp_joinable(anp_core *core, anp_key *key);
+void anp_shares_fit(anp_core *core);
 
 /* tickets.c */
 void anp_ticket_move(anp_ticket *ticket, anp_list *list);
@@ -334,15 +464,16 @@ void anp_ticket_fail(anp_core *core, anp_ticket *ticket, anypool_status status,
                      const anypool_error *cause);
 void anp_ticket_sleep(anp_core *core, anp_ticket *ticket, int64_t deadline);
 /* Takes the lock itself: the whole of a wait, for a thread that may block in C. */
-anypool_status anp_block(anp_core *core, anp_wait wait, int64_t timeout_ms, anypool_lease *lease,
-                         anypool_error *error);
+anypool_status anp_block(anp_core *core, anp_wait wait, anp_key_name *name, int64_t timeout_ms,
+                         anypool_lease *lease, anypool_error *error);
 
 /* waiters.c */
 void anp_waiter_join(anp_core *core, anp_ticket *waiter, bool impatient);
 void anp_waiter_leave(anp_core *core, anp_ticket *waiter);
 void anp_waiter_expire(anp_core *core, anp_ticket *waiter);
-void anp_waiter_grant(anp_core *core, anp_slot *slot);
-anp_ticket *anp_unserved_waiter(anp_core *core);
+bool anp_waiter_grant(anp_core *core, anp_slot *slot);
+int64_t anp_unserved_count(const anp_core *core, const anp_key *key);
+anp_ticket *anp_unserved_waiter(const anp_core *core, const anp_key *key);
 bool anp_waiter_yields(anp_core *core);
 
 /* watchers.c */
@@ -356,7 +487,7 @@ void anp_watchers_fail(anp_core *core, anp_wait wait, anypool_status status,
 void anp_dispatch(anp_core *core);
 
 /* jobs.c */
-void anp_start_creation(anp_core *core, anp_slot *slot, anp_ticket *waiter);
+void anp_start_creation(anp_core *core, anp_slot *slot, anp_key *key);
 void anp_start_check(anp_core *core, anp_slot *slot, bool keepalive);
 void anp_retire(anp_core *core, anp_slot *slot, anypool_reason reason);
 void anp_part_from_waiter(anp_core *core, anp_slot *creation);
@@ -373,12 +504,13 @@ void anp_job_write_off(anp_core *core, anp_slot *slot);
 void anp_destroyed(anp_core *core, anp_slot *slot);
 
 /* backoff.c */
-void anp_backoff_reset(anp_core *core);
-void anp_backoff_fail(anp_core *core, const anypool_error *error);
-int64_t anp_backoff_ends(const anp_core *core);
-bool anp_backoff_note_creation(anp_core *core);
+void anp_backoff_reset(anp_core *core, anp_key *key);
+void anp_backoff_fail(anp_core *core, anp_key *key, const anypool_error *error);
+int64_t anp_backoff_ends(const anp_key *key);
+int64_t anp_backoff_lapses(const anp_key *key);
+bool anp_backoff_note_creation(anp_core *core, anp_key *key);
 void anp_backoff_cut_short(anp_core *core);
-bool anp_fails_fast(const anp_core *core);
+bool anp_fails_fast(const anp_core *core, const anp_key *key);
 
 /* crew.c */
 void anp_worker_join(anp_core *core, anp_ticket *worker);
@@ -420,7 +552,8 @@ void anp_report_leak(anp_core *core, anp_slot *slot, bool dropped);
 void anp_name_holder(const anp_report *report, anypool_error *named); /* without the lock */
 
 /* stats.c */
-void anp_count_wait(anp_core *core, int64_t span);
+void anp_count_wait(anp_core *core, anp_key *key, int64_t span);
+void anp_note_size(anp_tally *tally);
 
 /* bell.c */
 void anp_wake(anp_core *core, anp_ticket *ticket);

@@ -146,6 +146,13 @@ bool anp_crew_begin_hire(anp_core *core)
     return true;
 }
 
+static void fail_waiter(anp_core *core, anp_ticket *waiter, const anypool_error *error)
+{
+    if (waiter) {
+        anp_ticket_fail(core, waiter, ANYPOOL_NO_MEMORY, error);
+    }
+}
+
 /* The jobs stay queued. Those who wait for them are told, unless a worker will soon be free. */
 void anp_crew_hire_failed(anp_core *core, const anypool_error *error)
 {
@@ -154,12 +161,14 @@ void anp_crew_hire_failed(anp_core *core, const anypool_error *error)
     if (core->running.first || !is_short_handed(core)) {
         return;
     }
-    uint32_t stranded = core->queued.count + core->doomed.count;
-    if (stranded > 0) {
+    if (core->queued.first || core->doomed.first) {
         anp_watchers_fail(core, ANP_WAIT_READY, ANYPOOL_NO_MEMORY, error);
     }
-    for (; stranded > 0 && core->waiters.first; stranded--) {
-        anp_ticket_fail(core, anp_ticket_of(core->waiters.first), ANYPOOL_NO_MEMORY, error);
+    for (anp_link *link = core->queued.first; link; link = link->next) {
+        fail_waiter(core, anp_first_waiter(anp_slot_of(link)->key), error);
+    }
+    for (uint32_t left = core->doomed.count; left > 0 && core->waiters.first; left--) {
+        fail_waiter(core, anp_ticket_of(core->waiters.first), error);
     }
     anp_watchers_fail(core, ANP_WAIT_PASS, ANYPOOL_NO_MEMORY, error);
     anp_watchers_fail(core, ANP_WAIT_DUE_PASS, ANYPOOL_NO_MEMORY, error);

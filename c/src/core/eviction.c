@@ -32,7 +32,7 @@ static bool needs_keepalive(const anp_core *core, const anp_slot *slot)
 
 bool anp_pass_can_go_on(const anp_core *core)
 {
-    return core->pass_cursor && core->duties[ANP_DUTY_KEEPALIVE] < ANP_MAX_CHORES;
+    return core->pass_cursor && core->all.duties[ANP_DUTY_KEEPALIVE] < ANP_MAX_CHORES;
 }
 
 void anp_pass_go_on(anp_core *core)

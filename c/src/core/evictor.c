@@ -17,7 +17,8 @@ static int64_t next_alarm(const anp_core *core)
     if (core->finished) {
         return core->now;
     }
-    int64_t alarm = anp_min(core->creation_due, anp_jobs_alarm(core));
+    int64_t alarm = anp_min(core->refill_retry_at, anp_demand_alarm(core));
+    alarm = anp_min(alarm, anp_jobs_alarm(core));
     alarm = anp_min(alarm, anp_crew_alarm(core));
     if (anp_pass_can_go_on(core)) {
         return anp_min(alarm, core->now + BETWEEN_BATCHES);

@@ -20,7 +20,7 @@ void anp_explain_failure(const anp_core *core, anypool_status status, const anyp
         anp_add(error, "it is closed");
     } else if (status == ANYPOOL_TOO_MANY_WAITERS) {
         anp_add(error, "too many waiters: %u of %u in use, %u waiting, and max_waiters is %lld",
-                core->lent.count, core->config.max_size, core->waiters.count,
+                core->all.count[ANP_LENT], core->config.max_size, core->waiters.count,
                 (long long)core->config.max_waiters);
     } else {
         anp_add(error, "%s", status == ANYPOOL_CREATE_FAILED ? "create failed: " : "");
@@ -47,10 +47,21 @@ static void add_count(anypool_error *text, uint32_t count, const char *what)
     }
 }
 
+static void add_jobs(anypool_error *text, const anp_tally *tally)
+{
+    add_count(text, tally->count[ANP_CREATING], "creating");
+    add_count(text, tally->count[ANP_VALIDATING], "validating");
+    add_count(text, tally->count[ANP_DESTROYING] - tally->placeless, "destroying");
+    add_count(text, tally->count[ANP_WRITTEN_OFF], "written off");
+}
+
 static void add_places(const anp_core *core, anp_report *report)
 {
     anypool_error *text = &report->error;
-    anp_add(text, "%u of %u in use", core->lent.count, core->config.max_size);
+    anp_add(text, "%u of %u in use", core->all.count[ANP_LENT], core->config.max_size);
+    if (core->lent.count > core->all.count[ANP_LENT]) {
+        anp_add(text, " by %u borrowers", core->lent.count);
+    }
     const anp_slot *longest = anp_slot_of(core->lent.first);
     if (longest) {
         anp_add(text, " (longest ");
@@ -59,11 +70,16 @@ static void add_places(const anp_core *core, anp_report *report)
         anp_add(text, ")");
     }
     add_count(text, core->idle.count, "idle");
-    add_count(text, core->count[ANP_CREATING], "creating");
-    add_count(text, core->count[ANP_VALIDATING], "validating");
-    add_count(text, core->count[ANP_DESTROYING] - core->placeless, "destroying");
-    add_count(text, core->count[ANP_WRITTEN_OFF], "written off");
+    add_jobs(text, &core->all);
     add_count(text, core->waiters.count, "waiting");
+}
+
+static void add_key(const anp_core *core, anypool_error *text, const anp_key *key)
+{
+    const uint32_t *count = key->tally.count;
+    anp_add(text, "; for this key, %u of %u in use", count[ANP_LENT], anp_key_cap(core));
+    add_jobs(text, &key->tally);
+    add_count(text, key->waiters.count, "waiting");
 }
 
 static void add_own_leases(const anp_core *core, anypool_error *text, uint64_t caller)
@@ -115,18 +131,24 @@ void anp_explain_timeout(const anp_core *core, anp_ticket *ticket)
     anp_add_span(text, core->now - ticket->since);
     anp_add(text, ": ");
     add_places(core, &ticket->report);
+    const anp_key *key = ticket->key;
+    if (key && key != core->sole_key) {
+        add_key(core, text, key);
+    }
     add_own_leases(core, text, ticket->caller);
     add_oldest_call(core, text);
     /* Last, because it is the one part that can be too long. */
-    if (core->backoff.delay) {
+    if (key && key->backoff.delay) {
         anp_add(text, "; last creation error: ");
-        anp_add_cause(text, &core->backoff.error);
+        anp_add_cause(text, &key->backoff.error);
     }
 }
 
 void anp_report_leak(anp_core *core, anp_slot *slot, bool dropped)
 {
-    core->totals.leaks += !slot->leak_known;
+    if (!slot->leak_known) {
+        ANP_COUNT(core, slot->key, leaks);
+    }
     slot->leak_known = true;
     anp_event *event = anp_emit(core, ANYPOOL_EVENT_LEAK, NULL, "a lease %s for ",
                                 dropped ? "was dropped after being held" : "has been held");

@@ -14,7 +14,13 @@ typedef struct anp_core anp_core;
 typedef struct anp_ticket anp_ticket;
 
 /* Which optional callbacks the host has, and whether its callers are the tasks of one thread. */
-enum { ANP_HAS_DESTROY = 1, ANP_HAS_VALIDATE = 2, ANP_HAS_LISTENER = 4, ANP_HAS_TASKS = 8 };
+enum {
+    ANP_HAS_DESTROY = 1,
+    ANP_HAS_VALIDATE = 2,
+    ANP_HAS_LISTENER = 4,
+    ANP_HAS_TASKS = 8,
+    ANP_HAS_KEYS = 16
+};
 
 /* The status of a ticket that is still waiting. Every other is an anypool_status. */
 enum { ANP_PENDING = -1 };
@@ -58,6 +64,15 @@ typedef struct anp_report {
     size_t holder_start, holder_end;
 } anp_report;
 
+/* A key, as a host gives it. A call for a pool without keys, or for all of them, passes NULL. */
+typedef struct anp_key_name {
+    const void *bytes;
+    size_t size;
+    /* The host's own, or NULL. A core that learns a new key keeps its tag and clears this field.
+     * The tag comes back through anp_next_tag, once the key is forgotten. */
+    void *tag;
+} anp_key_name;
+
 typedef struct anp_event {
     anypool_event_kind kind;
     anypool_reason reason;
@@ -71,6 +86,7 @@ typedef struct anp_job {
     anp_job_kind kind;
     uint32_t slot; /* the same number in every job for one resource */
     void *resource;
+    anp_key_name key; /* valid until the job is finished */
     anp_event event;
 } anp_job;
 
@@ -91,9 +107,9 @@ anypool_status anp_core_start(anp_core *core, anypool_error *error);
 /* ANYPOOL_DEFAULT keeps a limit as it is. */
 anypool_status anp_core_resize(anp_core *core, int64_t min_idle, int64_t max_size,
                                anypool_error *error);
-anypool_status anp_core_invalidate(anp_core *core, anypool_error *error);
+anypool_status anp_core_invalidate(anp_core *core, const anp_key_name *name, anypool_error *error);
 /* Returns the wait time in seconds, which is finer than the struct has it. */
-double anp_core_stats(anp_core *core, anypool_stats *stats);
+double anp_core_stats(anp_core *core, const anp_key_name *name, anypool_stats *stats);
 void anp_core_warn(anp_core *core, const char *message);
 void anp_core_close(anp_core *core);
 bool anp_core_is_closed(anp_core *core);
@@ -108,17 +124,20 @@ bool anp_clock_move(anypool_clock *clock, int64_t ms);
 /* --- Leases. See also seats.h, for the calls that take no lock. --- */
 
 /* Lends a resource if that needs no waiting. */
-bool anp_lease_take(anp_core *core, uint64_t caller, anypool_lease *lease);
-/* Makes the id stale for everyone but the caller, who then ends it with 'resetting' set. */
-bool anp_lease_begin_reset(anp_core *core, uint64_t caller, anypool_lease *lease);
+bool anp_lease_take(anp_core *core, const anp_key_name *name, uint64_t caller,
+                    anypool_lease *lease);
+/* ANP_PENDING: the id is now stale for everyone but the caller, who runs the reset and then ends
+ * the lease with 'resetting' set. ANYPOOL_OK: the reset is another borrower's, and the lease has
+ * ended. */
+int anp_lease_begin_reset(anp_core *core, uint64_t caller, anypool_lease *lease, anp_ending ending);
 anypool_status anp_lease_end(anp_core *core, uint64_t id, bool resetting, anp_ending ending,
                              const anypool_error *error);
 
 /* --- Tickets. The host owns the memory, and cancels a ticket before it frees it. --- */
 
 /* An impatient ticket never stays pending. These three return the ticket's status. */
-int anp_ticket_queue(anp_core *core, anp_ticket *ticket, anp_wait wait, uint64_t caller,
-                     bool impatient);
+int anp_ticket_queue(anp_core *core, anp_ticket *ticket, anp_wait wait, anp_key_name *name,
+                     uint64_t caller, bool impatient);
 /* Due after every wake-up. */
 int anp_ticket_poll(anp_core *core, anp_ticket *ticket);
 /* The deadline has come. The ticket may still turn out to have succeeded. */
@@ -142,13 +161,15 @@ void anp_job_finish(anp_core *core, anp_ticket *worker, void *made, const anypoo
 /* --- Wake-ups, for a host whose threads must not block in C. ---
  *
  * A sleeper leaves a token on its ticket. When the ticket needs a poll, the core puts the token up
- * for collection and rings the bell. It also rings when it wants a worker, and when it finishes. */
+ * for collection and rings the bell. It also rings when it wants a worker, has a tag to give back,
+ * or finishes. */
 
 /* False if the ticket needs a poll already; the caller then keeps the token. */
 bool anp_ticket_arm(anp_core *core, anp_ticket *ticket, void *token);
 /* Gives back the token, unless it has been collected. Due before the ticket is used again. */
 void *anp_ticket_disarm(anp_core *core, anp_ticket *ticket);
 void *anp_next_token(anp_core *core);
+void *anp_next_tag(anp_core *core);
 /* The descriptor to watch, or -1 before the start and after anp_bell_retire. */
 int anp_bell_descriptor(anp_core *core);
 /* Due before each look at what the bell rang for. */

@@ -8,23 +8,25 @@ static void queue_job(anp_core *core, anp_slot *slot, anp_job_kind kind, anp_sta
     anp_slot_move(core, slot, state, list);
 }
 
-/* Without a waiter, it is a refill. */
-void anp_start_creation(anp_core *core, anp_slot *slot, anp_ticket *waiter)
+/* For the key's oldest waiter that no job is serving. Without one, it is a refill. */
+void anp_start_creation(anp_core *core, anp_slot *slot, anp_key *key)
 {
+    anp_ticket *waiter = anp_unserved_waiter(core, key);
+    slot->key = key;
+    slot->unreset = false;
     slot->doom = ANYPOOL_REASON_NONE;
     slot->resource = NULL;
     slot->uses = 0;
     slot->waiter = waiter;
     queue_job(core, slot, ANP_JOB_CREATE, ANP_CREATING, &core->queued);
-    bool first_try = anp_backoff_note_creation(core);
+    bool first_try = anp_backoff_note_creation(core, key);
     if (waiter) {
         waiter->slot = slot;
     } else if (first_try) {
         anp_slot_await(core, slot);
     }
-    if (anp_size(core) > core->totals.peak_size) {
-        core->totals.peak_size = anp_size(core);
-    }
+    anp_note_size(&core->all);
+    anp_note_size(&key->tally);
 }
 
 void anp_part_from_waiter(anp_core *core, anp_slot *creation)
@@ -55,7 +57,8 @@ void anp_retire(anp_core *core, anp_slot *slot, anypool_reason reason)
 
 static uint32_t destroys_ready(const anp_core *core)
 {
-    return (uint32_t)anp_min(core->doomed.count, ANP_MAX_CHORES - core->duties[ANP_DUTY_DESTROY]);
+    return (uint32_t)anp_min(core->doomed.count,
+                             ANP_MAX_CHORES - core->all.duties[ANP_DUTY_DESTROY]);
 }
 
 uint32_t anp_jobs_ready(const anp_core *core)
@@ -80,6 +83,7 @@ void anp_job_begin(anp_core *core, anp_ticket *worker, anp_job *job)
     job->kind = (anp_job_kind)slot->job;
     job->slot = slot->index;
     job->resource = slot->resource;
+    job->key = (anp_key_name){slot->key->bytes, slot->key->size, slot->key->tag};
 }
 
 const char *anp_callback_name(const anp_slot *slot)
@@ -106,7 +110,7 @@ static int64_t slow_at(const anp_core *core)
 static int64_t write_off_at(const anp_core *core)
 {
     const anp_slot *slot = anp_oldest_job(core);
-    if (!slot || core->count[ANP_WRITTEN_OFF] >= core->config.max_size) {
+    if (!slot || core->all.count[ANP_WRITTEN_OFF] >= core->config.max_size) {
         return ANYPOOL_NEVER;
     }
     return anp_after(slot->started_at, core->config.callback_timeout);

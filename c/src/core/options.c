@@ -12,8 +12,13 @@ void anp_options_init(anypool_options *options)
     *options = defaults;
 }
 
-bool anp_sizes_are_valid(int64_t min_idle, int64_t max_size, anypool_error *error)
+bool anp_sizes_are_valid(int64_t min_idle, int64_t max_size, unsigned callbacks,
+                         anypool_error *error)
 {
+    if (min_idle != 0 && (callbacks & (unsigned)ANP_HAS_KEYS)) {
+        anp_say(error, "min_idle is not for a keyed pool, which could not tell what keys to fill");
+        return false;
+    }
     if (max_size < 1 || max_size > ANP_MAX_SIZE) {
         anp_say(error, "max_size must be from 1 to %d, not %lld", ANP_MAX_SIZE,
                 (long long)max_size);
@@ -53,7 +58,8 @@ static bool settle_all(anypool_options *options, anypool_error *error)
            SETTLE(validate_after_ms, ZERO_OR_MORE) && SETTLE(max_lifetime_ms, MORE_THAN_ZERO) &&
            SETTLE(max_uses, MORE_THAN_ZERO) && SETTLE(max_creating, MORE_THAN_ZERO) &&
            SETTLE(max_backoff_ms, MORE_THAN_ZERO) && SETTLE(callback_timeout_ms, MORE_THAN_ZERO) &&
-           SETTLE(leak_timeout_ms, MORE_THAN_ZERO);
+           SETTLE(leak_timeout_ms, MORE_THAN_ZERO) && SETTLE(max_shares, MORE_THAN_ZERO) &&
+           SETTLE(max_per_key, MORE_THAN_ZERO);
 #undef SETTLE
 }
 
@@ -73,7 +79,7 @@ bool anp_configure(anp_config *config, const anypool_options *options, unsigned 
                    anypool_error *error)
 {
     anypool_options settled = *options;
-    if (!anp_sizes_are_valid(settled.min_idle, settled.max_size, error) ||
+    if (!anp_sizes_are_valid(settled.min_idle, settled.max_size, callbacks, error) ||
         !settle_all(&settled, error)) {
         return false;
     }
@@ -90,7 +96,16 @@ bool anp_configure(anp_config *config, const anypool_options *options, unsigned 
         anp_say(error, "keepalive_interval_ms needs a validate callback");
         return false;
     }
+    if (settled.max_per_key != ANYPOOL_NEVER && !(callbacks & (unsigned)ANP_HAS_KEYS)) {
+        anp_say(error, "max_per_key is only for a keyed pool");
+        return false;
+    }
+    /* No more leases than this can exist, and it keeps the sums far from overflow. */
+    int64_t max_shares = anp_min(settled.max_shares, (int64_t)ANP_GENERATION);
     *config = (anp_config){
+        .max_per_key = anp_min(settled.max_per_key, ANP_MAX_SIZE),
+        .max_shares = max_shares,
+        .borrowers_each = anp_min(max_shares, settled.max_uses),
         .min_idle = settled.min_idle,
         .max_size = settled.max_size,
         .max_waiters = settled.max_waiters,

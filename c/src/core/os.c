@@ -135,6 +135,11 @@ uint64_t anp_random_seed(void)
     return (uint64_t)anp_now() ^ ((uint64_t)getpid() << 40U) ^ (call * 0xD1342543DE82EF95U);
 }
 
+bool anp_random_secret(void *bytes, size_t size)
+{
+    return getentropy(bytes, size) == 0;
+}
+
 const char *anp_errno_text(int number, char *buffer, size_t size)
 {
     return strerror_r(number, buffer, size);

@@ -64,6 +64,9 @@ void anp_bell_close(int bell);
 /* Differs between calls and between processes. Not for secrets. */
 uint64_t anp_random_seed(void);
 
+/* Bytes that nobody can guess. False if the system has none to give. */
+bool anp_random_secret(void *bytes, size_t size);
+
 const char *anp_errno_text(int number, char *buffer, size_t size);
 
 #endif

@@ -8,6 +8,7 @@ static void created(anp_core *core, anp_slot *slot, anp_ticket *worker, void *re
     slot->maker = worker;
     worker->made++;
     slot->since = core->pool_time;
+    slot->doubted = false;
     anp_trust(core, slot);
     /* Up to 5% less, so that resources made together do not all expire together. */
     int64_t lifetime = core->config.max_lifetime;
@@ -16,33 +17,33 @@ static void created(anp_core *core, anp_slot *slot, anp_ticket *worker, void *re
     }
     slot->expires_at = anp_after(core->pool_time, lifetime);
 
-    core->totals.created++;
+    ANP_COUNT(core, slot->key, created);
     anp_emit(core, ANYPOOL_EVENT_CREATED, NULL, "created a resource");
 }
 
 static void creation_failed(anp_core *core, anp_slot *slot, const anypool_error *failure)
 {
     anp_part_from_waiter(core, slot);
-    core->totals.create_failures++;
+    ANP_COUNT(core, slot->key, create_failures);
     anp_emit(core, ANYPOOL_EVENT_CREATE_FAILED, failure, "create failed");
     /* One begun before an invalidate says nothing about the backend as it is now. */
     if (slot->doom == ANYPOOL_REASON_NONE) {
-        anp_backoff_fail(core, failure);
+        anp_backoff_fail(core, slot->key, failure);
     }
 }
 
-static void check_failed(anp_core *core, const anypool_error *failure)
+static void check_failed(anp_core *core, anp_slot *slot, const anypool_error *failure)
 {
-    core->doubts++;
-    core->totals.validation_failures++;
+    slot->key->doubts++;
+    ANP_COUNT(core, slot->key, validation_failures);
     anp_emit(core, ANYPOOL_EVENT_VALIDATION_FAILED, failure, "validate failed");
 }
 
 static void count_destroyed(anp_core *core, const anp_slot *slot)
 {
     anypool_reason reason = (anypool_reason)slot->doom;
-    core->totals.destroyed++;
-    core->totals.destroyed_by[reason]++;
+    ANP_COUNT(core, slot->key, destroyed);
+    ANP_COUNT(core, slot->key, destroyed_by[reason]);
     anp_event *event = anp_emit(core, ANYPOOL_EVENT_DESTROYED, NULL, "destroyed a resource (%s)",
                                 anypool_reason_name(reason));
     if (event) {
@@ -66,17 +67,18 @@ static void end_creation(anp_core *core, anp_slot *slot, anp_ticket *worker, voi
     }
     anp_part_from_waiter(core, slot);
     created(core, slot, worker, made);
-    core->backoff.ever_succeeded = true;
-    anp_backoff_reset(core);
+    slot->key->backoff.ever_succeeded = true;
+    anp_backoff_reset(core, slot->key);
     anp_offer(core, slot);
 }
 
 static void end_check(anp_core *core, anp_slot *slot, const anypool_error *failure)
 {
     if (failure) {
-        check_failed(core, failure);
+        check_failed(core, slot, failure);
         anp_retire(core, slot, ANYPOOL_REASON_INVALID);
     } else {
+        slot->doubted = false;
         anp_trust(core, slot);
         anp_offer(core, slot);
     }
@@ -138,7 +140,7 @@ void anp_job_write_off(anp_core *core, anp_slot *slot)
     if (slot->state == ANP_CREATING) {
         creation_failed(core, slot, &failure);
     } else if (slot->state == ANP_VALIDATING) {
-        check_failed(core, &failure);
+        check_failed(core, slot, &failure);
     } else {
         count_destroyed(core, slot);
     }

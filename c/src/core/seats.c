@@ -37,7 +37,7 @@ void anp_unseat(anp_core *core, anp_slot *slot)
     /* Relaxed: a thread that still finds the slot here fails its swap. */
     atomic_store_explicit(&core->seats[slot->seat], NULL, memory_order_relaxed);
     /* The fast path keeps no count: the generation is one. */
-    core->totals.acquired += (word - core->seated_words[slot->seat]) >> ANP_INDEX_BITS;
+    core->all.totals.acquired += (word - core->seated_words[slot->seat]) >> ANP_INDEX_BITS;
     if (word & ANP_WORD_LENT) {
         anp_slot_move(core, slot, ANP_LENT, &core->lent);
     } else {
@@ -63,7 +63,7 @@ void anp_unseat_own(anp_core *core)
 
 void anp_unseat_all(anp_core *core)
 {
-    for (unsigned seat = 0; core->count[ANP_SEATED] > 0; seat++) {
+    for (unsigned seat = 0; core->all.count[ANP_SEATED] > 0; seat++) {
         anp_slot *slot = occupant(core, seat);
         if (slot) {
             anp_unseat(core, slot);
@@ -84,7 +84,7 @@ void anp_unseat_lapsed(anp_core *core)
 
 bool anp_seats_search(anp_core *core, uint64_t caller, anypool_lease *lease)
 {
-    for (unsigned seat = 0; seat < ANP_SEATS && core->count[ANP_SEATED] > 0; seat++) {
+    for (unsigned seat = 0; seat < ANP_SEATS && core->all.count[ANP_SEATED] > 0; seat++) {
         anp_slot *slot = occupant(core, seat);
         if (slot && anp_take_seated(slot, caller, lease)) {
             /* So that its release seats it with the thread that now uses it. */

@@ -9,6 +9,9 @@ anp_slot *anp_slot_new(anp_core *core)
         return anp_slot_of(core->free.last);
     }
     uint32_t index = atomic_load_explicit(&core->slots_made, memory_order_relaxed);
+    if (index > ANP_INDEX_MASK) {
+        return NULL;
+    }
     unsigned chunk = anp_chunk_of(index);
     if (!core->chunks[chunk]) {
         /* Left untouched until each slot is needed, so the pages cost nothing before then. */
@@ -21,8 +24,8 @@ anp_slot *anp_slot_new(anp_core *core)
     anp_slot *slot = anp_slot_at(core, index);
     /* The random generation is what tells another pool's lease from ours. */
     *slot = (anp_slot){.word = anp_random(core) & ~ANP_INDEX_MASK, .index = index};
-    core->count[ANP_FREE]++;
-    core->duties[ANP_DUTY_NONE]++;
+    core->all.count[ANP_FREE]++;
+    core->all.duties[ANP_DUTY_NONE]++;
     /* Release: publishes the chunk and the slot to anp_slot_for_lease. */
     atomic_store_explicit(&core->slots_made, index + 1, memory_order_release);
     return slot;
@@ -50,17 +53,54 @@ static anp_duty duty_of(const anp_core *core, const anp_slot *slot)
         }
         return slot->keepalive ? ANP_DUTY_KEEPALIVE : ANP_DUTY_CHECK;
     case ANP_DESTROYING:
-        return slot->list == &core->running ? ANP_DUTY_DESTROY : ANP_DUTY_NONE;
+        if (slot->list == &core->slow) {
+            return ANP_DUTY_NONE;
+        }
+        return slot->list == &core->running ? ANP_DUTY_DESTROY : ANP_DUTY_DOOMED;
+    case ANP_LENT:
+        return slot->doom == ANYPOOL_REASON_SURPLUS ? ANP_DUTY_DRAINING : ANP_DUTY_NONE;
     default:
         return ANP_DUTY_NONE;
     }
 }
 
+static void add_to(anp_tally *tally, const anp_slot *slot, int change)
+{
+    tally->count[slot->state] += (uint32_t)change;
+    tally->duties[slot->duty] += (uint32_t)change;
+    if (slot->placeless && slot->state == ANP_DESTROYING) {
+        tally->placeless += (uint32_t)change;
+    }
+}
+
+/* A slot is counted out before a change, and in again after it. */
+static void count(anp_core *core, const anp_slot *slot, int change)
+{
+    add_to(&core->all, slot, change);
+    if (slot->state != ANP_FREE) {
+        add_to(&slot->key->tally, slot, change);
+        anp_key_touch(core, slot->key);
+    }
+}
+
+static void set_state(anp_core *core, anp_slot *slot, anp_state state)
+{
+    count(core, slot, -1);
+    slot->state = (uint8_t)state;
+    slot->placeless = slot->placeless && state != ANP_FREE;
+    slot->duty = (uint8_t)duty_of(core, slot);
+    count(core, slot, 1);
+}
+
 void anp_slot_review_duty(anp_core *core, anp_slot *slot)
 {
-    core->duties[slot->duty]--;
-    slot->duty = (uint8_t)duty_of(core, slot);
-    core->duties[slot->duty]++;
+    set_state(core, slot, (anp_state)slot->state);
+}
+
+void anp_doom(anp_core *core, anp_slot *slot, anypool_reason reason)
+{
+    slot->doom = (int8_t)reason;
+    anp_slot_review_duty(core, slot);
 }
 
 void anp_slot_await(anp_core *core, anp_slot *slot)
@@ -84,26 +124,22 @@ void anp_slot_move(anp_core *core, anp_slot *slot, anp_state state, anp_list *li
     }
     slot->list = list;
 
-    core->count[slot->state]--;
-    core->count[state]++;
-    if (slot->placeless) {
-        core->placeless -= slot->state == ANP_DESTROYING;
-        core->placeless += state == ANP_DESTROYING;
-        slot->placeless = state != ANP_FREE;
+    if (slot->state == ANP_IDLE) {
+        anp_list_remove(&slot->key->idle, &slot->key_link);
     }
     bool has_job = state == ANP_CREATING || state == ANP_VALIDATING || state == ANP_DESTROYING;
     if (slot->awaited && !has_job) {
         slot->awaited = false;
         core->awaited--;
     }
-    slot->state = (uint8_t)state;
-    anp_slot_review_duty(core, slot);
+    set_state(core, slot, state);
 }
 
 void anp_slot_make_idle(anp_core *core, anp_slot *slot)
 {
     slot->rank = ++core->last_rank;
     anp_slot_move(core, slot, ANP_IDLE, &core->idle);
+    anp_list_append(&slot->key->idle, &slot->key_link);
 }
 
 /* A check is not a use, so the slot goes back to where it was. That is just behind the pass, or
@@ -118,4 +154,14 @@ void anp_slot_restore_idle(anp_core *core, anp_slot *slot)
     }
     anp_list_insert(&core->idle, after, &slot->link);
     slot->list = &core->idle;
+
+    /* Its elder in the key's list is that same slot, unless other keys lie between. */
+    anp_slot *elder = anp_slot_of(after);
+    if (elder && elder->key != slot->key) {
+        elder = anp_newest_idle(slot->key);
+        while (elder && elder->rank > slot->rank) {
+            elder = ANP_OWNER(elder->key_link.prev, anp_slot, key_link);
+        }
+    }
+    anp_list_insert(&slot->key->idle, elder ? &elder->key_link : NULL, &slot->key_link);
 }

@@ -5,6 +5,8 @@
 
 #include "os.h"
 
+const anypool_error anp_out_of_memory = {.message = "out of memory"};
+
 int anp_fitting_length(const char *string, size_t limit)
 {
     size_t length = strnlen(string, limit);

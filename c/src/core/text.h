@@ -8,6 +8,8 @@
 
 #include <anypool.h>
 
+extern const anypool_error anp_out_of_memory;
+
 /* Starts a message, with a code of 0. A NULL 'text' is ignored. */
 void anp_say(anypool_error *text, const char *format, ...) __attribute__((format(printf, 2, 3)));
 

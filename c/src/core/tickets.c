@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "seats.h"
+#include "text.h"
 
 void anp_ticket_move(anp_ticket *ticket, anp_list *list)
 {
@@ -53,8 +54,8 @@ static void expire(anp_core *core, anp_ticket *ticket)
     anp_dispatch(core);
 }
 
-static void queue(anp_core *core, anp_ticket *ticket, anp_wait wait, uint64_t caller,
-                  bool impatient)
+static void queue(anp_core *core, anp_ticket *ticket, anp_wait wait, anp_key_name *name,
+                  uint64_t caller, bool impatient)
 {
     memset(ticket, 0, offsetof(anp_ticket, report));
     ticket->report.holder = 0;
@@ -70,7 +71,11 @@ static void queue(anp_core *core, anp_ticket *ticket, anp_wait wait, uint64_t ca
             return;
         }
     }
-    if (wait == ANP_WAIT_LEASE) {
+    ticket->key = anp_key_find(core, name);
+    if (name && !ticket->key && (ticket->key = anp_key_add(core, name)) == NULL) {
+        ticket->status = ANYPOOL_NO_MEMORY;
+        anp_explain_failure(core, ANYPOOL_NO_MEMORY, &anp_out_of_memory, &ticket->report.error);
+    } else if (wait == ANP_WAIT_LEASE) {
         anp_waiter_join(core, ticket, impatient);
     } else if (wait == ANP_WAIT_WORK) {
         anp_worker_join(core, ticket);
@@ -116,11 +121,11 @@ static void cancel(anp_core *core, anp_ticket *ticket)
     anp_dispatch(core);
 }
 
-int anp_ticket_queue(anp_core *core, anp_ticket *ticket, anp_wait wait, uint64_t caller,
-                     bool impatient)
+int anp_ticket_queue(anp_core *core, anp_ticket *ticket, anp_wait wait, anp_key_name *name,
+                     uint64_t caller, bool impatient)
 {
     anp_enter(core);
-    queue(core, ticket, wait, caller, impatient);
+    queue(core, ticket, wait, name, caller, impatient);
     int status = ticket->status;
     anp_leave(core);
     return status;
@@ -199,8 +204,8 @@ void anp_ticket_sleep(anp_core *core, anp_ticket *ticket, int64_t deadline)
     stop_sleeping(&self);
 }
 
-anypool_status anp_block(anp_core *core, anp_wait wait, int64_t timeout_ms, anypool_lease *lease,
-                         anypool_error *error)
+anypool_status anp_block(anp_core *core, anp_wait wait, anp_key_name *name, int64_t timeout_ms,
+                         anypool_lease *lease, anypool_error *error)
 {
     if (timeout_ms == ANYPOOL_DEFAULT) {
         timeout_ms = core->config.acquire_timeout_ms;
@@ -208,7 +213,7 @@ anypool_status anp_block(anp_core *core, anp_wait wait, int64_t timeout_ms, anyp
     anp_ticket ticket;
     anp_enter(core);
     int64_t deadline = anp_after(core->now, anp_from_ms(timeout_ms));
-    queue(core, &ticket, wait, anp_this_thread()->id, timeout_ms == 0);
+    queue(core, &ticket, wait, name, anp_this_thread()->id, timeout_ms == 0);
     while (ticket.status == ANP_PENDING) {
         anp_ticket_sleep(core, &ticket, deadline);
         poll_ticket(core, &ticket);

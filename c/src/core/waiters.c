@@ -1,53 +1,49 @@
-/* The queue of callers who wait for a lease. */
+/* The queue of callers who wait for a lease. Each is also in its own key's queue. */
 #include "core.h"
+#include "text.h"
 
 /* How long the oldest waiter may let others take what was returned. Handing a resource to a thread
  * that is asleep costs two context switches; without this slack, a busy pool pays that at every
  * lease. Waking a task costs no switch, so a task never yields. */
 #define YIELD_FOR ANP_MILLISECOND
 
-/* Jobs whose result will go to whichever waiter is oldest by then. */
-static uint32_t shared_jobs(const anp_core *core)
+/* How many waiters the key's jobs will serve, beyond those that they were started for. */
+static int64_t served_by_any_job(const anp_core *core, const anp_key *key)
 {
-    return core->duties[ANP_DUTY_SPARE_CREATION] + core->duties[ANP_DUTY_CHECK] +
-           core->duties[ANP_DUTY_KEEPALIVE];
+    const uint32_t *duties = key->tally.duties;
+    int64_t jobs = (int64_t)duties[ANP_DUTY_OWN_CREATION] + duties[ANP_DUTY_SPARE_CREATION] +
+                   duties[ANP_DUTY_CHECK] + duties[ANP_DUTY_KEEPALIVE];
+    return (jobs * core->config.borrowers_each) - duties[ANP_DUTY_OWN_CREATION];
 }
 
-static int64_t unserved_count(const anp_core *core)
+int64_t anp_unserved_count(const anp_core *core, const anp_key *key)
 {
-    return (int64_t)core->waiters.count - core->duties[ANP_DUTY_OWN_CREATION] - shared_jobs(core);
+    return (int64_t)key->waiters.count - key->tally.duties[ANP_DUTY_OWN_CREATION] -
+           served_by_any_job(core, key);
 }
 
-/* The oldest waiter that no job is serving. The walk is as long as the list of jobs at most. */
-anp_ticket *anp_unserved_waiter(anp_core *core)
+/* The oldest waiter that no job is serving. The walk passes only those that one is. */
+anp_ticket *anp_unserved_waiter(const anp_core *core, const anp_key *key)
 {
-    if (unserved_count(core) <= 0) {
+    if (anp_unserved_count(core, key) <= 0) {
         return NULL;
     }
-    uint32_t served = shared_jobs(core);
-    anp_ticket *waiter = anp_ticket_of(core->waiters.first);
+    int64_t served = served_by_any_job(core, key);
+    anp_ticket *waiter = anp_first_waiter(key);
     while (waiter->slot || served-- > 0) {
-        waiter = anp_ticket_of(waiter->link.next);
+        waiter = ANP_OWNER(waiter->key_link.next, anp_ticket, key_link);
     }
     return waiter;
 }
 
-/* A waiter for whom there is a place, or is about to be, is not queueing for a full pool. But while
- * creations fail, an empty place promises nothing. */
-static bool queue_is_over_limit(const anp_core *core)
-{
-    int64_t room = 0;
-    if (!core->backoff.delay) {
-        room = (int64_t)core->config.max_size - anp_size(core) + core->doomed.count +
-               core->duties[ANP_DUTY_DESTROY];
-    }
-    return unserved_count(core) - (room > 0 ? room : 0) > core->config.max_waiters;
-}
-
 void anp_waiter_join(anp_core *core, anp_ticket *waiter, bool impatient)
 {
-    anp_slot *ready = core->waiters.first ? NULL : anp_ready_idle(core);
+    anp_key *key = waiter->key;
+    anp_slot *ready = key->waiters.first ? NULL : anp_ready_slot(core, key);
+    waiter->turn = ++core->last_turn;
     anp_ticket_move(waiter, &core->waiters);
+    anp_list_append(&key->waiters, &waiter->key_link);
+    anp_key_touch(core, key);
     if (ready) {
         anp_waiter_grant(core, ready);
     }
@@ -55,9 +51,10 @@ void anp_waiter_join(anp_core *core, anp_ticket *waiter, bool impatient)
     if (waiter->status != ANP_PENDING || impatient) {
         return;
     }
-    if (queue_is_over_limit(core)) {
-        core->totals.rejected++;
+    if (key->demand.unserved > 0 && anp_queue_length(core) > core->config.max_waiters) {
+        ANP_COUNT(core, key, rejected);
         anp_ticket_fail(core, waiter, ANYPOOL_TOO_MANY_WAITERS, NULL);
+        anp_dispatch(core);
     } else {
         waiter->waited = true;
     }
@@ -65,27 +62,36 @@ void anp_waiter_join(anp_core *core, anp_ticket *waiter, bool impatient)
 
 void anp_waiter_leave(anp_core *core, anp_ticket *waiter)
 {
+    anp_list_remove(&waiter->key->waiters, &waiter->key_link);
+    anp_key_touch(core, waiter->key);
     if (waiter->slot) {
         anp_part_from_waiter(core, waiter->slot);
     }
     if (waiter->waited) {
-        anp_count_wait(core, core->now - waiter->since);
+        anp_count_wait(core, waiter->key, core->now - waiter->since);
     }
 }
 
-void anp_waiter_grant(anp_core *core, anp_slot *slot)
+/* To the oldest waiter of the slot's key. False if memory is short: that waiter has then failed. */
+bool anp_waiter_grant(anp_core *core, anp_slot *slot)
 {
-    anp_ticket *waiter = anp_ticket_of(core->waiters.first);
+    anp_ticket *waiter = anp_first_waiter(slot->key);
+    anp_slot *lease = anp_lend(core, slot, waiter->caller);
+    if (!lease) {
+        anp_ticket_fail(core, waiter, ANYPOOL_NO_MEMORY, &anp_out_of_memory);
+        return false;
+    }
     anp_ticket_end(core, waiter, ANYPOOL_OK);
-    anp_lend(core, slot, waiter->caller);
-    waiter->slot = slot;
+    waiter->slot = lease;
+    return true;
 }
 
 void anp_waiter_expire(anp_core *core, anp_ticket *waiter)
 {
+    anp_key *key = waiter->key;
     /* It was holding out for the check of a warmer resource. Now any will do. */
     anp_slot *ready;
-    while (waiter->status == ANP_PENDING && (ready = anp_ready_idle(core)) != NULL) {
+    while (waiter->status == ANP_PENDING && (ready = anp_ready_slot(core, key)) != NULL) {
         anp_waiter_grant(core, ready);
     }
     if (waiter->status != ANP_PENDING) {
@@ -93,8 +99,8 @@ void anp_waiter_expire(anp_core *core, anp_ticket *waiter)
     }
     anp_ticket_end(core, waiter, ANYPOOL_TIMEOUT);
     anp_explain_timeout(core, waiter);
-    core->totals.timeouts++;
-    anp_emit_report(core, ANYPOOL_EVENT_TIMEOUT, core->backoff.delay ? &core->backoff.error : NULL,
+    ANP_COUNT(core, key, timeouts);
+    anp_emit_report(core, ANYPOOL_EVENT_TIMEOUT, key->backoff.delay ? &key->backoff.error : NULL,
                     &waiter->report);
 }
 
@@ -106,7 +112,7 @@ bool anp_waiter_yields(anp_core *core)
 {
     anp_ticket *oldest = anp_ticket_of(core->waiters.first);
     if (anp_has(core, ANP_HAS_TASKS) || oldest->overtaken ||
-        core->now - oldest->since >= YIELD_FOR || core->duties[ANP_DUTY_CHECK] > 0) {
+        core->now - oldest->since >= YIELD_FOR || core->all.duties[ANP_DUTY_CHECK] > 0) {
         return false;
     }
     anp_wake(core, oldest);

@@ -1,10 +1,15 @@
 /* Tickets that wait for a state of the whole pool: ready, done with a pass, or closed. */
 #include "core.h"
 
+static bool is_lease(const anp_slot *slot)
+{
+    return slot->state == ANP_LENT || slot->state == ANP_SHARE;
+}
+
 static bool is_callback_of(const anp_slot *slot, uint64_t caller)
 {
     bool resetting = atomic_load_explicit(&slot->word, memory_order_relaxed) & ANP_WORD_RESETTING;
-    return (slot->state != ANP_LENT || resetting) &&
+    return (!is_lease(slot) || resetting) &&
            atomic_load_explicit(&slot->holder, memory_order_relaxed) == caller;
 }
 
@@ -67,8 +72,8 @@ static excused count_excused(const anp_core *core)
         const anp_slot *slot = watcher->slot;
         total.handler |= watcher->in_handler;
         if (slot && slot->state != ANP_WRITTEN_OFF) {
-            total.leases += slot->state == ANP_LENT;
-            total.jobs += slot->state != ANP_LENT;
+            total.leases += is_lease(slot);
+            total.jobs += !is_lease(slot);
             total.awaited += slot->awaited;
         }
     }
@@ -99,10 +104,10 @@ static bool something_is_left(const anp_core *core, const anp_ticket *watcher)
 
 static void review_ready(anp_core *core, anp_ticket *watcher)
 {
-    if (anp_existing(core) >= core->config.min_idle) {
+    if (anp_existing(&core->all) >= core->config.min_idle) {
         anp_ticket_end(core, watcher, ANYPOOL_OK);
-    } else if (anp_fails_fast(core) && anp_held(core) < core->config.min_idle) {
-        anp_ticket_fail(core, watcher, ANYPOOL_CREATE_FAILED, &core->backoff.error);
+    } else if (anp_fails_fast(core, watcher->key) && anp_held(&core->all) < core->config.min_idle) {
+        anp_ticket_fail(core, watcher, ANYPOOL_CREATE_FAILED, &watcher->key->backoff.error);
     }
 }
 

@@ -81,7 +81,7 @@ anypool_status anypool_clock_advance(anypool_clock *clock, int64_t ms)
     for (anp_runner **runner = retained; *runner; runner++) {
         if (moved) {
             anypool_status status =
-                anp_block((*runner)->core, ANP_WAIT_DUE_PASS, ANYPOOL_DEFAULT, NULL, NULL);
+                anp_block((*runner)->core, ANP_WAIT_DUE_PASS, NULL, ANYPOOL_DEFAULT, NULL, NULL);
             result = result == ANYPOOL_OK ? status : result;
         }
         anp_runner_release(*runner);

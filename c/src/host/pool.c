@@ -75,6 +75,28 @@ static anypool_status find_core_to_wait(anypool *pool, int64_t timeout_ms, anp_c
     return find_core(pool, core, error);
 }
 
+static anypool_status check_key(const anp_core *core, anp_key_name *name, anypool_error *error)
+{
+    if (core->sole_key) {
+        return refuse(error, "the pool has no keys: its factory has no create_keyed");
+    }
+    if (name->size > ANYPOOL_MAX_KEY_SIZE) {
+        anp_say(error, "key_size must be at most %d, not %zu", ANYPOOL_MAX_KEY_SIZE, name->size);
+        return ANYPOOL_INVALID_ARGUMENT;
+    }
+    if (name->size == 0) {
+        name->bytes = "";
+    }
+    return name->bytes ? ANYPOOL_OK : refuse(error, "key must not be NULL");
+}
+
+/* A NULL 'name' stands for the whole pool. */
+static anypool_status find_core_for_key(anypool *pool, anp_key_name *name, anp_core **core)
+{
+    anypool_status status = find_core(pool, core, NULL);
+    return status == ANYPOOL_OK && name ? check_key(*core, name, NULL) : status;
+}
+
 static anypool_status open_runner(const anypool_factory *factory, const anypool_options *given,
                                   anp_runner **runner, anypool_error *error)
 {
@@ -82,12 +104,12 @@ static anypool_status open_runner(const anypool_factory *factory, const anypool_
     if (given && !anp_copy_shared_fields(&options, given, given->struct_size, sizeof options)) {
         return refuse(error, "options.struct_size is not set: start from ANYPOOL_OPTIONS_INIT");
     }
-    if (!factory->create) {
-        return refuse(error, "factory.create must not be NULL");
+    if (!factory->create == !factory->create_keyed) {
+        return refuse(error, "factory.create or factory.create_keyed must be set, and not both");
     }
-    unsigned callbacks = (factory->destroy ? ANP_HAS_DESTROY : 0U) |
-                         (factory->validate ? ANP_HAS_VALIDATE : 0U) |
-                         (options.on_event ? ANP_HAS_LISTENER : 0U);
+    unsigned callbacks =
+        (factory->destroy ? ANP_HAS_DESTROY : 0U) | (factory->validate ? ANP_HAS_VALIDATE : 0U) |
+        (options.on_event ? ANP_HAS_LISTENER : 0U) | (factory->create_keyed ? ANP_HAS_KEYS : 0U);
     anp_core *core;
     anypool_status status = anp_core_new(&options, callbacks, &core, error);
     if (status != ANYPOOL_OK) {
@@ -143,12 +165,15 @@ anypool_status anypool_wait_ready(anypool *pool, int64_t timeout_ms, anypool_err
 {
     anp_core *core;
     anypool_status status = find_core_to_wait(pool, timeout_ms, &core, error);
-    return status != ANYPOOL_OK ? status : anp_block(core, ANP_WAIT_READY, timeout_ms, NULL, error);
+    return status != ANYPOOL_OK ? status
+                                : anp_block(core, ANP_WAIT_READY, NULL, timeout_ms, NULL, error);
 }
 
 /* Not inlined, so that the fast path need not save the registers that this uses. */
-__attribute__((noinline)) static anypool_status
-acquire_slowly(anypool *pool, int64_t timeout_ms, anypool_lease *lease, anypool_error *error)
+__attribute__((noinline)) static anypool_status acquire_slowly(anypool *pool, anp_key_name *name,
+                                                               int64_t timeout_ms,
+                                                               anypool_lease *lease,
+                                                               anypool_error *error)
 {
     if (!lease) {
         return refuse(error, "lease must not be NULL");
@@ -156,10 +181,15 @@ acquire_slowly(anypool *pool, int64_t timeout_ms, anypool_lease *lease, anypool_
     *lease = (anypool_lease){0};
     anp_core *core;
     anypool_status status = find_core_to_wait(pool, timeout_ms, &core, error);
-    if (status != ANYPOOL_OK || anp_lease_take(core, anp_this_thread()->id, lease)) {
+    if (status == ANYPOOL_OK && name) {
+        status = check_key(core, name, error);
+    } else if (status == ANYPOOL_OK && !core->sole_key) {
+        status = refuse(error, "the pool has keys: use anypool_acquire_keyed");
+    }
+    if (status != ANYPOOL_OK || anp_lease_take(core, name, anp_this_thread()->id, lease)) {
         return status;
     }
-    return anp_block(core, ANP_WAIT_LEASE, timeout_ms, lease, error);
+    return anp_block(core, ANP_WAIT_LEASE, name, timeout_ms, lease, error);
 }
 
 anypool_status anypool_acquire(anypool *pool, int64_t timeout_ms, anypool_lease *lease,
@@ -172,7 +202,13 @@ anypool_status anypool_acquire(anypool *pool, int64_t timeout_ms, anypool_lease 
             return ANYPOOL_OK;
         }
     }
-    return acquire_slowly(pool, timeout_ms, lease, error);
+    return acquire_slowly(pool, NULL, timeout_ms, lease, error);
+}
+
+anypool_status anypool_acquire_keyed(anypool *pool, const void *key, size_t key_size,
+                                     int64_t timeout_ms, anypool_lease *lease, anypool_error *error)
+{
+    return acquire_slowly(pool, &(anp_key_name){key, key_size, NULL}, timeout_ms, lease, error);
 }
 
 static anypool_status give_back(anp_core *core, uint64_t id, bool resetting)
@@ -188,8 +224,9 @@ __attribute__((noinline)) static anypool_status reset_and_give_back(const anp_ru
                                                                     anypool_lease lease)
 {
     anp_core *core = runner->core;
-    if (!anp_lease_begin_reset(core, anp_this_thread()->id, &lease)) {
-        return ANYPOOL_STALE_LEASE;
+    int status = anp_lease_begin_reset(core, anp_this_thread()->id, &lease, ANP_RETURNED);
+    if (status != ANP_PENDING) {
+        return (anypool_status)status;
     }
     const anypool_factory *factory = &runner->recipe.factory;
     anypool_error error = {0};
@@ -242,31 +279,53 @@ anypool_status anypool_resize(anypool *pool, uint32_t min_idle, uint32_t max_siz
     return status != ANYPOOL_OK ? status : anp_core_resize(core, min_idle, max_size, error);
 }
 
-anypool_status anypool_invalidate(anypool *pool)
+static anypool_status invalidate(anypool *pool, anp_key_name *name)
 {
     anp_core *core;
-    anypool_status status = find_core(pool, &core, NULL);
-    return status != ANYPOOL_OK ? status : anp_core_invalidate(core, NULL);
+    anypool_status status = find_core_for_key(pool, name, &core);
+    return status != ANYPOOL_OK ? status : anp_core_invalidate(core, name, NULL);
+}
+
+anypool_status anypool_invalidate(anypool *pool)
+{
+    return invalidate(pool, NULL);
+}
+
+anypool_status anypool_invalidate_keyed(anypool *pool, const void *key, size_t key_size)
+{
+    return invalidate(pool, &(anp_key_name){key, key_size, NULL});
 }
 
 anypool_status anypool_evict(anypool *pool, int64_t timeout_ms)
 {
     anp_core *core;
     anypool_status status = find_core_to_wait(pool, timeout_ms, &core, NULL);
-    return status != ANYPOOL_OK ? status : anp_block(core, ANP_WAIT_PASS, timeout_ms, NULL, NULL);
+    return status != ANYPOOL_OK ? status
+                                : anp_block(core, ANP_WAIT_PASS, NULL, timeout_ms, NULL, NULL);
 }
 
-anypool_status anypool_get_stats(anypool *pool, anypool_stats *stats)
+static anypool_status get_stats(anypool *pool, anp_key_name *name, anypool_stats *stats)
 {
     anp_core *core;
-    anypool_status status = stats ? find_core(pool, &core, NULL) : ANYPOOL_INVALID_ARGUMENT;
+    anypool_status status = stats ? find_core_for_key(pool, name, &core) : ANYPOOL_INVALID_ARGUMENT;
     if (status != ANYPOOL_OK) {
         return status;
     }
     anypool_stats own;
-    anp_core_stats(core, &own);
+    anp_core_stats(core, name, &own);
     bool copied = anp_copy_shared_fields(stats, &own, stats->struct_size, sizeof own);
     return copied ? ANYPOOL_OK : ANYPOOL_INVALID_ARGUMENT;
+}
+
+anypool_status anypool_get_stats(anypool *pool, anypool_stats *stats)
+{
+    return get_stats(pool, NULL, stats);
+}
+
+anypool_status anypool_get_stats_keyed(anypool *pool, const void *key, size_t key_size,
+                                       anypool_stats *stats)
+{
+    return get_stats(pool, &(anp_key_name){key, key_size, NULL}, stats);
 }
 
 anypool_status anypool_close(anypool *pool, int64_t timeout_ms)
@@ -277,7 +336,7 @@ anypool_status anypool_close(anypool *pool, int64_t timeout_ms)
         return status;
     }
     anp_core_close(core);
-    return anp_block(core, ANP_WAIT_CLOSED, timeout_ms, NULL, NULL);
+    return anp_block(core, ANP_WAIT_CLOSED, NULL, timeout_ms, NULL, NULL);
 }
 
 void anypool_free(anypool *pool)

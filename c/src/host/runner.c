@@ -87,11 +87,7 @@ void anp_runner_shut_down(anp_runner *runner)
 
     anp_enter(core);
     /* Nobody can release these any more, and their holders may still be using them. */
-    while (core->lent.first) {
-        anp_slot *slot = anp_slot_of(core->lent.first);
-        anp_release_maker(core, slot);
-        anp_slot_move(core, slot, ANP_FREE, &core->free);
-    }
+    anp_leases_abandon(core);
     anp_dispatch(core);
     int64_t deadline = core->now + SHUT_DOWN_WITHIN;
     while ((!core->finished || runner->users > 1) && core->now < deadline) {

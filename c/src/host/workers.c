@@ -21,6 +21,10 @@ static bool run_job(const anp_runner *runner, anp_job *job, anypool_error *error
     const anypool_factory *factory = &runner->recipe.factory;
     switch (job->kind) {
     case ANP_JOB_CREATE:
+        if (factory->create_keyed) {
+            return factory->create_keyed(factory->context, job->key.bytes, job->key.size,
+                                         &job->resource, error);
+        }
         return factory->create(factory->context, &job->resource, error);
     case ANP_JOB_VALIDATE:
         return factory->validate(factory->context, job->resource, error);
@@ -86,7 +90,7 @@ static void *work(void *argument)
     /* A subprocess inherits the mask of the thread that starts it. */
     pthread_sigmask(SIG_SETMASK, &self.runner->recipe.signal_mask, NULL);
 
-    anp_ticket_queue(core, &self.ticket, ANP_WAIT_WORK, anp_this_thread()->id, false);
+    anp_ticket_queue(core, &self.ticket, ANP_WAIT_WORK, NULL, anp_this_thread()->id, false);
     pthread_cleanup_push(leave, &self);
     run_jobs(&self);
     pthread_cleanup_pop(1);

@@ -1,0 +1,10 @@
+/* SipHash-1-3. Without the secret, nobody can choose keys that collide. */
+#ifndef ANP_SIPHASH_H
+#define ANP_SIPHASH_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+uint64_t anp_siphash(const uint64_t secret[static 2], const void *bytes, size_t size);
+
+#endif
