@@ -74,7 +74,7 @@ static void retire_everything(anp_core *core, anp_key *key, anypool_reason reaso
         }
     }
     retire_queued(core, key, reason);
-    doom_all(core, core->config.max_shares > 1 ? &core->shared : &core->lent, key, reason);
+    doom_all(core, anp_is_shared(core) ? &core->shared : &core->lent, key, reason);
     doom_all(core, &core->running, key, reason);
     doom_all(core, &core->slow, key, reason);
 }

@@ -1,0 +1,105 @@
+/* The public calls that begin a lease and end it. */
+#include "handle.h"
+#include "seats.h"
+
+/* Not inlined, so that the fast path need not save the registers that this uses. */
+__attribute__((noinline)) static anypool_status acquire_slowly(anypool *pool, anp_key_name *name,
+                                                               int64_t timeout_ms,
+                                                               anypool_lease *lease,
+                                                               anypool_error *error)
+{
+    if (!lease) {
+        return anp_refuse(error, "lease must not be NULL");
+    }
+    *lease = (anypool_lease){0};
+    anp_core *core;
+    anypool_status status = anp_find_core_to_wait(pool, timeout_ms, &core, error);
+    if (status == ANYPOOL_OK && name) {
+        status = anp_check_key(core, name, error);
+    } else if (status == ANYPOOL_OK && !core->sole_key) {
+        status = anp_refuse(error, "the pool has keys: use anypool_acquire_keyed");
+    }
+    if (status != ANYPOOL_OK || anp_lease_take(core, name, anp_this_thread()->id, lease)) {
+        return status;
+    }
+    return anp_block(core, ANP_WAIT_LEASE, name, timeout_ms, lease, error);
+}
+
+anypool_status anypool_acquire(anypool *pool, int64_t timeout_ms, anypool_lease *lease,
+                               anypool_error *error)
+{
+    if (pool && lease && anp_is_timeout(timeout_ms)) {
+        anp_core *core = anp_runner_of(pool)->core;
+        const anp_thread *thread = anp_this_thread();
+        if (!anp_is_inherited(core) && anp_fast_acquire(core, thread, thread->id, lease)) {
+            return ANYPOOL_OK;
+        }
+    }
+    return acquire_slowly(pool, NULL, timeout_ms, lease, error);
+}
+
+anypool_status anypool_acquire_keyed(anypool *pool, const void *key, size_t key_size,
+                                     int64_t timeout_ms, anypool_lease *lease, anypool_error *error)
+{
+    return acquire_slowly(pool, &(anp_key_name){key, key_size, NULL}, timeout_ms, lease, error);
+}
+
+static anypool_status give_back(anp_core *core, uint64_t id, bool resetting)
+{
+    if (anp_fast_release(core, id, resetting)) {
+        return ANYPOOL_OK;
+    }
+    return anp_lease_end(core, id, resetting, ANP_RETURNED, NULL);
+}
+
+/* A thread cancelled in the middle of a reset would take the place with it. */
+__attribute__((noinline)) static anypool_status reset_and_give_back(const anp_runner *runner,
+                                                                    anypool_lease lease)
+{
+    anp_core *core = runner->core;
+    int status = anp_lease_begin_reset(core, anp_this_thread()->id, &lease, ANP_RETURNED);
+    if (status != ANP_PENDING) {
+        return (anypool_status)status;
+    }
+    const anypool_factory *factory = &runner->recipe.factory;
+    anypool_error error = {0};
+    int cancel_state;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    bool clean = factory->reset(factory->context, lease.resource, &error);
+    pthread_setcancelstate(cancel_state, NULL);
+    if (anp_is_inherited(core)) {
+        return ANYPOOL_STALE_LEASE;
+    }
+    if (clean) {
+        return give_back(core, lease.id, true);
+    }
+    error.message[sizeof error.message - 1] = '\0';
+    return anp_lease_end(core, lease.id, true, ANP_RESET_FAILED, &error);
+}
+
+anypool_status anypool_release(anypool *pool, anypool_lease lease)
+{
+    if (!pool) {
+        return ANYPOOL_INVALID_ARGUMENT;
+    }
+    const anp_runner *runner = anp_runner_of(pool);
+    if (anp_is_inherited(runner->core)) {
+        return ANYPOOL_STALE_LEASE;
+    }
+    if (runner->recipe.factory.reset) {
+        return reset_and_give_back(runner, lease);
+    }
+    return give_back(runner->core, lease.id, false);
+}
+
+anypool_status anypool_discard(anypool *pool, anypool_lease lease)
+{
+    if (!pool) {
+        return ANYPOOL_INVALID_ARGUMENT;
+    }
+    anp_core *core = anp_runner_of(pool)->core;
+    if (anp_is_inherited(core)) {
+        return ANYPOOL_STALE_LEASE;
+    }
+    return anp_lease_end(core, lease.id, false, ANP_DISCARDED, NULL);
+}

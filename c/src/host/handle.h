@@ -1,0 +1,45 @@
+/* What the public calls share: the way from a handle to its core, and the checks on arguments. */
+#ifndef ANP_HANDLE_H
+#define ANP_HANDLE_H
+
+#include "abi.h"
+#include "runner.h"
+#include "text.h"
+
+/* Only a pointer, so that a forked child can put a new runner in place of the parent's without
+ * touching a lock that some thread of the parent may have held. */
+struct anypool {
+    anp_runner *_Atomic runner;
+};
+
+/* Acquire: pairs with the swap in renew. */
+static inline anp_runner *anp_runner_of(anypool *pool)
+{
+    return atomic_load_explicit(&pool->runner, memory_order_acquire);
+}
+
+static inline bool anp_is_timeout(int64_t timeout_ms)
+{
+    return timeout_ms >= 0 || timeout_ms == ANYPOOL_DEFAULT;
+}
+
+/* These two find this process's core. */
+anypool_status anp_find_core(anypool *pool, anp_core **core, anypool_error *error);
+anypool_status anp_find_core_to_wait(anypool *pool, int64_t timeout_ms, anp_core **core,
+                                     anypool_error *error);
+
+anypool_status anp_check_key(const anp_core *core, anp_key_name *name, anypool_error *error);
+
+static inline anypool_status anp_refuse(anypool_error *error, const char *why)
+{
+    anp_say(error, "%s", why);
+    return ANYPOOL_INVALID_ARGUMENT;
+}
+
+static inline anypool_status anp_lack_memory(anypool_error *error)
+{
+    anp_say(error, "out of memory");
+    return ANYPOOL_NO_MEMORY;
+}
+
+#endif
