@@ -11,12 +11,17 @@ target_compile_definitions(harness PUBLIC _GNU_SOURCE)
 target_include_directories(harness PUBLIC ${PROJECT_SOURCE_DIR}/c/include)
 target_link_libraries(harness PUBLIC Threads::Threads)
 
-# add_suite(NAME [SOURCES file...] [WRAP function...]). Only a static library's calls can be wrapped.
+# add_suite(NAME [INTERNAL] [SOURCES file...] [WRAP function...]). Only in the static library can
+# the private functions be reached, or calls be wrapped.
 function(add_suite name)
-  cmake_parse_arguments(suite "" "" "SOURCES;WRAP" ${ARGN})
+  cmake_parse_arguments(suite INTERNAL "" "SOURCES;WRAP" ${ARGN})
   add_executable(${name} ${name}.c ${suite_SOURCES})
   target_link_libraries(${name} harness)
-  if(suite_WRAP)
+  if(suite_INTERNAL)
+    target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/c/src/core
+                                               ${PROJECT_SOURCE_DIR}/c/src/host)
+  endif()
+  if(suite_INTERNAL OR suite_WRAP)
     target_link_libraries(${name} anypool_static)
   else()
     target_link_libraries(${name} anypool)
@@ -27,14 +32,17 @@ function(add_suite name)
   add_test_of(${name})
 endfunction()
 
-foreach(topic arguments cancellation close control creation events eviction leases messages reentry
-              stats stuck_calls threads validation waiters)
+foreach(topic arguments cancellation close control creation events eviction keys leases messages
+              reentry shares stats stuck_calls threads validation waiters)
   add_suite(test_${topic})
 endforeach()
 add_suite(test_memory SOURCES shortage.c
           WRAP malloc calloc aligned_alloc free pthread_create pthread_atfork)
 add_suite(test_narrow_windows WRAP clock_gettime)
-add_suite(stress)
+foreach(topic heap host siphash)
+  add_suite(test_${topic} INTERNAL)
+endforeach()
+add_suite(stress INTERNAL SOURCES audit.c)
 # ThreadSanitizer cannot start a thread in a child that was forked among threads.
 if(NOT CMAKE_C_FLAGS MATCHES "sanitize=thread")
   add_suite(test_fork)

@@ -1,6 +1,7 @@
 #include "fake.h"
 
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "harness.h"
@@ -76,6 +77,23 @@ static bool create(void *context, void **made, anypool_error *error)
     fresh->process = getpid();
     fresh->maker = gettid();
     *made = fresh;
+    return true;
+}
+
+bool fake_create_keyed(void *context, const void *key, size_t key_size, void **made,
+                       anypool_error *error)
+{
+    CHECK_EQUAL(((const char *)key)[key_size], '\0');
+    const char *failing = fake.failing_key;
+    if (failing && strcmp(key, failing) == 0) {
+        return refuse(error);
+    }
+    if (!create(context, made, error)) {
+        return false;
+    }
+    resource *fresh = *made;
+    fresh->key_size = key_size;
+    memcpy(fresh->key, key, key_size < sizeof fresh->key ? key_size : sizeof fresh->key - 1);
     return true;
 }
 

@@ -1,5 +1,6 @@
-/* A scripted factory and event handler. In every test, it fails if a resource has two users at once
- * or is used after its end. It takes no lock and allocates nothing, so it is safe across a fork. */
+/* A scripted factory and event handler. In every test, it fails if a resource has a callback and
+ * another user at once, or is used after its end. It takes no lock and allocates nothing, so it is
+ * safe across a fork. */
 #ifndef FAKE_H
 #define FAKE_H
 
@@ -17,8 +18,11 @@ typedef struct resource {
     int number; /* in order of creation, from 0 */
     pid_t process;
     pid_t maker;
-    anypool_lease lease;
-    atomic_bool lent;
+    char key[16]; /* its start */
+    size_t key_size;
+    anypool_lease lease;     /* its first borrower's, */
+    anypool_lease joined[7]; /* and those of the others */
+    atomic_int lent;         /* to this many */
     atomic_bool in_callback;
     atomic_bool dead; /* set it, and validate fails */
     atomic_bool destroyed;
@@ -44,6 +48,7 @@ typedef struct logged_event {
 
 typedef struct fake_backend {
     script create, validate, destroy, reset, handler;
+    const char *_Atomic failing_key; /* every create for it fails */
     atomic_int created, destroyed, disposed;
     atomic_int open, peak_open; /* from the start of a create to the end of its destroy */
     atomic_int logged;
@@ -55,6 +60,8 @@ typedef struct fake_backend {
 extern fake_backend fake;
 
 anypool_factory fake_factory(void);
+bool fake_create_keyed(void *context, const void *key, size_t key_size, void **made,
+                       anypool_error *error);
 void fake_on_event(void *context, const anypool_event *event);
 
 /* Ends the calls that hang now, and lets no more hang. */

@@ -32,7 +32,7 @@ static void wind_down(void)
         let_go(scripts[i]);
     }
     for (int i = 0; i < fake.created; i++) {
-        if (fake.resources[i].lent) {
+        while (fake.resources[i].lent) {
             release(&fake.resources[i]);
         }
     }
@@ -62,49 +62,84 @@ void open_pool_of(uint32_t max_size)
     open_pool();
 }
 
+void use_keys(void)
+{
+    factory.create = NULL;
+    factory.create_keyed = fake_create_keyed;
+}
+
+void open_keyed_pool_of(uint32_t max_size)
+{
+    use_keys();
+    open_pool_of(max_size);
+}
+
 void free_pool(void)
 {
     anypool_free(pool);
     pool = NULL;
 }
 
-static resource *hold(anypool_lease lease)
+static anypool_lease *lease_of(resource *held, int borrower)
+{
+    CHECK(borrower <= (int)LENGTH(held->joined));
+    return borrower == 0 ? &held->lease : &held->joined[borrower - 1];
+}
+
+static resource *hold(const char *key, anypool_lease lease)
 {
     resource *held = lease.resource;
-    CHECK(!atomic_exchange(&held->lent, true));
+    int others = held->lent++;
+    CHECK(others < options.max_shares);
     CHECK(!held->in_callback && !held->destroyed);
-    held->lease = lease;
+    CHECK(!key || strcmp(held->key, key) == 0);
+    *lease_of(held, others) = lease;
     return held;
+}
+
+anypool_status try_acquire(const char *key, int64_t timeout_ms, anypool_lease *lease,
+                           anypool_error *reason)
+{
+    return key ? anypool_acquire_keyed(pool, key, strlen(key), timeout_ms, lease, reason)
+               : anypool_acquire(pool, timeout_ms, lease, reason);
+}
+
+resource *acquire_for(const char *key)
+{
+    anypool_lease lease;
+    anypool_error reason;
+    if (try_acquire(key, PATIENCE, &lease, &reason) != ANYPOOL_OK) {
+        FAIL("acquire failed: %s", reason.message);
+    }
+    return hold(key, lease);
 }
 
 resource *acquire(void)
 {
-    anypool_lease lease;
-    anypool_error reason;
-    if (anypool_acquire(pool, PATIENCE, &lease, &reason) != ANYPOOL_OK) {
-        FAIL("acquire failed: %s", reason.message);
-    }
-    return hold(lease);
+    return acquire_for(NULL);
 }
 
-anypool_status refusal(int64_t timeout_ms)
+anypool_status refusal_for(const char *key, int64_t timeout_ms)
 {
     anypool_lease lease;
-    anypool_status status = anypool_acquire(pool, timeout_ms, &lease, &error);
+    anypool_status status = try_acquire(key, timeout_ms, &lease, &error);
     CHECK(!lease.resource);
     return status;
 }
 
+anypool_status refusal(int64_t timeout_ms)
+{
+    return refusal_for(NULL, timeout_ms);
+}
+
 void release(resource *held)
 {
-    held->lent = false;
-    CHECK_OK(anypool_release(pool, held->lease));
+    CHECK_OK(anypool_release(pool, *lease_of(held, --held->lent)));
 }
 
 void discard(resource *held)
 {
-    held->lent = false;
-    CHECK_OK(anypool_discard(pool, held->lease));
+    CHECK_OK(anypool_discard(pool, *lease_of(held, --held->lent)));
 }
 
 void advance(int64_t ms)
@@ -117,12 +152,18 @@ void evict(void)
     CHECK_OK(anypool_evict(pool, PATIENCE));
 }
 
-anypool_stats stats(void)
+anypool_stats stats_for(const char *key)
 {
     anypool_stats now = ANYPOOL_STATS_INIT;
-    CHECK_OK(anypool_get_stats(pool, &now));
+    CHECK_OK(key ? anypool_get_stats_keyed(pool, key, strlen(key), &now)
+                 : anypool_get_stats(pool, &now));
     CHECK_EQUAL(now.size, now.idle + now.in_use + now.creating + now.validating + now.destroying);
     return now;
+}
+
+anypool_stats stats(void)
+{
+    return stats_for(NULL);
 }
 
 void make_idle(int count)
@@ -152,20 +193,25 @@ static void *borrow(void *argument)
 {
     borrower *self = argument;
     anypool_lease lease;
-    self->status = anypool_acquire(pool, self->timeout_ms, &lease, NULL);
+    self->status = try_acquire(self->key, self->timeout_ms, &lease, NULL);
     if (self->status == ANYPOOL_OK) {
-        self->held = hold(lease);
+        self->held = hold(self->key, lease);
     }
     self->done = true;
     return NULL;
 }
 
-void start_waiting(borrower *self, int64_t timeout_ms)
+void start_waiting_for(borrower *self, const char *key, int64_t timeout_ms)
 {
     uint32_t ahead = stats().waiting;
-    *self = (borrower){.timeout_ms = timeout_ms};
+    *self = (borrower){.key = key, .timeout_ms = timeout_ms};
     self->thread = start_thread(borrow, self);
     EVENTUALLY(stats().waiting > ahead || self->done);
+}
+
+void start_waiting(borrower *self, int64_t timeout_ms)
+{
+    start_waiting_for(self, NULL, timeout_ms);
 }
 
 anypool_status outcome(borrower *self)

@@ -23,6 +23,7 @@ void tear_down(void);
 void open_pool(void);
 void open_pool_of(uint32_t max_size);
 resource *acquire(void);
+/* Of a shared resource's leases, these two end the newest. */
 void release(resource *held);
 void discard(resource *held);
 void advance(int64_t ms);
@@ -40,6 +41,7 @@ void check_full_capacity(void);
 /* A thread that makes one acquire. */
 typedef struct borrower {
     pthread_t thread;
+    const char *key;
     int64_t timeout_ms;
     resource *held;
     anypool_status status;
@@ -50,6 +52,16 @@ typedef struct borrower {
 void start_waiting(borrower *self, int64_t timeout_ms);
 anypool_status outcome(borrower *self);
 resource *served(borrower *self);
+
+/* The same for a pool with keys. A NULL key gives the call for a pool without. */
+void use_keys(void);
+void open_keyed_pool_of(uint32_t max_size);
+anypool_status try_acquire(const char *key, int64_t timeout_ms, anypool_lease *lease,
+                           anypool_error *reason);
+resource *acquire_for(const char *key);
+anypool_status refusal_for(const char *key, int64_t timeout_ms);
+anypool_stats stats_for(const char *key);
+void start_waiting_for(borrower *self, const char *key, int64_t timeout_ms);
 
 pthread_t start_thread(void *(*run)(void *), void *argument);
 void *join_thread(pthread_t thread);

@@ -1,5 +1,6 @@
 /* Threads use a pool at random while its callbacks fail and stall at random, and the promises are
- * checked from outside. Each round has a new pool with new options.
+ * checked from outside. Each round has a new pool with new options, and the rounds take
+ * turns at having keys, shares, both and neither.
  *
  * Usage: stress [SECONDS [SEED]]. The seed fixes the options and each borrower's choices, but not
  * the scheduling. A run of a minute or more also checks that memory stays flat, which it does
@@ -9,31 +10,45 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "audit.h"
 #include "fixture.h"
 #include "process.h"
 
-enum { BORROWERS = 6, LARGEST_CAP = 5, SHORT_ROUND = 100, LONG_ROUND = 20 * SECOND };
+enum { BORROWERS = 6, LARGEST_CAP = 5, MOST_SHARES = 3, KEYS = LARGEST_CAP };
+enum { SHORT_ROUND = 100, LONG_ROUND = 20 * SECOND };
 /* The slack is for a full queue of events, and for what malloc keeps of it. */
 enum { WARM_UP_ROUNDS = 50, MEMORY_SLACK_KB = 4096 };
 
 /* All atomics here are relaxed, so that they order nothing that the pool has failed to. */
 #define ADD(counter, amount) atomic_fetch_add_explicit(&(counter), amount, memory_order_relaxed)
+#define WRITE(flag, value) atomic_store_explicit(&(flag), value, memory_order_relaxed)
 #define READ(counter) atomic_load_explicit(&(counter), memory_order_relaxed)
 
+/* What is known of one key. A pool without keys uses the first. */
+typedef struct backend {
+    _Atomic int64_t open, invalidations_begun, invalidations_done;
+} backend;
+
 typedef struct connection {
-    atomic_int users;
-    int64_t touches; /* plain, for ThreadSanitizer to watch */
-    int64_t leases;
+    backend *backend;
+    atomic_int users; /* a callback counts as max_shares */
+    int64_t touches;  /* plain, for ThreadSanitizer to watch */
+    _Atomic int64_t leases;
     int64_t invalidations_begun; /* as of its creation */
-    bool condemned;              /* it failed a check or a reset, or was discarded */
+    atomic_bool condemned;       /* it failed a check or a reset, or was discarded */
+    atomic_bool dirty;           /* it was borrowed since its last reset */
 } connection;
+
+static const char *const key_names[KEYS] = {"0", "1", "2", "3", "4"};
 
 static struct round {
     uint64_t seed;
     int64_t ends_at;
     unsigned fault_odds; /* one call in this many fails */
     _Atomic int64_t streams, open, created, destroyed, acquired, timeouts, rejected;
-    _Atomic int64_t invalidations_begun, invalidations_done, disposed;
+    _Atomic int64_t disposed;
+    unsigned keys;
+    backend backends[KEYS];
     int64_t events; /* plain: they come one at a time */
 } current;
 
@@ -62,53 +77,89 @@ static void dawdle(unsigned odds)
     }
 }
 
-/* Returns whether it went well. */
-static bool use(connection *subject, unsigned dawdle_odds)
+static const char *name_of(unsigned key)
 {
-    CHECK_EQUAL(ADD(subject->users, 1), 0);
-    subject->touches++;
+    return factory.create_keyed ? key_names[key] : NULL;
+}
+
+/* Returns whether it went well. */
+static bool use(connection *subject, int shares, unsigned dawdle_odds)
+{
+    CHECK(ADD(subject->users, shares) + shares <= options.max_shares);
+    /* Those who share a connection only read it. */
+    if (shares == options.max_shares) {
+        subject->touches++;
+    }
+    CHECK(subject->touches > 0);
     dawdle(dawdle_odds);
-    ADD(subject->users, -1);
+    ADD(subject->users, -shares);
     return below(current.fault_odds) != 0;
 }
 
-static bool create(void *context, void **made, anypool_error *reason)
+static void count_open(backend *target, int change)
+{
+    int64_t in_all = ADD(current.open, change) + change;
+    int64_t for_key = ADD(target->open, change) + change;
+    CHECK((in_all <= options.max_size && for_key <= options.max_per_key) ||
+          options.callback_timeout_ms != ANYPOOL_NEVER);
+}
+
+static bool create_keyed(void *context, const void *key, size_t key_size, void **made,
+                         anypool_error *reason)
 {
     (void)context;
-    int64_t open = ADD(current.open, 1) + 1;
-    CHECK(open <= options.max_size || options.callback_timeout_ms != ANYPOOL_NEVER);
-    int64_t invalidations = READ(current.invalidations_begun);
+    CHECK_EQUAL(key_size, 1);
+    backend *target = &current.backends[*(const char *)key - '0'];
+    count_open(target, 1);
+    int64_t invalidations = READ(target->invalidations_begun);
     dawdle(4);
     if (below(3) == 0) {
-        ADD(current.open, -1);
+        count_open(target, -1);
         reason->code = FAKE_CODE;
         return false;
     }
-    connection *fresh = calloc(1, sizeof *fresh);
+    connection *fresh = malloc(sizeof *fresh);
     CHECK(fresh);
-    fresh->invalidations_begun = invalidations;
+    *fresh = (connection){.backend = target, .touches = 1, .invalidations_begun = invalidations};
     ADD(current.created, 1);
     *made = fresh;
     return true;
 }
 
+static bool create(void *context, void **made, anypool_error *reason)
+{
+    return create_keyed(context, key_names[0], 1, made, reason);
+}
+
 static void destroy(void *context, void *doomed)
 {
     (void)context;
-    use(doomed, 4);
-    free(doomed);
+    connection *subject = doomed;
+    backend *target = subject->backend;
+    use(subject, (int)options.max_shares, 4);
+    free(subject);
     ADD(current.destroyed, 1);
-    ADD(current.open, -1);
+    count_open(target, -1);
 }
 
-static bool check(void *context, void *doubted, anypool_error *reason)
+static bool validate(void *context, void *doubted, anypool_error *reason)
 {
     (void)context;
     (void)reason;
     connection *subject = doubted;
-    CHECK(!subject->condemned);
-    subject->condemned = !use(subject, 32);
-    return !subject->condemned;
+    CHECK(!READ(subject->condemned));
+    CHECK(!READ(subject->dirty) || !factory.reset);
+    bool sound = use(subject, (int)options.max_shares, 32);
+    WRITE(subject->condemned, !sound);
+    return sound;
+}
+
+static bool reset(void *context, void *returned, anypool_error *reason)
+{
+    connection *subject = returned;
+    CHECK(READ(subject->dirty));
+    WRITE(subject->dirty, false);
+    return validate(context, returned, reason);
 }
 
 static void dispose(void *context)
@@ -129,11 +180,15 @@ static void on_event(void *context, const anypool_event *event)
 static void hold_and_end(anypool_lease lease, int64_t invalidations_done)
 {
     connection *held = lease.resource;
-    CHECK(!held->condemned);
-    CHECK(++held->leases <= options.max_uses);
+    /* One who shares it may have discarded it since this lease began. */
+    CHECK(!READ(held->condemned) || options.max_shares > 1);
+    CHECK(ADD(held->leases, 1) < options.max_uses);
     CHECK(held->invalidations_begun >= invalidations_done);
-    bool broken = !use(held, 64);
-    held->condemned = broken;
+    WRITE(held->dirty, true);
+    bool broken = !use(held, 1, options.max_shares > 1 ? 8 : 64);
+    if (broken) {
+        WRITE(held->condemned, true);
+    }
     CHECK_OK((broken ? anypool_discard : anypool_release)(pool, lease));
     if (below(16) == 0) {
         CHECK_EQUAL(anypool_release(pool, lease), ANYPOOL_STALE_LEASE);
@@ -144,12 +199,14 @@ static void borrow(void)
 {
     /* A patient wait that times out has been starved, or its place has been lost. */
     int64_t timeout_ms = maybe(below(3), PATIENCE);
-    int64_t invalidations_done = current.invalidations_done;
+    unsigned key = below(current.keys);
+    int64_t invalidations_done = current.backends[key].invalidations_done;
     anypool_lease lease;
     anypool_error reason;
-    anypool_status status = anypool_acquire(pool, timeout_ms, &lease, &reason);
+    anypool_status status = try_acquire(name_of(key), timeout_ms, &lease, &reason);
     if (status == ANYPOOL_OK) {
         ADD(current.acquired, 1);
+        CHECK(((connection *)lease.resource)->backend == &current.backends[key]);
         hold_and_end(lease, invalidations_done);
     } else if (status == ANYPOOL_TIMEOUT && timeout_ms != PATIENCE) {
         ADD(current.timeouts, 1);
@@ -160,17 +217,31 @@ static void borrow(void)
     }
 }
 
+static void invalidate(void)
+{
+    bool one_key = factory.create_keyed && below(2);
+    unsigned first = one_key ? below(current.keys) : 0;
+    unsigned end = one_key ? first + 1 : current.keys;
+    for (unsigned key = first; key < end; key++) {
+        current.backends[key].invalidations_begun++;
+    }
+    CHECK_OK(one_key ? anypool_invalidate_keyed(pool, name_of(first), 1)
+                     : anypool_invalidate(pool));
+    for (unsigned key = first; key < end; key++) {
+        current.backends[key].invalidations_done++;
+    }
+}
+
 static void meddle(void)
 {
     switch (below(8)) {
     case 0:
-        current.invalidations_begun++;
-        CHECK_OK(anypool_invalidate(pool));
-        current.invalidations_done++;
+        invalidate();
         break;
     case 1: {
         uint32_t max_size = 1 + below(options.max_size);
-        CHECK_OK(anypool_resize(pool, below(max_size + 1), max_size, NULL));
+        uint32_t min_idle = factory.create_keyed ? 0 : below(max_size + 1);
+        CHECK_OK(anypool_resize(pool, min_idle, max_size, NULL));
         break;
     }
     case 2:
@@ -181,6 +252,7 @@ static void meddle(void)
         break;
     default:
         CHECK(stats().size <= options.max_size);
+        CHECK(stats_for(name_of(below(current.keys))).size <= options.max_per_key);
     }
     sleep_us(below(4000));
 }
@@ -192,8 +264,12 @@ static void *act(void *index)
     while (now_ms() < current.ends_at) {
         if (own == BORROWERS) {
             meddle();
+            audit(pool);
         } else {
             borrow();
+            if (below(64) == 0) {
+                audit(pool);
+            }
             dawdle(256);
         }
     }
@@ -202,8 +278,9 @@ static void *act(void *index)
 
 static void choose_options(void)
 {
-    factory = (anypool_factory){sizeof factory, NULL, create, destroy, check, NULL, dispose};
-    factory.reset = below(2) ? check : NULL;
+    factory =
+        (anypool_factory){sizeof factory, NULL, create, destroy, validate, NULL, dispose, NULL};
+    factory.reset = below(2) ? reset : NULL;
     options.name = "stress";
     options.on_event = below(2) ? on_event : NULL;
     options.clock = below(2) ? options.clock : NULL;
@@ -225,6 +302,21 @@ static void choose_options(void)
     current.fault_odds = 4U << (4 * below(4));
 }
 
+static void choose_keys_and_shares(void)
+{
+    current.keys = 1;
+    if (current.seed & 1U) {
+        factory.create = NULL;
+        factory.create_keyed = create_keyed;
+        current.keys = 2 + below(KEYS - 1);
+        options.min_idle = 0;
+        options.max_per_key = below(2) ? 1 + below(2) : ANYPOOL_NEVER;
+    }
+    if (current.seed & 2U) {
+        options.max_shares = 2 + below(MOST_SHARES - 1);
+    }
+}
+
 static void check_totals(void)
 {
     anypool_stats totals = stats();
@@ -237,14 +329,15 @@ static void check_totals(void)
 
 static void check_no_place_is_lost(void)
 {
-    anypool_lease leases[LARGEST_CAP];
-    uint32_t count = options.max_size;
-    CHECK_OK(anypool_resize(pool, 0, count, NULL));
-    for (uint32_t i = 0; i < count; i++) {
-        EVENTUALLY(anypool_acquire(pool, PATIENCE, &leases[i], NULL) == ANYPOOL_OK);
+    anypool_lease leases[LARGEST_CAP * MOST_SHARES];
+    unsigned count = 0;
+    CHECK_OK(anypool_resize(pool, 0, options.max_size, NULL));
+    for (; stats().in_use < options.max_size; count++) {
+        EVENTUALLY(try_acquire(name_of(count), PATIENCE, &leases[count], NULL) == ANYPOOL_OK);
+        WRITE(((connection *)leases[count].resource)->dirty, true);
     }
-    for (uint32_t i = 0; i < count; i++) {
-        CHECK_OK(anypool_release(pool, leases[i]));
+    while (count > 0) {
+        CHECK_OK(anypool_release(pool, leases[--count]));
     }
 }
 
@@ -268,6 +361,7 @@ static int64_t play_round(uint64_t seed, int64_t length)
     current = (struct round){.seed = seed, .ends_at = now_ms() + length};
     random_state = seed * 0x9E3779B97F4A7C15U;
     choose_options();
+    choose_keys_and_shares();
     open_pool();
     run_threads(BORROWERS + 1, act);
     int64_t memory = resident_kb();
@@ -281,7 +375,7 @@ static int64_t play_round(uint64_t seed, int64_t length)
 
 TEST(the_promises_hold_under_random_faults)
 {
-    int64_t duration = argument(1, 4) * SECOND;
+    int64_t duration = argument(1, 6) * SECOND;
     int64_t seed = argument(2, 1);
     bool soaking = duration >= MINUTE;
     int descriptors = count_descriptors();

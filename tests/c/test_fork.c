@@ -25,13 +25,25 @@ static void run_in_child(void (*run)(void))
     check_succeeds(child);
 }
 
+static const char *key_in_use(void)
+{
+    return factory.create_keyed ? "key" : NULL;
+}
+
 /* A sanitizer's own locks do not survive a fork, so no thread may be starting or allocating at that
  * instant. With no events, and resources made one at a time, none is. */
 static void open_quiet_pool(uint32_t max_size)
 {
     options.on_event = NULL;
     open_pool_of(max_size);
-    make_idle((int)max_size);
+    for (int64_t leases = 0; leases < max_size * options.max_shares; leases++) {
+        acquire_for(key_in_use());
+    }
+    for (resource *held = fake.resources; held < fake.resources + max_size; held++) {
+        while (held->lent) {
+            release(held);
+        }
+    }
 }
 
 static void use_own_resources(void)
@@ -58,7 +70,7 @@ static void end_inherited_lease(void)
     for (int attempt = 0; attempt < 2; attempt++) {
         CHECK_EQUAL(anypool_release(pool, inherited), ANYPOOL_STALE_LEASE);
         CHECK_EQUAL(anypool_discard(pool, inherited), ANYPOOL_STALE_LEASE);
-        release(acquire());
+        release(acquire_for(key_in_use()));
     }
 }
 
@@ -67,6 +79,29 @@ TEST(an_inherited_lease_is_stale_before_and_after_the_childs_first_use)
     open_quiet_pool(1);
     acquire();
     run_in_child(end_inherited_lease);
+}
+
+static void find_the_key_empty_and_capped(void)
+{
+    CHECK_EQUAL(stats_for("key").size, 0);
+    end_inherited_lease();
+    resource *own = acquire_for("key");
+    CHECK_EQUAL(own->process, getpid());
+    CHECK(acquire_for("key") == own);
+    CHECK_EQUAL(refusal_for("key", 0), ANYPOOL_TIMEOUT);
+    CHECK_EQUAL(stats().size, 1);
+}
+
+TEST(the_child_keeps_the_limits_on_keys_and_shares_but_joins_nothing_of_the_parents)
+{
+    use_keys();
+    options.max_per_key = 1;
+    options.max_shares = 2;
+    open_quiet_pool(1);
+    CHECK_OK(anypool_resize(pool, 0, 2, NULL));
+    resource *held = acquire_for("key");
+    run_in_child(find_the_key_empty_and_capped);
+    CHECK(acquire_for("key") == held);
 }
 
 static pid_t forked_in_reset;
@@ -146,7 +181,10 @@ TEST(a_closed_pool_stays_closed_in_the_child)
 static void *borrow_once(void *index)
 {
     (void)index;
-    release(acquire());
+    anypool_lease lease;
+    CHECK_OK(try_acquire(key_in_use(), PATIENCE, &lease, NULL));
+    CHECK_EQUAL(((resource *)lease.resource)->process, getpid());
+    CHECK_OK(anypool_release(pool, lease));
     return NULL;
 }
 
@@ -169,10 +207,12 @@ static void *borrow_without_rest(void *unused)
     return unused;
 }
 
-TEST(a_child_forked_while_other_threads_are_in_mid_acquire_works)
+static void fork_among_borrowers(void)
 {
-    open_quiet_pool(2);
+    borrowers_running = 0;
+    forks_are_over = false;
     pthread_t borrowers[3];
+    open_quiet_pool(2);
     for (size_t i = 0; i < LENGTH(borrowers); i++) {
         borrowers[i] = start_thread(borrow_without_rest, NULL);
     }
@@ -184,6 +224,30 @@ TEST(a_child_forked_while_other_threads_are_in_mid_acquire_works)
     for (size_t i = 0; i < LENGTH(borrowers); i++) {
         join_thread(borrowers[i]);
     }
+}
+
+TEST(a_child_forked_while_other_threads_are_in_mid_acquire_works)
+{
+    fork_among_borrowers();
+}
+
+TEST(a_child_forked_in_mid_acquire_works_with_keys)
+{
+    use_keys();
+    fork_among_borrowers();
+}
+
+TEST(a_child_forked_in_mid_acquire_works_with_shares)
+{
+    options.max_shares = 2;
+    fork_among_borrowers();
+}
+
+TEST(a_child_forked_in_mid_acquire_works_with_keys_and_shares)
+{
+    use_keys();
+    options.max_shares = 2;
+    fork_among_borrowers();
 }
 
 static void exit_with_a_stuck_destroy(void)

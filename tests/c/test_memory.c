@@ -1,4 +1,6 @@
 /* How much the pool allocates, and what it does when memory or threads run out. */
+#include <stdio.h>
+
 #include "fixture.h"
 #include "process.h"
 #include "shortage.h"
@@ -16,33 +18,45 @@ static int errors_seen;
         CHECK_OK(status);                                                                          \
     } while (0)
 
+/* More than the table starts with room for. */
+static const char *const keys[] = {"a", "b", "c", "d", "e", "f", "g", "h", "i", "j"};
+
 static void live_a_whole_life(void)
 {
-    anypool_lease leases[10];
-    options.max_size = LENGTH(leases);
-    options.min_idle = 2;
+    bool keyed = factory.create_keyed != NULL;
+    anypool_lease leases[2 * LENGTH(keys)];
+    size_t count = LENGTH(keys) * (size_t)options.max_shares;
+    options.max_size = LENGTH(keys);
+    options.min_idle = keyed ? 0 : 2;
     options.eviction_interval_ms = MINUTE;
     /* Calls that overlap need a worker each. */
     fake.create.hook = nap;
     fake.destroy.hook = nap;
     WITH_ONE_RETRY(anypool_open(&factory, &options, &pool, NULL));
     WITH_ONE_RETRY(anypool_wait_ready(pool, PATIENCE, NULL));
-    for (size_t i = 0; i < LENGTH(leases); i++) {
-        WITH_ONE_RETRY(anypool_acquire(pool, PATIENCE, &leases[i], NULL));
+    for (size_t i = 0; i < count; i++) {
+        WITH_ONE_RETRY(
+            try_acquire(keyed ? keys[i % LENGTH(keys)] : NULL, PATIENCE, &leases[i], NULL));
     }
-    for (size_t i = 0; i < LENGTH(leases); i++) {
+    for (size_t i = 0; i < count; i++) {
         CHECK_OK(anypool_release(pool, leases[i]));
     }
+    WITH_ONE_RETRY(try_acquire(keyed ? "one too many" : NULL, PATIENCE, leases, NULL));
+    CHECK_OK(anypool_release(pool, leases[0]));
     WITH_ONE_RETRY(anypool_clock_advance(options.clock, HOUR));
     WITH_ONE_RETRY(anypool_evict(pool, PATIENCE));
-    CHECK_EQUAL(stats().idle, 2);
+    CHECK_EQUAL(stats().idle, options.min_idle);
 }
 
 static void refuse_each_in_turn(supply *kind)
 {
     errors_seen = 0;
     int nth = 0;
+    anypool_factory chosen = factory;
+    int64_t max_shares = options.max_shares;
     do {
+        factory = chosen;
+        options.max_shares = max_shares;
         refuse_requests(kind, ++nth, 1);
         live_a_whole_life();
         tear_down();
@@ -70,6 +84,32 @@ TEST(each_fork_handler_may_be_refused)
 TEST(each_allocation_may_fail)
 {
     refuse_each_in_turn(&allocations);
+}
+
+TEST(each_allocation_may_fail_with_keys)
+{
+    use_keys();
+    refuse_each_in_turn(&allocations);
+}
+
+TEST(each_allocation_may_fail_with_shares)
+{
+    options.max_shares = 2;
+    refuse_each_in_turn(&allocations);
+}
+
+TEST(each_allocation_may_fail_with_keys_and_shares)
+{
+    use_keys();
+    options.max_shares = 2;
+    refuse_each_in_turn(&allocations);
+}
+
+TEST(each_thread_start_may_fail_with_keys_and_shares)
+{
+    use_keys();
+    options.max_shares = 2;
+    refuse_each_in_turn(&thread_starts);
 }
 
 TEST(each_thread_start_may_fail)
@@ -140,6 +180,20 @@ TEST(borrowing_what_exists_allocates_nothing)
         release(outer);
     }
     CHECK_EQUAL(allocations.requests, requests);
+}
+
+TEST(keys_that_have_come_and_gone_leave_nothing_behind)
+{
+    options.on_event = NULL;
+    open_keyed_pool_of(1);
+    release(acquire_for("first"));
+    long blocks = live_blocks;
+    for (int i = 0; i < 200; i++) {
+        char key[16];
+        snprintf(key, sizeof key, "%d", i);
+        release(acquire_for(key));
+        CHECK_EQUAL(live_blocks, blocks);
+    }
 }
 
 TEST(memory_follows_the_resources_and_not_the_cap)

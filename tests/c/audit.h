@@ -1,0 +1,10 @@
+#ifndef AUDIT_H
+#define AUDIT_H
+
+#include <anypool.h>
+
+/* Works out afresh all that the core keeps up step by step, and fails the test on any difference.
+ */
+void audit(anypool *audited);
+
+#endif

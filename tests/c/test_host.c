@@ -1,0 +1,69 @@
+/* What only a host's own tickets can bring about: tags, and grants that are never collected. */
+#include "fixture.h"
+#include "handle.h"
+
+static anp_core *core(void)
+{
+    return anp_runner_of(pool)->core;
+}
+
+static int queue(anp_ticket *ticket, anp_key_name *name)
+{
+    return anp_ticket_queue(core(), ticket, ANP_WAIT_LEASE, name, 1, false);
+}
+
+TEST(a_new_keys_tag_is_kept_until_the_key_is_forgotten)
+{
+    open_keyed_pool_of(1);
+    acquire_for("holder");
+    anp_ticket tickets[2];
+    anp_key_name first = {"key", 3, &tickets[0]};
+    anp_key_name second = {"key", 3, &tickets[1]};
+    CHECK_EQUAL(queue(&tickets[0], &first), ANP_PENDING);
+    CHECK_EQUAL(queue(&tickets[1], &second), ANP_PENDING);
+    CHECK(!first.tag && second.tag);
+    anp_ticket_cancel(core(), &tickets[0]);
+    CHECK(!anp_next_tag(core()));
+    anp_ticket_cancel(core(), &tickets[1]);
+    CHECK(anp_next_tag(core()) == &tickets[0]);
+    CHECK(!anp_next_tag(core()));
+}
+
+TEST(a_cancelled_grant_gives_way_to_another_key)
+{
+    open_keyed_pool_of(1);
+    release(acquire_for("a"));
+    anp_ticket granted;
+    CHECK_OK(queue(&granted, &(anp_key_name){"a", 1, NULL}));
+    borrower other;
+    start_waiting_for(&other, "b", PATIENCE);
+    anp_ticket_cancel(core(), &granted);
+    CHECK_EQUAL(served(&other)->number, 1);
+}
+
+TEST(a_cancelled_share_goes_to_the_next_waiter_and_is_not_a_use)
+{
+    options.max_shares = 2;
+    options.max_uses = 2;
+    open_pool_of(1);
+    resource *held = acquire();
+    anp_ticket granted;
+    CHECK_OK(queue(&granted, NULL));
+    borrower next;
+    start_waiting(&next, PATIENCE);
+    anp_ticket_cancel(core(), &granted);
+    CHECK(served(&next) == held);
+}
+
+TEST(a_resource_whose_reset_was_left_to_a_cancelled_share_is_not_lent_again)
+{
+    options.max_shares = 2;
+    open_pool_of(1);
+    resource *dirty = acquire();
+    anp_ticket granted;
+    CHECK_OK(queue(&granted, NULL));
+    release(dirty);
+    anp_ticket_cancel(core(), &granted);
+    CHECK_EQUAL(fake.reset.calls, 0);
+    CHECK(acquire() != dirty);
+}
