@@ -36,9 +36,10 @@ int64_t anp_demand_alarm(const anp_core *core);
 anp_key *anp_next_in_line(const anp_core *core);
 /* How many places keys want that only another key's resource can give up. */
 int64_t anp_places_short(const anp_core *core);
-/* Whether one of those is for a waiter older than any of this key's. */
-bool anp_is_outranked(const anp_core *core, const anp_key *key);
-int64_t anp_queue_length(const anp_core *core);
+/* Those that other keys want, if the first is for a waiter older than any of this key's; or 0. */
+int64_t anp_places_owed(const anp_core *core, const anp_key *key);
+/* Whether the key's newest waiter is one more than max_waiters allows. */
+bool anp_queue_overflows(const anp_core *core, const anp_key *key);
 
 /* slots.c */
 anp_slot *anp_slot_new(anp_core *core); /* FREE; NULL if out of memory */

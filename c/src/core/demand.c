@@ -6,13 +6,13 @@
 
 static int64_t at_least_zero(int64_t number)
 {
-    return number > 0 ? number : 0;
+    return anp_max(number, 0);
 }
 
 /* Places that are empty or soon will be. Negative after a resize downwards. */
 static int64_t places_to_come(const anp_tally *tally, int64_t cap)
 {
-    return cap - anp_size(tally) + tally->duties[ANP_DUTY_DOOMED] + tally->duties[ANP_DUTY_DESTROY];
+    return cap - anp_size(tally) + tally->vacating;
 }
 
 static anp_demand demand_of(const anp_core *core, const anp_key *key)
@@ -34,18 +34,22 @@ static anp_demand demand_of(const anp_core *core, const anp_key *key)
         allowed = anp_min(allowed, 1);
         usable = 0;
     }
+    int64_t room = at_least_zero(anp_min(needed, usable));
+    int64_t hopeful = anp_min(unserved, room * config->borrowers_each);
     return (anp_demand){
-        .unserved = unserved,
-        .places = at_least_zero(anp_min(needed > refill ? needed : refill, allowed)),
-        .room = at_least_zero(anp_min(needed, usable)),
+        .places = at_least_zero(anp_min(anp_max(needed, refill), allowed)),
+        .room = room,
+        .hopeful = hopeful,
+        .blocked = unserved - hopeful,
     };
 }
 
 static void set_demand(anp_core *core, anp_key *key, anp_demand demand)
 {
-    core->demand.unserved += demand.unserved - key->demand.unserved;
     core->demand.places += demand.places - key->demand.places;
     core->demand.room += demand.room - key->demand.room;
+    core->demand.hopeful += demand.hopeful - key->demand.hopeful;
+    core->demand.blocked += demand.blocked - key->demand.blocked;
     key->demand = demand;
 }
 
@@ -125,19 +129,24 @@ int64_t anp_places_short(const anp_core *core)
     return core->demand.places - places_to_come(&core->all, core->config.max_size);
 }
 
-bool anp_is_outranked(const anp_core *core, const anp_key *key)
+/* The key's own wants are left out: a resource that gave way to them would only be made again. */
+int64_t anp_places_owed(const anp_core *core, const anp_key *key)
 {
-    return anp_places_short(core) > 0 && anp_next_in_line(core) != key &&
-           core->wanting.top->priority < turn_of(anp_first_waiter(key));
+    int64_t owed = anp_places_short(core) - key->demand.places;
+    bool outranked = owed > 0 && anp_next_in_line(core) != key &&
+                     core->wanting.top->priority < turn_of(anp_first_waiter(key));
+    return outranked ? owed : 0;
 }
 
 /* A waiter for whom there is a place, or is about to be, is not queueing for a full pool. */
-int64_t anp_queue_length(const anp_core *core)
+bool anp_queue_overflows(const anp_core *core, const anp_key *key)
 {
-    int64_t places = places_to_come(&core->all, core->config.max_size);
-    if (!core->sole_key) {
-        places += core->idle.count;
-    }
-    int64_t room = at_least_zero(anp_min(places, core->demand.room));
-    return core->demand.unserved - (room * core->config.borrowers_each);
+    const anp_demand *demand = &core->demand;
+    int64_t yielding = core->sole_key ? 0 : core->idle.count;
+    int64_t places = at_least_zero(places_to_come(&core->all, core->config.max_size) + yielding);
+    /* Keys cannot share a resource, so each missing place leaves at least one waiter out. */
+    int64_t left_out = at_least_zero(
+        anp_max(demand->hopeful - (places * core->config.borrowers_each), demand->room - places));
+    bool queueing = key->demand.blocked > 0 || (key->demand.hopeful > 0 && left_out > 0);
+    return queueing && demand->blocked + left_out > core->config.max_waiters;
 }

@@ -31,9 +31,10 @@ anypool_reason anp_reason_to_retire(const anp_core *core, const anp_slot *slot)
     if (reason != ANYPOOL_REASON_NONE) {
         return reason;
     }
+    uint32_t staying = anp_held(&core->all) - core->all.duties[ANP_DUTY_DRAINING];
     /* Another key may take the place of what comes back, but not of what was just made ready. */
-    if (anp_held(&core->all) > core->config.max_size ||
-        (slot->state == ANP_LENT && anp_is_outranked(core, slot->key))) {
+    if (staying > core->config.max_size ||
+        (slot->state == ANP_LENT && anp_places_owed(core, slot->key) > 0)) {
         return ANYPOOL_REASON_SURPLUS;
     }
     return anp_expiry(core, slot);

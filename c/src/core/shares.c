@@ -62,8 +62,8 @@ static anypool_reason reason_to_refuse(const anp_core *core, const anp_slot *slo
 {
     anypool_reason reason = anp_wear(core, slot);
     /* A resource that always has a borrower would otherwise keep its place from other keys. */
-    if (reason == ANYPOOL_REASON_NONE && anp_is_outranked(core, slot->key) &&
-        anp_places_short(core) > core->all.duties[ANP_DUTY_DRAINING]) {
+    if (reason == ANYPOOL_REASON_NONE &&
+        anp_places_owed(core, slot->key) > core->all.duties[ANP_DUTY_DRAINING]) {
         return ANYPOOL_REASON_SURPLUS;
     }
     return reason;

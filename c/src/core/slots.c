@@ -44,7 +44,7 @@ static anp_duty duty_of(const anp_core *core, const anp_slot *slot)
     switch (slot->state) {
     case ANP_CREATING:
         if (slot->waiter) {
-            return ANP_DUTY_OWN_CREATION;
+            return promising ? ANP_DUTY_OWN_CREATION : ANP_DUTY_SLOW_CREATION;
         }
         return promising ? ANP_DUTY_SPARE_CREATION : ANP_DUTY_NONE;
     case ANP_VALIDATING:
@@ -68,8 +68,10 @@ static void add_to(anp_tally *tally, const anp_slot *slot, int change)
 {
     tally->count[slot->state] += (uint32_t)change;
     tally->duties[slot->duty] += (uint32_t)change;
-    if (slot->placeless && slot->state == ANP_DESTROYING) {
+    if (slot->state == ANP_DESTROYING && slot->placeless) {
         tally->placeless += (uint32_t)change;
+    } else if (slot->state == ANP_DESTROYING && slot->duty != ANP_DUTY_NONE) {
+        tally->vacating += (uint32_t)change;
     }
 }
 
@@ -142,6 +144,22 @@ void anp_slot_make_idle(anp_core *core, anp_slot *slot)
     anp_list_append(&slot->key->idle, &slot->key_link);
 }
 
+/* The nearest idle slot of the same key that is older. A large key has one close by in the pool's
+ * list, and a small key's own list is short, so the two are searched in step. */
+static anp_link *elder_in_key(const anp_slot *slot)
+{
+    anp_slot *nearby = anp_slot_of(slot->link.prev);
+    anp_slot *own = anp_newest_idle(slot->key);
+    while (own && own->rank > slot->rank) {
+        if (!nearby || nearby->key == slot->key) {
+            return nearby ? &nearby->key_link : NULL;
+        }
+        nearby = anp_slot_of(nearby->link.prev);
+        own = ANP_OWNER(own->key_link.prev, anp_slot, key_link);
+    }
+    return own ? &own->key_link : NULL;
+}
+
 /* A check is not a use, so the slot goes back to where it was. That is just behind the pass, or
  * near the newest end, so the search is short. */
 void anp_slot_restore_idle(anp_core *core, anp_slot *slot)
@@ -154,14 +172,5 @@ void anp_slot_restore_idle(anp_core *core, anp_slot *slot)
     }
     anp_list_insert(&core->idle, after, &slot->link);
     slot->list = &core->idle;
-
-    /* Its elder in the key's list is that same slot, unless other keys lie between. */
-    anp_slot *elder = anp_slot_of(after);
-    if (elder && elder->key != slot->key) {
-        elder = anp_newest_idle(slot->key);
-        while (elder && elder->rank > slot->rank) {
-            elder = ANP_OWNER(elder->key_link.prev, anp_slot, key_link);
-        }
-    }
-    anp_list_insert(&slot->key->idle, elder ? &elder->key_link : NULL, &slot->key_link);
+    anp_list_insert(&slot->key->idle, elder_in_key(slot), &slot->key_link);
 }

@@ -62,12 +62,13 @@ typedef enum anp_state {
 /* What the pool counts on a slot for. */
 typedef enum anp_duty {
     ANP_DUTY_NONE,
-    ANP_DUTY_OWN_CREATION,   /* serves the waiter that it was started for, however slow */
+    ANP_DUTY_OWN_CREATION,   /* serves the waiter that it was started for, and any who share */
+    ANP_DUTY_SLOW_CREATION,  /* serves that waiter alone */
     ANP_DUTY_SPARE_CREATION, /* these three serve any waiter, until they are slow */
     ANP_DUTY_CHECK,
     ANP_DUTY_KEEPALIVE,
-    ANP_DUTY_DOOMED,   /* these two are about to free a place: a destroy that is queued, */
-    ANP_DUTY_DESTROY,  /* and one that is running */
+    ANP_DUTY_DOOMED,   /* a destroy that is queued, */
+    ANP_DUTY_DESTROY,  /* and one that is running and not yet slow */
     ANP_DUTY_DRAINING, /* lent, and to give up its place when its borrowers have left */
     ANP_DUTIES
 } anp_duty;
@@ -173,7 +174,8 @@ typedef struct anp_backoff {
 typedef struct anp_tally {
     uint32_t count[ANP_STATES];
     uint32_t duties[ANP_DUTIES];
-    uint32_t placeless; /* of those DESTROYING */
+    uint32_t placeless; /* of those DESTROYING, the ones that have no place to give up, */
+    uint32_t vacating;  /* and the ones that have, and are not slow about it */
     int64_t wait_time_rest;
     anypool_stats totals;
 } anp_tally;
@@ -182,9 +184,10 @@ typedef struct anp_tally {
 
 /* As of the last dispatch, for a key or summed over all. */
 typedef struct anp_demand {
-    int64_t unserved; /* waiters that no job is serving */
-    int64_t places;   /* creations that it would start now */
-    int64_t room;     /* those that its own cap will allow, now or soon */
+    int64_t places;  /* creations that it would start now */
+    int64_t room;    /* those that its own cap will allow, now or soon */
+    int64_t hopeful; /* of the waiters that no job is serving, the ones whom that room is for, */
+    int64_t blocked; /* and the rest */
 } anp_demand;
 
 struct anp_key {
@@ -309,6 +312,11 @@ struct anypool_clock {
 static inline int64_t anp_min(int64_t a, int64_t b)
 {
     return a < b ? a : b;
+}
+
+static inline int64_t anp_max(int64_t a, int64_t b)
+{
+    return a > b ? a : b;
 }
 
 /* Neither is negative. Saturates at ANYPOOL_NEVER. */

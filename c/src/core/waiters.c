@@ -18,8 +18,9 @@ static int64_t served_by_any_job(const anp_core *core, const anp_key *key)
 
 int64_t anp_unserved_count(const anp_core *core, const anp_key *key)
 {
-    return (int64_t)key->waiters.count - key->tally.duties[ANP_DUTY_OWN_CREATION] -
-           served_by_any_job(core, key);
+    const uint32_t *duties = key->tally.duties;
+    return (int64_t)key->waiters.count - duties[ANP_DUTY_OWN_CREATION] -
+           duties[ANP_DUTY_SLOW_CREATION] - served_by_any_job(core, key);
 }
 
 /* The oldest waiter that no job is serving. The walk passes only those that one is. */
@@ -51,7 +52,7 @@ void anp_waiter_join(anp_core *core, anp_ticket *waiter, bool impatient)
     if (waiter->status != ANP_PENDING || impatient) {
         return;
     }
-    if (key->demand.unserved > 0 && anp_queue_length(core) > core->config.max_waiters) {
+    if (anp_queue_overflows(core, key)) {
         ANP_COUNT(core, key, rejected);
         anp_ticket_fail(core, waiter, ANYPOOL_TOO_MANY_WAITERS, NULL);
         anp_dispatch(core);
