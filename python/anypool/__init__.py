@@ -1,21 +1,23 @@
 """A pool for anything that is dear to make: connections, browsers, subprocesses, models."""
 
 from ._async_lease import AsyncLease
-from ._async_pool import AsyncPool
+from ._async_pool import AsyncKeyedPool, AsyncPool
 from ._core import Lease
 from ._core import version as _version
 from ._errors import CreateError, PoolClosed, PoolError, PoolTimeout, TooManyWaiters
 from ._events import Event
-from ._pool import Pool
+from ._pool import KeyedPool, Pool
 from ._stats import Stats
 from ._thread_bound import ThreadBound
 
 __version__: str = _version
 __all__ = [
+    "AsyncKeyedPool",
     "AsyncLease",
     "AsyncPool",
     "CreateError",
     "Event",
+    "KeyedPool",
     "Lease",
     "Pool",
     "PoolClosed",

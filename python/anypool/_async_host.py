@@ -12,6 +12,7 @@ from ._alarms import Alarms, wake
 from ._core import Lease, Ticket, lib
 from ._errors import PoolError
 from ._host import Host
+from ._keys import Token
 from ._loop import LoopCrew
 from ._recipe import Recipe
 from ._waiting import PENDING
@@ -48,13 +49,13 @@ class LoopHost(Host):
         task = current_task()
         return f"task {task.get_name()!r}" if task else "the loop"
 
-    async def wait_for(self, what: int, limit: float) -> Any:
+    async def wait_for(self, what: int, limit: float, token: Token | None = None) -> Any:
         """Returns the lease, if that is what it waits for."""
         loop = self.crew.loop or get_running_loop()
         now = monotonic()
         deadline = now + limit
         caller = id(self.caller()) if what == LEASE else self.crew.caller()
-        ticket = Ticket(self.core)
+        ticket = Ticket(self.core, token)
         try:
             status = ticket.queue(what, caller, limit <= 0)
             while status == PENDING:
@@ -89,7 +90,9 @@ class LoopHost(Host):
                 lease._end(lib.ANP_RESET_FAILED, self.factory.failure(error))
             wake(done)
 
-        lease._begin_reset(id(done))
+        if not lease._begin_reset(id(done), ending):
+            lease._end(ending, None)
+            return None
         self.crew.run_reset(reset, lease.resource, id(done), finish)
         return done
 

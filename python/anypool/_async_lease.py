@@ -91,8 +91,10 @@ class Acquisition(_Holder[T_co], Coroutine[Any, Any, AsyncLease[T_co]]):
     """For `async with`, or to await. It is a coroutine too, so that it can be made a task."""
 
     # AsyncPool.acquire fills these in, since an __init__ would be a fifth of a lease's time.
-    __slots__ = ("_coroutine", "_pool", "_timeout")
+    __slots__ = ("_coroutine", "_key", "_pool", "_timeout")
     _coroutine: Coroutine[Any, Any, AsyncLease[T_co]]
+    _key: object
+    """Set by a keyed pool alone."""
     _pool: "BasePool | None"
     _timeout: Timeout
 
@@ -107,7 +109,10 @@ class Acquisition(_Holder[T_co], Coroutine[Any, Any, AsyncLease[T_co]]):
         timeout = self._timeout
         limit = host.default_timeout if timeout is ... else patience(timeout, 0)
         self._host = host
-        lease = self._lease = host.core.lend(host) or await host.wait_for(LEASE, limit)
+        token = host.token(self._key) if host.recipe.keyed else None
+        lease = self._lease = host.core.lend(host, token) or await host.wait_for(
+            LEASE, limit, token
+        )
         return lease.resource  # type: ignore[no-any-return]
 
     async def _as_lease(self) -> AsyncLease[T_co]:

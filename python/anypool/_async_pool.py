@@ -1,19 +1,67 @@
-"""The pool for asyncio."""
+"""The pools for asyncio."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Hashable
 from typing import Any, Generic, Self, TypeVar, Unpack, overload
 
+from . import _pickling
 from ._async_host import LoopHost
 from ._async_lease import Acquisition
-from ._base import CLOSE_TIMEOUT, BasePool
+from ._base import BasePool, Keyed
 from ._core import lib
-from ._recipe import Options, Recipe
+from ._host import CLOSE_TIMEOUT
+from ._recipe import KeyedOptions, Options, Recipe
 from ._units import Timeout, patience
 
+K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
 
 
-class AsyncPool(BasePool, Generic[T]):
+class _ForTasks(BasePool):
+    _host_type = LoopHost
+
+    async def start(self) -> None:
+        """Begin filling to `min_idle` in the background. `acquire` and `wait_ready` imply it."""
+        host: LoopHost = self._own_host()
+        host.bind()
+
+    async def wait_ready(self, timeout: Timeout = ...) -> None:
+        """Wait until `min_idle` resources exist. Fails as `acquire` would."""
+        await self._wait_for(lib.ANP_WAIT_READY, timeout)
+
+    async def evict(self, timeout: Timeout = ...) -> None:
+        """Run one eviction pass now, and wait until all pending work has been tried once."""
+        await self._wait_for(lib.ANP_WAIT_PASS, timeout)
+
+    async def _wait_for(self, what: int, timeout: Timeout) -> None:
+        host: LoopHost = self._own_host()
+        limit = patience(timeout, host.default_timeout)
+        host.bind()
+        await host.wait_for(what, limit)
+
+    async def close(self, timeout: Timeout = CLOSE_TIMEOUT) -> bool:
+        """Fail the waiters, destroy the idle resources, and wait for the rest.
+
+        Returns whether nothing is left. It goes on in the background if its caller is cancelled.
+        """
+        host: LoopHost = self._own_host()
+        limit = patience(timeout, CLOSE_TIMEOUT)
+        _pickling.forget(self)
+        return await host.close(limit)
+
+    async def __aenter__(self) -> Self:
+        await self.start()  # outside the try: another loop's pool is not this one's to close
+        try:
+            await self.wait_ready()
+        except BaseException:
+            await self.close()
+            raise
+        return self
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        await self.close()
+
+
+class AsyncPool(_ForTasks, Generic[T]):
     """A pool of whatever `create` gives, for the tasks of one event loop: the first that uses it.
 
     It takes the same arguments as `Pool`. An `async def` callback runs on the loop. Any other runs
@@ -51,7 +99,7 @@ class AsyncPool(BasePool, Generic[T]):
         reset: Callable[[T], object] | None = None,
         **options: Unpack[Options],
     ) -> None:
-        self._open(LoopHost(Recipe(create, destroy, validate, reset, options)))
+        self._open(Recipe(create, destroy, validate, reset, options))
 
     def acquire(self, timeout: Timeout = ...) -> Acquisition[T]:
         """Borrow a resource: `async with` gives the resource, and `await` gives an AsyncLease.
@@ -62,41 +110,44 @@ class AsyncPool(BasePool, Generic[T]):
         acquisition._pool, acquisition._timeout = self, timeout
         return acquisition
 
-    async def start(self) -> None:
-        """Begin filling to `min_idle` in the background. `acquire` and `wait_ready` imply it."""
-        host: LoopHost = self._own_host()
-        host.bind()
 
-    async def wait_ready(self, timeout: Timeout = ...) -> None:
-        """Wait until `min_idle` resources exist. Fails as `acquire` would."""
-        await self._wait_for(lib.ANP_WAIT_READY, timeout)
+class AsyncKeyedPool(_ForTasks, Keyed, Generic[K, T]):
+    """A `KeyedPool` for the tasks of one event loop. Its callbacks run as an `AsyncPool`'s do."""
 
-    async def evict(self, timeout: Timeout = ...) -> None:
-        """Run one eviction pass now, and wait until all pending work has been tried once."""
-        await self._wait_for(lib.ANP_WAIT_PASS, timeout)
+    __module__ = "anypool"
 
-    async def _wait_for(self, what: int, timeout: Timeout) -> None:
-        host: LoopHost = self._own_host()
-        limit = patience(timeout, host.default_timeout)
-        host.bind()
-        await host.wait_for(what, limit)
+    @overload
+    def __init__(
+        self,
+        create: Callable[[K], Awaitable[T]],
+        destroy: Callable[[T], object] | None = None,
+        validate: Callable[[T], object] | None = None,
+        reset: Callable[[T], object] | None = None,
+        **options: Unpack[KeyedOptions],
+    ) -> None: ...
 
-    async def close(self, timeout: Timeout = CLOSE_TIMEOUT) -> bool:
-        """Fail the waiters, destroy the idle resources, and wait for the rest.
+    @overload
+    def __init__(
+        self,
+        create: Callable[[K], T],
+        destroy: Callable[[T], object] | None = None,
+        validate: Callable[[T], object] | None = None,
+        reset: Callable[[T], object] | None = None,
+        **options: Unpack[KeyedOptions],
+    ) -> None: ...
 
-        Returns whether nothing is left. It goes on in the background if its caller is cancelled.
-        """
-        host: LoopHost = self._own_host()
-        return await host.close(patience(timeout, CLOSE_TIMEOUT))
+    def __init__(
+        self,
+        create: Callable[[K], Any],
+        destroy: Callable[[T], object] | None = None,
+        validate: Callable[[T], object] | None = None,
+        reset: Callable[[T], object] | None = None,
+        **options: Unpack[KeyedOptions],
+    ) -> None:
+        self._open(Recipe(create, destroy, validate, reset, options, keyed=True))
 
-    async def __aenter__(self) -> Self:
-        await self.start()  # outside the try: another loop's pool is not this one's to close
-        try:
-            await self.wait_ready()
-        except BaseException:
-            await self.close()
-            raise
-        return self
-
-    async def __aexit__(self, *exc_info: object) -> None:
-        await self.close()
+    def acquire(self, key: K, timeout: Timeout = ...) -> Acquisition[T]:
+        """Borrow a resource that was made for `key`. The rest is as in `AsyncPool.acquire`."""
+        acquisition: Acquisition[T] = Acquisition()
+        acquisition._pool, acquisition._key, acquisition._timeout = self, key, timeout
+        return acquisition

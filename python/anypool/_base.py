@@ -1,16 +1,18 @@
 """What every kind of pool has: the calls that never wait, and the finding of its host."""
 
-from collections.abc import Callable
-from typing import Any, ClassVar, NoReturn
+import os
+from collections.abc import Callable, Hashable
+from typing import Any, ClassVar, Self
 
-from ._core import Gate, lib
+from . import _pickling
+from ._core import Gate, ffi, lib
 from ._crew import call_core
 from ._host import Host
+from ._keys import name_in_core
+from ._recipe import Recipe
 from ._registry import Registry
 from ._stats import Stats, snapshot
 from ._units import count
-
-CLOSE_TIMEOUT = 5.0
 
 
 class BasePool(Gate):
@@ -18,7 +20,12 @@ class BasePool(Gate):
     _watchers: ClassVar[list[Callable[["BasePool"], None]]] = []
     """Told of each new pool, for the sake of anypool.testing.override."""
 
-    def _open(self, host: Host) -> None:
+    _host_type: ClassVar[type[Host]]
+
+    def _open(self, recipe: Recipe, identity: bytes | None = None) -> None:
+        self._identity = identity or os.urandom(16)
+        """Shared with its pickles. Drawn now, so that a forked child knows its own pool in one."""
+        host = self._host_type(recipe)
         self._replace_host(None, host, host.core)
         self._every.add(self)
         for watcher in self._watchers.copy():
@@ -63,10 +70,16 @@ class BasePool(Gate):
     def invalidate(self) -> None:
         """Retire all that exists or is being created: the idle now, and the lent on return."""
         host = self._own_host()
-        call_core(lib.anp_core_invalidate, host.pointer)
+        call_core(lib.anp_core_invalidate, host.pointer, ffi.NULL)
 
-    def __reduce_ex__(self, protocol: object) -> NoReturn:
-        raise TypeError(f"pool {self.name!r} cannot be pickled or copied: make one in each process")
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _pickling.reduce(self)
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
 
     def __repr__(self) -> str:
         now = self.stats()
@@ -74,3 +87,18 @@ class BasePool(Gate):
             f"<{type(self).__name__} {self.name!r}{' closed' * self.closed}: {now.in_use} of "
             f"{now.max_size} in use, {now.idle} idle, {now.waiting} waiting>"
         )
+
+
+class Keyed(BasePool):
+    """The calls that a keyed pool can aim at one key. None is a key like any other."""
+
+    def stats(self, key: Hashable = ...) -> Stats:
+        """One consistent snapshot, of one key or of all. A key's totals go when it is forgotten."""
+        host: Host = self._own_host()
+        return snapshot(host.pointer, None if key is ... else host.token(key))
+
+    def invalidate(self, key: Hashable = ...) -> None:
+        """Retire all that exists or is being created, for one key or for all."""
+        host: Host = self._own_host()
+        token = None if key is ... else host.token(key)
+        call_core(lib.anp_core_invalidate, host.pointer, name_in_core(token))

@@ -2,7 +2,7 @@
 
 import asyncio
 from contextlib import ExitStack
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
 from ._core import ffi, lib
 from ._registry import Registry
@@ -27,6 +27,9 @@ class ManualClock:
             raise MemoryError
         self._pointer = ffi.gc(pointer, lib.anypool_clock_free)
         self._hosts: Registry[Host] = Registry()
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a ManualClock cannot be pickled, nor can a pool that has one")
 
     @property
     def now(self) -> float:

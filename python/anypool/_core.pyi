@@ -25,12 +25,14 @@ class Core:
     def set_tracing(self, on: bool, /) -> None: ...
     def use_tasks(self) -> None: ...
     def wake_sleepers(self) -> None: ...
-    def lend(self, host: object, /) -> Lease[Any] | None:
+    def forget_keys(self) -> None:
+        """Lets go of the tokens of the keys that the core has forgotten."""
+    def lend(self, host: object, token: object, /) -> Lease[Any] | None:
         """A lease, if there is one without waiting."""
 
 @final
 class Ticket:
-    def __new__(cls, core: Core, /) -> Ticket: ...
+    def __new__(cls, core: Core, token: object = None, /) -> Ticket: ...
     def queue(self, wait: int, caller: int, impatient: bool, /) -> int:
         """Returns the status. A `caller` of 0 is this thread."""
     def arm(self, wake: Callable[[], object], /) -> bool:
@@ -41,7 +43,7 @@ class Ticket:
     def report(self) -> bytes:
         """An anp_report."""
     def next_job(self) -> tuple[int, Any] | None:
-        """The job's kind, and its resource or the bytes of its anp_event. None means: leave."""
+        """The job's kind, and its token, resource or anp_event's bytes. None means: leave."""
     def finish(self, made: object, failure: _Failure | None, /) -> None: ...
 
 @final
@@ -55,7 +57,8 @@ class Lease(Generic[_T_co]):
         """Give the resource back, after running `reset` on it. Does nothing a second time."""
     def discard(self) -> None:
         """Have the resource destroyed. Does nothing if the lease has ended."""
-    def _begin_reset(self, caller: int, /) -> None: ...
+    def _begin_reset(self, caller: int, ending: int, /) -> bool:
+        """False if the reset is another borrower's to run."""
     def _end(self, ending: int, failure: _Failure | None, /) -> None:
         """Runs no reset."""
     def __enter__(self) -> _T_co: ...
@@ -71,6 +74,7 @@ class Mortal:
     """Calls `_finalise` where `__del__` would be called, and once more if that raises."""
 
 class Gate:
+    def _acquire_keyed(self, key: object, timeout: object = ...) -> Lease[Any]: ...
     @property
     def _host(self) -> Any: ...
     def _replace_host(self, expected: object, host: object, core: Core, /) -> None:

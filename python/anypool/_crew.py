@@ -85,6 +85,7 @@ class Crew(ABC):
         """Returns whether the core has finished."""
         lib.anp_bell_answer(self.pointer)
         self.core.wake_sleepers()
+        self.core.forget_keys()
         while lib.anp_hire_take(self.pointer):
             try:
                 self._start_worker(Ticket(self.core))
@@ -99,6 +100,7 @@ class Crew(ABC):
     def _disband(self) -> None:
         lib.anp_bell_retire(self.pointer)
         self.core.wake_sleepers()
+        self.core.forget_keys()
         _exit.crews.discard(self)
 
     def find_close(self, resource: object, *names: str) -> Callable[[], object] | None:
@@ -149,7 +151,7 @@ class Crew(ABC):
     def tell(self, handler: Callable[[Event], object], event: Event) -> None:
         try:
             refuse_coroutine(handler(event))
-        except Exception as error:
+        except BaseException as error:
             self.handler_failed(error)
 
     def handler_failed(self, error: BaseException) -> None:

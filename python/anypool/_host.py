@@ -11,9 +11,12 @@ from typing import Any, ClassVar, Self
 from ._core import Core, Mortal, Ticket, ffi, lib
 from ._crew import Crew, error_for
 from ._factory import Factory
+from ._keys import Tokens
 from ._recipe import Recipe
 from ._registry import Registry
 from ._units import NEVER
+
+CLOSE_TIMEOUT = 5.0
 
 _PLUMBING = ("anypool", "contextlib", "asyncio")
 
@@ -27,7 +30,7 @@ def _borrower(frame: FrameType) -> FrameType:
 class Host(Mortal, ABC):
     """Held by the pool and by each live lease. When the last of them goes, the core is closed.
 
-    The C types call `caller`, `site`, `judge`, `reset` and `wait_for_lease`.
+    The C types call `caller`, `site`, `token`, `judge`, `reset` and `wait_for_lease`.
     """
 
     every: ClassVar[Registry["Host"]] = Registry()
@@ -45,6 +48,8 @@ class Host(Mortal, ABC):
         self.default_timeout: float = math.inf if default_ms == NEVER else default_ms / 1000
         self.factory = Factory(recipe)
         self.judge = self.factory.judge
+        if recipe.keyed:
+            self.token = Tokens().of
         self.crew = self._new_crew()
         self.every.add(self)
         self.review_tracing()

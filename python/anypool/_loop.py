@@ -245,7 +245,7 @@ class _Worker:
     def _call_for(self, factory: Factory, kind: int, subject: Any) -> partial[object] | None:
         recipe = factory.recipe
         if kind == lib.ANP_JOB_CREATE:
-            return partial(recipe.create)
+            return recipe.creation(subject)
         if kind == lib.ANP_JOB_DESTROY:
             callback = self._close if recipe.destroy is None else recipe.destroy
             return partial(callback, subject)

@@ -3,24 +3,25 @@
 import difflib
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from typing import Any, Literal, Self, TypeAlias, TypedDict
+from functools import partial
+from typing import Any, Literal, Self, TypeAlias, TypedDict, cast
 
 from ._clock import ManualClock
 from ._core import ffi, lib, text
 from ._events import Event
+from ._keys import Token
 from ._units import NEVER, Duration, count, milliseconds, wrong_type
 
 ErrorClass: TypeAlias = type[BaseException]
 
 
-class Options(TypedDict, total=False):
+class _CommonOptions(TypedDict, total=False):
     """docs/options.md has each in full."""
 
     name: str | None
     max_size: int
-    min_idle: int
     acquire_timeout: Duration | None
     max_waiters: int | None
     idle_timeout: Duration | None
@@ -35,10 +36,23 @@ class Options(TypedDict, total=False):
     max_backoff: Duration | None
     callback_timeout: Duration | None
     leak_timeout: Duration | None
+    max_shares: int | None
     on_event: Callable[[Event], object] | None
     clock: ManualClock | None
     discard_on: ErrorClass | tuple[ErrorClass, ...] | Callable[[BaseException], object] | None
     discard_on_interrupt: bool
+
+
+class Options(_CommonOptions, total=False):
+    min_idle: int
+
+
+class KeyedOptions(_CommonOptions, total=False):
+    max_per_key: int | None
+
+
+class AnyOptions(Options, KeyedOptions, total=False):
+    pass
 
 
 _C_FIELDS = {name for name, _ in ffi.typeof("anypool_options").fields}
@@ -51,10 +65,10 @@ def is_async(function: object) -> bool:
     )
 
 
-def check_names(options: Options) -> None:
-    for name in options:
-        if name not in Options.__annotations__:
-            close = difflib.get_close_matches(name, Options.__annotations__, n=1)
+def check_names(names: Iterable[str]) -> None:
+    for name in names:
+        if name not in AnyOptions.__annotations__:
+            close = difflib.get_close_matches(name, AnyOptions.__annotations__, n=1)
             hint = f": did you mean {close[0]!r}?" if close else ""
             raise TypeError(f"unknown option {name!r}{hint}")
 
@@ -73,7 +87,7 @@ def _set_field(fields: Any, name: str, value: object) -> None:
     if name == "fail_fast":
         if not _is_auto(value):
             fields.fail_fast = _flag(name, value, "True, False or 'auto'")
-    elif name in ("max_waiters", "max_uses", "max_creating"):
+    elif name in ("max_waiters", "max_uses", "max_creating", "max_shares", "max_per_key"):
         setattr(fields, name, NEVER if value is None else count(name, value))
     elif f"{name}_ms" in _C_FIELDS and not (name == "eviction_interval" and _is_auto(value)):
         setattr(fields, f"{name}_ms", NEVER if value is None else milliseconds(name, value))
@@ -104,14 +118,18 @@ def _check_discard_on(discard_on: object) -> None:
 
 @dataclass(frozen=True, repr=False)
 class Recipe:
-    create: Callable[[], Any]
+    create: Callable[..., Any]
     destroy: Callable[[Any], object] | None
     validate: Callable[[Any], object] | None
     reset: Callable[[Any], object] | None
-    options: Options
+    options: Options | KeyedOptions
+    keyed: bool = False
 
     def __post_init__(self) -> None:
         check_names(self.options)
+        if self._foreign_option in self.options:
+            which = "not" if self.keyed else "only"
+            raise TypeError(f"{self._foreign_option} is {which} for a keyed pool")
         if self.create is None:
             raise wrong_type("create", "callable", None)
         for name, callback in self.callbacks().items():
@@ -122,14 +140,24 @@ class Recipe:
         if not isinstance(clock := self.options.get("clock"), ManualClock | None):
             raise wrong_type("clock", "an anypool.testing.ManualClock", clock)
 
+    @property
+    def _foreign_option(self) -> str:
+        return "min_idle" if self.keyed else "max_per_key"
+
+    def creation(self, token: Token | None) -> partial[Any]:
+        return partial(self.create) if token is None else partial(self.create, token.key)
+
     def callbacks(self) -> dict[str, object]:
         """Those that were given, by name."""
         every = {name: getattr(self, name) for name in ("create", "destroy", "validate", "reset")}
         every["on_event"] = self.options.get("on_event")
         return {name: callback for name, callback in every.items() if callback is not None}
 
-    def with_options(self, options: Options) -> Self:
-        return replace(self, options=self.options | options)
+    def with_options(self, options: AnyOptions) -> Self:
+        """Leaves out any that is for the other kind of pool."""
+        merged: dict[str, Any] = {**self.options, **options}
+        merged.pop(self._foreign_option, None)
+        return replace(self, options=cast(AnyOptions, merged))
 
     def new_core(self, *, has_tasks: bool) -> Any:
         """An `anp_core *`, which the caller must free."""
@@ -146,6 +174,8 @@ class Recipe:
         callbacks = lib.ANP_HAS_DESTROY | lib.ANP_HAS_LISTENER
         if self.validate is not None:
             callbacks |= lib.ANP_HAS_VALIDATE
+        if self.keyed:
+            callbacks |= lib.ANP_HAS_KEYS
         if has_tasks:
             callbacks |= lib.ANP_HAS_TASKS
         made, error = ffi.new("anp_core **"), ffi.new("anypool_error *")

@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields
 from typing import Any, NoReturn, TypeVar
 
 from ._core import ffi, lib, text
+from ._keys import Token, name_in_core
 from ._units import NEVER
 
 K = TypeVar("K")
@@ -81,10 +82,10 @@ REASONS: dict[int, str] = {
 }
 
 
-def snapshot(core: Any) -> Stats:
+def snapshot(core: Any, token: Token | None = None) -> Stats:
     raw = ffi.new("anypool_stats *")
     return Stats(
-        wait_time=lib.anp_core_stats(core, raw),
+        wait_time=lib.anp_core_stats(core, name_in_core(token), raw),
         wait_histogram=_Counts(zip(_BOUNDS, raw.wait_histogram, strict=False)),
         destroyed_by=_Counts((name, raw.destroyed_by[reason]) for reason, name in REASONS.items()),
         **{name: getattr(raw, name) for name in _COUNTS},

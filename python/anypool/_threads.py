@@ -178,7 +178,7 @@ class ThreadCrew(Crew):
         recipe = factory.recipe
         try:
             if kind == lib.ANP_JOB_CREATE:
-                return refuse_coroutine(recipe.create()), None
+                return refuse_coroutine(recipe.creation(subject)()), None
             if kind == lib.ANP_JOB_VALIDATE and recipe.validate is not None:
                 return None, check_verdict(refuse_coroutine(recipe.validate(subject)))
             if kind == lib.ANP_JOB_EVENT:

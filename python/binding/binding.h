@@ -36,7 +36,8 @@ typedef struct anp_py_core {
 typedef struct anp_py_ticket {
     PyObject ob_base;
     anp_py_core *owner;
-    bool creating; /* a worker's: its job is a creation */
+    PyObject *token; /* the token of the key that it waits for, or NULL */
+    bool creating;   /* a worker's: its job is a creation */
     anp_ticket ticket;
 } anp_py_ticket;
 
@@ -44,7 +45,8 @@ typedef struct anp_py_ticket {
 typedef struct anp_py_globals {
     PyTypeObject *core_type, *ticket_type, *lease_type, *gate_type, *mortal_type;
     PyObject *pool_error;
-    PyObject *caller, *site, *judge, *reset, *wait_for_lease, *prepare, *finalise; /* methods */
+    /* The names of methods. */
+    PyObject *caller, *site, *judge, *reset, *token, *wait_for_lease, *prepare, *finalise;
 } anp_py_globals;
 
 extern anp_py_globals anp_py;
@@ -68,6 +70,12 @@ static inline void anp_py_raise_again(anp_py_raised raised)
     PyErr_Restore(raised.type, raised.value, raised.traceback);
 }
 
+/* To the core, a key is the address of its token: see anypool/_keys.py. */
+static inline anp_key_name anp_py_key_name(PyObject *const *token)
+{
+    return (anp_key_name){.bytes = (const void *)token, .size = sizeof(PyObject *)};
+}
+
 /* module.c */
 bool anp_py_add_types(void *module);
 void anp_py_free(void *object);
@@ -80,12 +88,12 @@ void anp_py_unmute(anp_py_core *owner);
 bool anp_py_read_failure(PyObject *failure, anypool_error *error);
 
 /* ticket.c */
-anp_py_ticket *anp_py_ticket_new(anp_py_core *owner);
+anp_py_ticket *anp_py_ticket_new(anp_py_core *owner, PyObject *token);
 void anp_py_ticket_cancel(anp_py_ticket *self);
 PyObject *anp_py_ticket_collect(anp_py_ticket *self, PyObject *host);
 
 /* lease.c. Takes the lease out of a granted ticket. Without a ticket, takes one that needs no
  * waiting, or returns None. */
-PyObject *anp_py_lend(anp_py_core *owner, PyObject *host, anp_py_ticket *granted);
+PyObject *anp_py_lend(anp_py_core *owner, PyObject *host, PyObject *token, anp_py_ticket *granted);
 
 #endif

@@ -82,10 +82,18 @@ static PyObject *core_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSE
     return (PyObject *)self;
 }
 
+static void drop_tokens(anp_core *core)
+{
+    for (PyObject *token = anp_next_tag(core); token; token = anp_next_tag(core)) {
+        Py_DECREF(token);
+    }
+}
+
 static void core_dealloc(anp_py_core *self)
 {
     /* At exit, an abandoned worker may still be inside it. */
     if (!anp_is_inherited(self->core) && Py_IsInitialized()) {
+        drop_tokens(self->core);
         anp_core_free(self->core);
     }
     Py_XDECREF(self->sites);
@@ -96,6 +104,12 @@ static void core_dealloc(anp_py_core *self)
 static PyObject *core_wake_sleepers(anp_py_core *self, PyObject *Py_UNUSED(ignored))
 {
     wake_sleepers(self->core);
+    Py_RETURN_NONE;
+}
+
+static PyObject *core_forget_keys(anp_py_core *self, PyObject *Py_UNUSED(ignored))
+{
+    drop_tokens(self->core);
     Py_RETURN_NONE;
 }
 
@@ -111,9 +125,12 @@ static PyObject *core_use_tasks(anp_py_core *self, PyObject *Py_UNUSED(ignored))
     Py_RETURN_NONE;
 }
 
-static PyObject *core_lend(anp_py_core *self, PyObject *host)
+static PyObject *core_lend(anp_py_core *self, PyObject *const *args, Py_ssize_t Py_UNUSED(count))
 {
-    return anp_is_inherited(self->core) ? Py_NewRef(Py_None) : anp_py_lend(self, host, NULL);
+    if (anp_is_inherited(self->core)) {
+        Py_RETURN_NONE;
+    }
+    return anp_py_lend(self, args[0], args[1] == Py_None ? NULL : args[1], NULL);
 }
 
 static PyObject *core_inherited(anp_py_core *self, void *Py_UNUSED(closure))
@@ -123,9 +140,10 @@ static PyObject *core_inherited(anp_py_core *self, void *Py_UNUSED(closure))
 
 static PyMethodDef methods[] = {
     {"wake_sleepers", ANP_PY_METHOD(core_wake_sleepers), METH_NOARGS, NULL},
+    {"forget_keys", ANP_PY_METHOD(core_forget_keys), METH_NOARGS, NULL},
     {"set_tracing", ANP_PY_METHOD(core_set_tracing), METH_O, NULL},
     {"use_tasks", ANP_PY_METHOD(core_use_tasks), METH_NOARGS, NULL},
-    {"lend", ANP_PY_METHOD(core_lend), METH_O, NULL},
+    {"lend", ANP_PY_METHOD(core_lend), METH_FASTCALL, NULL},
     {0},
 };
 

@@ -23,9 +23,10 @@ static bool find_host(gate *self, PyObject **host, anp_py_core **owner)
 
 /* The ticket is this function's own, so no exception can leave it in the queue or holding a grant,
  * however long a traceback keeps it alive. */
-static PyObject *wait_for_lease(anp_py_core *owner, PyObject *host, PyObject *timeout)
+static PyObject *wait_for_lease(anp_py_core *owner, PyObject *host, PyObject *token,
+                                PyObject *timeout)
 {
-    anp_py_ticket *ticket = anp_py_ticket_new(owner);
+    anp_py_ticket *ticket = anp_py_ticket_new(owner, token);
     if (!ticket) {
         return NULL;
     }
@@ -71,18 +72,20 @@ static bool find_own_host(gate *self, PyObject *timeout, PyObject **host, anp_py
     return false;
 }
 
-static PyObject *acquire(gate *self, PyObject *timeout)
+static PyObject *acquire(gate *self, PyObject *key, PyObject *timeout)
 {
     PyObject *host;
     anp_py_core *owner;
     if (!find_own_host(self, timeout, &host, &owner)) {
         return NULL;
     }
-    PyObject *lease = anp_py_lend(owner, host, NULL);
+    PyObject *token = key ? PyObject_CallMethodObjArgs(host, anp_py.token, key, NULL) : NULL;
+    PyObject *lease = token || !key ? anp_py_lend(owner, host, token, NULL) : NULL;
     if (lease == Py_None) {
         Py_DECREF(lease);
-        lease = wait_for_lease(owner, host, timeout);
+        lease = wait_for_lease(owner, host, token, timeout);
     }
+    Py_XDECREF(token);
     Py_DECREF(host);
     Py_DECREF((PyObject *)owner);
     return lease;
@@ -98,7 +101,18 @@ static PyObject *gate_acquire(gate *self, PyObject *const *args, Py_ssize_t coun
         return PyErr_Format(PyExc_TypeError, "acquire() got an unexpected keyword argument %R",
                             PyTuple_GetItem(names, 0));
     }
-    return acquire(self, count + named ? args[0] : NULL);
+    return acquire(self, NULL, count + named ? args[0] : NULL);
+}
+
+static PyObject *gate_acquire_keyed(gate *self, PyObject *args, PyObject *keywords)
+{
+    static char *names[] = {"key", "timeout", NULL};
+    PyObject *key;
+    PyObject *timeout = NULL;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O|O:acquire", names, &key, &timeout)) {
+        return NULL;
+    }
+    return acquire(self, key, timeout);
 }
 
 static PyObject *gate_replace_host(gate *self, PyObject *args)
@@ -161,6 +175,9 @@ static PyMethodDef methods[] = {
      "An omitted `timeout` means the pool's acquire_timeout, and None means no limit. 0 takes\n"
      "only a resource that needs no check or creation, but sets that work going.\n\n"
      "Raises PoolTimeout, PoolClosed, TooManyWaiters or CreateError."},
+    {"_acquire_keyed", ANP_PY_METHOD(gate_acquire_keyed), METH_VARARGS | METH_KEYWORDS,
+     "_acquire_keyed($self, /, key, timeout=...)\n--\n\n"
+     "Borrow a resource that was made for `key`, as a Lease. The rest is as in Pool.acquire."},
     {"_replace_host", ANP_PY_METHOD(gate_replace_host), METH_VARARGS, NULL},
     {0},
 };

@@ -8,7 +8,7 @@ typedef struct loan {
     PyObject *host;
     PyObject *resource;
     PyObject *task; /* kept so that no other task can get its address, by which the core knows it */
-    PyObject *key;  /* in the owner's sites, if it is traced */
+    PyObject *entry; /* its key in the owner's sites, if it is traced */
     uint64_t id;
     bool resetting;
 } loan;
@@ -31,7 +31,7 @@ static void forget(loan *loan)
 {
     Py_XDECREF(loan->resource);
     Py_XDECREF(loan->task);
-    Py_XDECREF(loan->key);
+    Py_XDECREF(loan->entry);
     Py_XDECREF(loan->host);
     Py_XDECREF((PyObject *)loan->owner);
 }
@@ -39,8 +39,8 @@ static void forget(loan *loan)
 static void settle(loan *loan, anp_ending ending, const anypool_error *error)
 {
     anp_py_core *owner = loan->owner;
-    if (loan->key) {
-        PyDict_DelItem(owner->sites, loan->key); /* it is there, so this cannot fail */
+    if (loan->entry) {
+        PyDict_DelItem(owner->sites, loan->entry); /* it is there, so this cannot fail */
     }
     if (!anp_is_inherited(owner->core) &&
         (ending != ANP_RETURNED || !anp_fast_release(owner->core, loan->id, loan->resetting))) {
@@ -67,7 +67,8 @@ static bool find_task(anp_py_core *owner, PyObject *host, PyObject **task)
     return *task != NULL;
 }
 
-static bool take(anp_core *core, anp_py_ticket *granted, PyObject *task, anypool_lease *taken)
+static bool take(anp_core *core, PyObject *token, anp_py_ticket *granted, PyObject *task,
+                 anypool_lease *taken)
 {
     if (granted) {
         *taken = anp_ticket_collect(core, &granted->ticket);
@@ -75,28 +76,33 @@ static bool take(anp_core *core, anp_py_ticket *granted, PyObject *task, anypool
     }
     const anp_thread *thread = anp_this_thread();
     uint64_t caller = task ? (uintptr_t)task : thread->id;
-    return anp_fast_acquire(core, thread, caller, taken) || anp_lease_take(core, caller, taken);
+    if (token) {
+        anp_key_name name = anp_py_key_name(&token);
+        return anp_lease_take(core, &name, caller, taken);
+    }
+    return anp_fast_acquire(core, thread, caller, taken) ||
+           anp_lease_take(core, NULL, caller, taken);
 }
 
 static bool trace(loan *loan)
 {
     PyObject *site = PyObject_CallMethodObjArgs(loan->host, anp_py.site, NULL);
-    loan->key = site ? PyLong_FromUnsignedLongLong(loan->id) : NULL;
-    if (loan->key && PyDict_SetItem(loan->owner->sites, loan->key, site) < 0) {
-        Py_CLEAR(loan->key);
+    loan->entry = site ? PyLong_FromUnsignedLongLong(loan->id) : NULL;
+    if (loan->entry && PyDict_SetItem(loan->owner->sites, loan->entry, site) < 0) {
+        Py_CLEAR(loan->entry);
     }
     Py_XDECREF(site);
-    return loan->key != NULL;
+    return loan->entry != NULL;
 }
 
-PyObject *anp_py_lend(anp_py_core *owner, PyObject *host, anp_py_ticket *granted)
+PyObject *anp_py_lend(anp_py_core *owner, PyObject *host, PyObject *token, anp_py_ticket *granted)
 {
     loan loan = {0};
     anypool_lease taken;
     if (!find_task(owner, host, &loan.task)) {
         return NULL;
     }
-    if (!take(owner->core, granted, loan.task, &taken)) {
+    if (!take(owner->core, token, granted, loan.task, &taken)) {
         forget(&loan);
         Py_RETURN_NONE;
     }
@@ -116,10 +122,14 @@ PyObject *anp_py_lend(anp_py_core *owner, PyObject *host, anp_py_ticket *granted
     return (PyObject *)self;
 }
 
-static void begin_reset(loan *loan, uint64_t caller)
+/* False if the reset is another borrower's to run. The core has then ended the lease, and takes no
+ * notice when the loan is settled. */
+static bool begin_reset(loan *loan, uint64_t caller, anp_ending ending)
 {
     anypool_lease held = {.id = loan->id};
-    loan->resetting = anp_lease_begin_reset(loan->owner->core, caller, &held);
+    loan->resetting =
+        anp_lease_begin_reset(loan->owner->core, caller, &held, ending) == ANP_PENDING;
+    return loan->resetting;
 }
 
 /* False if the reset was interrupted, which leaves an exception for the caller. */
@@ -128,8 +138,9 @@ static bool reset(loan *loan, anp_ending *ending, anypool_error *error)
     PyObject *task = NULL;
     PyObject *failure = NULL;
     if (find_task(loan->owner, loan->host, &task)) {
-        begin_reset(loan, caller_of(task));
-        failure = PyObject_CallMethodObjArgs(loan->host, anp_py.reset, loan->resource, NULL);
+        failure = begin_reset(loan, caller_of(task), *ending)
+                      ? PyObject_CallMethodObjArgs(loan->host, anp_py.reset, loan->resource, NULL)
+                      : Py_NewRef(Py_None);
     }
     bool finished = failure && (failure == Py_None || anp_py_read_failure(failure, error));
     if (!finished) {
@@ -188,10 +199,10 @@ static PyObject *lease_exit(lease *self, PyObject *const *args, Py_ssize_t count
 }
 
 /* These two are for a host that runs the reset itself, in between. */
-static PyObject *lease_begin_reset(lease *self, PyObject *caller)
+static PyObject *lease_begin_reset(lease *self, PyObject *const *args, Py_ssize_t Py_UNUSED(count))
 {
-    begin_reset(&self->loan, PyLong_AsUnsignedLongLongMask(caller));
-    Py_RETURN_NONE;
+    uint64_t caller = PyLong_AsUnsignedLongLongMask(args[0]);
+    return PyBool_FromLong(begin_reset(&self->loan, caller, (anp_ending)PyLong_AsLong(args[1])));
 }
 
 static PyObject *lease_end(lease *self, PyObject *const *args, Py_ssize_t Py_UNUSED(count))
@@ -223,16 +234,16 @@ static PyObject *lease_resource(lease *self, void *Py_UNUSED(closure))
 static bool report_drop(const loan *loan)
 {
     anp_py_core *owner = loan->owner;
-    if (loan->key && PyList_Append(owner->dropped, loan->key) < 0) {
+    if (loan->entry && PyList_Append(owner->dropped, loan->entry) < 0) {
         return false;
     }
     PyObject *site =
-        loan->key ? PyObject_GetItem(owner->sites, loan->key) : PyUnicode_FromString("");
-    bool warned =
-        site && PyErr_ResourceWarning(NULL, 1,
-                                      "%sa lease%s%U was dropped without release() or "
-                                      "discard(), so its resource is destroyed",
-                                      owner->core->label, loan->key ? " taken by " : "", site) == 0;
+        loan->entry ? PyObject_GetItem(owner->sites, loan->entry) : PyUnicode_FromString("");
+    bool warned = site && PyErr_ResourceWarning(NULL, 1,
+                                                "%sa lease%s%U was dropped without release() or "
+                                                "discard(), so its resource is destroyed",
+                                                owner->core->label, loan->entry ? " taken by " : "",
+                                                site) == 0;
     Py_XDECREF(site);
     return warned;
 }
@@ -279,7 +290,7 @@ static PyMethodDef methods[] = {
     {"discard", ANP_PY_METHOD(lease_discard), METH_NOARGS,
      "discard($self, /)\n--\n\n"
      "Have the resource destroyed. Does nothing if the lease has ended."},
-    {"_begin_reset", ANP_PY_METHOD(lease_begin_reset), METH_O, NULL},
+    {"_begin_reset", ANP_PY_METHOD(lease_begin_reset), METH_FASTCALL, NULL},
     {"_end", ANP_PY_METHOD(lease_end), METH_FASTCALL, NULL},
     {"__enter__", ANP_PY_METHOD(lease_resource), METH_NOARGS, NULL},
     {"__exit__", ANP_PY_METHOD(lease_exit), METH_FASTCALL, NULL},

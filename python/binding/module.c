@@ -23,7 +23,7 @@ static bool fill(PyObject *module)
     anp_py.pool_error = PyObject_GetAttrString(module, "PoolError");
     return anp_py.pool_error && intern("caller", &anp_py.caller) && intern("site", &anp_py.site) &&
            intern("judge", &anp_py.judge) && intern("reset", &anp_py.reset) &&
-           intern("wait_for_lease", &anp_py.wait_for_lease) &&
+           intern("token", &anp_py.token) && intern("wait_for_lease", &anp_py.wait_for_lease) &&
            intern("_prepare", &anp_py.prepare) && intern("_finalise", &anp_py.finalise) &&
            add_type(module, &anp_py_core_spec, &anp_py.core_type) &&
            add_type(module, &anp_py_ticket_spec, &anp_py.ticket_type) &&

@@ -1,11 +1,12 @@
 /* Ticket: one wait, or one worker. Whatever it still holds goes back to the pool when it dies. */
 #include "binding.h"
 
-anp_py_ticket *anp_py_ticket_new(anp_py_core *owner)
+anp_py_ticket *anp_py_ticket_new(anp_py_core *owner, PyObject *token)
 {
     anp_py_ticket *self = (anp_py_ticket *)PyType_GenericAlloc(anp_py.ticket_type, 0);
     if (self) {
         self->owner = (anp_py_core *)Py_NewRef((PyObject *)owner);
+        self->token = token == Py_None ? NULL : Py_XNewRef(token);
     }
     return self;
 }
@@ -14,10 +15,11 @@ static PyObject *ticket_new(PyTypeObject *Py_UNUSED(type), PyObject *args,
                             PyObject *Py_UNUSED(keywords))
 {
     anp_py_core *owner;
-    if (!PyArg_ParseTuple(args, "O!", anp_py.core_type, &owner)) {
+    PyObject *token = NULL;
+    if (!PyArg_ParseTuple(args, "O!|O", anp_py.core_type, &owner, &token)) {
         return NULL;
     }
-    return (PyObject *)anp_py_ticket_new(owner);
+    return (PyObject *)anp_py_ticket_new(owner, token);
 }
 
 static void disarm(anp_py_ticket *self)
@@ -36,6 +38,7 @@ void anp_py_ticket_cancel(anp_py_ticket *self)
 static void ticket_dealloc(anp_py_ticket *self)
 {
     anp_py_ticket_cancel(self);
+    Py_XDECREF(self->token);
     Py_DECREF((PyObject *)self->owner);
     anp_py_free(self);
 }
@@ -72,9 +75,12 @@ static PyObject *ticket_queue(anp_py_ticket *self, PyObject *args)
     if (!core) {
         return NULL;
     }
-    int status = anp_ticket_queue(core, &self->ticket, (anp_wait)wait,
+    anp_key_name name = anp_py_key_name(&self->token);
+    name.tag = Py_XNewRef(self->token);
+    int status = anp_ticket_queue(core, &self->ticket, (anp_wait)wait, self->token ? &name : NULL,
                                   caller ? caller : anp_this_thread()->id, impatient);
     anp_py_unmute(self->owner);
+    Py_XDECREF((PyObject *)name.tag); /* unless the core has kept it */
     return PyLong_FromLong(status);
 }
 
@@ -110,7 +116,7 @@ static PyObject *ticket_cancel(anp_py_ticket *self, PyObject *Py_UNUSED(ignored)
 
 PyObject *anp_py_ticket_collect(anp_py_ticket *self, PyObject *host)
 {
-    return usable_core(self) ? anp_py_lend(self->owner, host, self) : NULL;
+    return usable_core(self) ? anp_py_lend(self->owner, host, NULL, self) : NULL;
 }
 
 static PyObject *bytes_of(const void *data, size_t size)
@@ -126,6 +132,8 @@ static PyObject *ticket_report(anp_py_ticket *self, PyObject *Py_UNUSED(ignored)
 static PyObject *subject_of(const anp_job *job)
 {
     switch (job->kind) {
+    case ANP_JOB_CREATE:
+        return Py_NewRef(job->key.tag ? (PyObject *)job->key.tag : Py_None);
     case ANP_JOB_VALIDATE:
         return Py_NewRef((PyObject *)job->resource);
     case ANP_JOB_DESTROY:

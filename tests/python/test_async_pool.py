@@ -3,7 +3,6 @@
 import asyncio
 import gc
 import inspect
-import pickle
 import re
 from datetime import timedelta
 
@@ -22,11 +21,6 @@ def test_it_takes_the_arguments_of_a_pool():
         AsyncPool(object, min_idle=3, max_size=2)
     with pytest.raises(TypeError, match="did you mean 'max_size'"):
         AsyncPool(object, maxsize=2)
-
-
-def test_it_cannot_be_pickled():
-    with pytest.raises(TypeError, match="cannot be pickled"):
-        pickle.dumps(AsyncPool(object))
 
 
 async def test_it_makes_nothing_until_it_is_started(make_async_pool):

@@ -6,16 +6,16 @@ from typing import Unpack
 
 from .._base import BasePool
 from .._host import Host
-from .._recipe import Options, check_names
+from .._recipe import AnyOptions, check_names
 from .._units import count
 
 
-def _stand_in(pool: BasePool, original: Host, options: Options) -> Host:
+def _stand_in(pool: BasePool, original: Host, options: AnyOptions) -> Host:
     now = pool.stats()
     # So that either size can be laid over a pool, whatever its own other size is.
     min_idle = min(now.min_idle, count("max_size", options.get("max_size", now.max_size)))
     max_size = max(now.max_size, count("min_idle", options.get("min_idle", now.min_idle)))
-    inherited: Options = {"name": pool.name, "min_idle": min_idle, "max_size": max_size}
+    inherited: AnyOptions = {"name": pool.name, "min_idle": min_idle, "max_size": max_size}
     return type(original)(original.recipe.with_options(inherited | options))
 
 
@@ -28,7 +28,7 @@ def _restore(pool: BasePool, original: Host) -> None:
 
 
 @contextmanager
-def override(*, only: str | None = None, **options: Unpack[Options]) -> Iterator[None]:
+def override(*, only: str | None = None, **options: Unpack[AnyOptions]) -> Iterator[None]:
     """Within the block, give every pool these options in place of its own.
 
     It covers the pools made in the block and the open ones made before it, or with `only`, those

@@ -1,0 +1,43 @@
+"""How the core, which knows keys as bytes, comes to know any hashable object as one."""
+
+import threading
+import weakref
+from collections.abc import Hashable
+from typing import Any
+
+from ._core import ffi
+
+
+class Token:
+    """Stands for a key and all that equal it. Its address is the key's name in the core.
+
+    The core holds it until it forgets the key, and each ticket until its wait is over.
+    """
+
+    __slots__ = ("__weakref__", "key")
+
+    def __init__(self, key: Hashable) -> None:
+        self.key = key
+
+
+class Tokens:
+    def __init__(self) -> None:
+        self._live: weakref.WeakValueDictionary[Hashable, Token] = weakref.WeakValueDictionary()
+        # Re-entrant, since a key's own __hash__ or __eq__ runs under it.
+        self._adding = threading.RLock()
+
+    def of(self, key: Hashable) -> Token:
+        token = self._live.get(key)
+        if token is None:
+            with self._adding:
+                token = self._live.setdefault(key, Token(key))
+        return token
+
+
+def name_in_core(token: Token | None) -> Any:
+    """An `anp_key_name *`, which means that key for as long as the caller keeps the token."""
+    if token is None:
+        return ffi.NULL
+    name = ffi.new("anp_key_name *", {"tag": ffi.cast("void *", id(token))})
+    name.bytes, name.size = ffi.addressof(name, "tag"), ffi.sizeof("void *")
+    return name
