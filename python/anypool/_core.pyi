@@ -33,6 +33,8 @@ class Core:
 @final
 class Ticket:
     def __new__(cls, core: Core, token: object = None, /) -> Ticket: ...
+    @property
+    def token(self) -> Any: ...
     def queue(self, wait: int, caller: int, impatient: bool, /) -> int:
         """Returns the status. A `caller` of 0 is this thread."""
     def arm(self, wake: Callable[[], object], /) -> bool:

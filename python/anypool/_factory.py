@@ -8,10 +8,12 @@ import traceback
 from collections import deque
 from types import FrameType
 from typing import TypeAlias
+from weakref import WeakKeyDictionary
 
 from ._core import lib
 from ._errors import PoolTimeout
 from ._events import logger
+from ._keys import Token
 from ._recipe import Recipe
 
 Failure: TypeAlias = tuple[int, bytes]
@@ -86,23 +88,34 @@ class Factory:
         self._codes = itertools.count()
         self._unreported: dict[int, BaseException] = {}
         self._create_errors: deque[tuple[int, BaseException]] = deque(maxlen=_CREATE_ERRORS_KEPT)
+        self._latest_of_key: WeakKeyDictionary[Token, BaseException] = WeakKeyDictionary()
 
-    def failure(self, error: BaseException, *, creating: bool = False) -> Failure:
+    def failure(self, error: BaseException) -> Failure:
         """Keeps the exception until its event has been delivered."""
         code = next(self._codes) % _LARGEST_CODE + 1
         self._unreported[code] = error
         # With so many the queue is full, and it is the newest events that the core drops.
         if len(self._unreported) > 2 * lib.ANP_MAX_QUEUED_EVENTS:
             self._unreported.pop(code - 1, None)
-        if creating:
-            _drop_locals(error)
-            self._create_errors.append((code, error))
         return code, _describe(error).replace("\0", " ").encode(errors="backslashreplace")
 
-    def create_error(self, code: int) -> BaseException | None:
-        """The one with this code, or for a waiter that was very slow to ask, the latest."""
+    def create_failure(self, error: BaseException, token: Token | None) -> Failure:
+        """Also keeps it for the waiters that it will fail."""
+        failure = self.failure(error)
+        _drop_locals(error)
+        self._create_errors.append((failure[0], error))
+        if token:
+            self._latest_of_key[token] = error
+        return failure
+
+    def create_error(self, code: int, token: Token | None = None) -> BaseException | None:
+        """The one with this code, or if many have come since, the latest of the same key."""
         recent = self._create_errors.copy()
-        return dict(recent).get(code, recent[-1][1]) if code and recent else None
+        if not code or not recent:
+            return None
+        if self.recipe.keyed:
+            return dict(recent).get(code, self._latest_of_key.get(token) if token else None)
+        return dict(recent).get(code, recent[-1][1])
 
     def reported_error(self, code: int) -> BaseException | None:
         return self._unreported.pop(code, None)

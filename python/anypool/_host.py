@@ -104,7 +104,7 @@ class Host(Mortal, ABC):
         report = ffi.new("anp_report *")
         ffi.memmove(report, ticket.report(), ffi.sizeof("anp_report"))
         error = error_for(status, self.crew.describe(report))
-        if (cause := self.factory.create_error(report.error.code)) is not None:
+        if (cause := self.factory.create_error(report.error.code, ticket.token)) is not None:
             error.__cause__ = cause
         return error
 

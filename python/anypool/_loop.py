@@ -16,6 +16,7 @@ from ._errands import Errand, Report, enclosing_caller
 from ._errors import PoolError
 from ._events import log, logger
 from ._factory import Factory, check_verdict
+from ._keys import Token
 from ._recipe import is_async
 from ._solo import SoloThread
 from ._stats import snapshot
@@ -195,6 +196,7 @@ class _Worker:
         self._ticket = ticket
         self._thread: SoloThread | None = None
         self._errand: Errand | None = None
+        self._token: Token | None = None
 
     def join(self) -> None:
         self._crew.workers.add(self)
@@ -231,6 +233,7 @@ class _Worker:
 
     def _begin(self, factory: Factory, kind: int, subject: Any) -> None:
         call = self._call_for(factory, kind, subject)
+        self._token = subject if kind == lib.ANP_JOB_CREATE else None
         if call is None:
             self._end(factory, kind, None, None)
             return
@@ -260,7 +263,7 @@ class _Worker:
         return close and close()
 
     def _end(self, factory: Factory, kind: int, result: Any, error: BaseException | None) -> None:
-        errand, self._errand = self._errand, None
+        errand, token, self._errand, self._token = self._errand, self._token, None, None
         if self._crew.core.inherited:
             return
         failure = None
@@ -273,7 +276,9 @@ class _Worker:
                 error = unreadable
         if error is not None and kind == lib.ANP_JOB_EVENT:
             self._crew.handler_failed(error)
+        elif error is not None and kind == lib.ANP_JOB_CREATE:
+            failure = factory.create_failure(error, token)
         elif error is not None:
-            failure = factory.failure(error, creating=kind == lib.ANP_JOB_CREATE)
+            failure = factory.failure(error)
         self._ticket.finish(result, failure)
         self._step_soon()

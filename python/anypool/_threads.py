@@ -188,7 +188,11 @@ class ThreadCrew(Crew):
             elif close := self.find_close(subject, "close"):
                 refuse_coroutine(close())
         except BaseException as error:
-            return None, factory.failure(error, creating=kind == lib.ANP_JOB_CREATE)
+            if kind == lib.ANP_JOB_CREATE:
+                return None, factory.create_failure(error, subject)
+            return None, factory.failure(error)
+        finally:
+            del subject  # an error keeps this frame, and must not keep a key's token with it
         return None, None
 
     def _deliver(self, factory: Factory, data: bytes) -> None:

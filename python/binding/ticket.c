@@ -1,6 +1,8 @@
 /* Ticket: one wait, or one worker. Whatever it still holds goes back to the pool when it dies. */
 #include "binding.h"
 
+#include <structmember.h>
+
 anp_py_ticket *anp_py_ticket_new(anp_py_core *owner, PyObject *token)
 {
     anp_py_ticket *self = (anp_py_ticket *)PyType_GenericAlloc(anp_py.ticket_type, 0);
@@ -189,7 +191,13 @@ static PyMethodDef methods[] = {
     {0},
 };
 
+static PyMemberDef members[] = {
+    {"token", T_OBJECT, offsetof(anp_py_ticket, token), READONLY, NULL},
+    {0},
+};
+
 static PyType_Slot slots[] = {
+    {Py_tp_members, members},
     {Py_tp_new, (void *)ticket_new},
     {Py_tp_dealloc, (void *)ticket_dealloc},
     {Py_tp_methods, methods},

@@ -1,10 +1,9 @@
 """A state machine drives a real pool, and a plain model of the rules says what must come of it."""
 
 from collections import Counter
-from dataclasses import dataclass
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
@@ -14,126 +13,15 @@ from hypothesis.stateful import (
     rule,
     run_state_machine_as_test,
 )
+from model import Model, of_key
 from processes import SOAKING, soak
 from support import PATIENCE, destroyed_by, wait_for_stats
 
-from anypool import Pool, PoolClosed, PoolTimeout
+from anypool import KeyedPool, Pool, PoolClosed, PoolTimeout
 from anypool.testing import FakeFactory, ManualClock
 
 NEVER = float("inf")
-
-
-@dataclass
-class Resource:
-    number: int
-    born: int
-    used: int
-    trusted: int
-    uses: int = 0
-    alive: bool = True
-    doom: str | None = None
-    doubted: bool | None = False
-    """None if its check raced with another's failure, so that either is right."""
-
-
-class Model:
-    """The pool's rules for one caller, with all work done at once."""
-
-    def __init__(self, options):
-        vars(self).update(options)
-        self.now = 0
-        self.next_pass = self.eviction_interval
-        self.closed = False
-        self.idle, self.lent = [], []
-        self.created = self.create_failures = self.failures_to_come = 0
-        self.destroyed = {}
-
-    def create(self):
-        self.create_failures += self.failures_to_come
-        self.failures_to_come = 0
-        self.created += 1
-        return Resource(self.created, born=self.now, used=self.now, trusted=self.now)
-
-    def destroy(self, resource, reason):
-        if resource in self.idle:
-            self.idle.remove(resource)
-        self.destroyed[resource.number] = reason
-        if reason in ("invalid", "discarded"):
-            for other in self.idle:
-                other.doubted = True
-
-    def refill(self):
-        while not self.closed and len(self.idle + self.lent) < self.min_idle:
-            self.idle.append(self.create())
-
-    def expiry(self, resource):
-        if self.now - resource.used > self.hard_idle_timeout:
-            return "hard_idle"
-        return "lifetime" if self.now - resource.born >= self.max_lifetime else None
-
-    def acquire(self):
-        while self.idle:
-            resource = self.idle[-1]
-            checked = resource.doubted or self.now - resource.trusted >= self.validate_after
-            if reason := self.expiry(resource):
-                self.destroy(resource, reason)
-            elif checked and not resource.alive:
-                self.destroy(resource, "invalid")
-            else:
-                break
-        resource = self.idle.pop() if self.idle else self.create()
-        resource.uses += 1
-        self.lent.append(resource)
-        return resource
-
-    def end_lease(self, resource, ending):
-        self.lent.remove(resource)
-        resource.used = resource.trusted = self.now
-        resource.doubted = ending == "error"
-        reasons = [
-            ending in ("discard", "interrupt") and "discarded",
-            (ending == "failed reset" or not resource.alive) and "invalid",
-            resource.doom,
-            len(self.idle + self.lent) >= self.max_size and "surplus",
-            resource.uses >= self.max_uses and "uses",
-            self.expiry(resource),
-        ]
-        if reason := next(filter(None, reasons), None):
-            self.destroy(resource, reason)
-        else:
-            self.idle.append(resource)
-
-    def run_pass(self):
-        surplus, checked = len(self.idle) - self.min_idle, []
-        for position, resource in enumerate(self.idle.copy()):
-            if position < surplus and self.now - resource.used >= self.idle_timeout:
-                self.destroy(resource, "idle")
-            elif reason := self.expiry(resource):
-                self.destroy(resource, reason)
-            elif self.now - resource.trusted >= self.keepalive_interval:
-                checked.append(resource)
-        dead = [resource for resource in checked if not resource.alive]
-        for resource in dead:
-            self.destroy(resource, "invalid")
-        for resource in checked:
-            resource.trusted, resource.doubted = self.now, None if dead else False
-
-    def advance(self, seconds):
-        self.now += seconds
-        if self.now >= self.next_pass:
-            self.next_pass = self.now + self.eviction_interval
-            self.run_pass()
-
-    def resize(self, min_idle, max_size):
-        self.min_idle, self.max_size = min_idle, max_size
-        while self.idle and len(self.idle + self.lent) > max_size:
-            self.destroy(self.idle[0], "surplus")
-
-    def retire_all(self, reason):
-        while self.idle:
-            self.destroy(self.idle[0], reason)
-        for resource in self.lent:
-            resource.doom = resource.doom or reason
+KEYS = ["a", "b", None]
 
 
 # Time moves in tens of seconds, so a lifetime's jitter, at most 5 s here, never decides anything.
@@ -141,7 +29,6 @@ def spans(*values):
     return st.sampled_from([*values, NEVER])
 
 
-SIZES = st.lists(st.integers(0, 5), min_size=2, max_size=2).map(sorted).filter(any)
 LIMITS = st.fixed_dictionaries(
     {
         "idle_timeout": spans(0, 20, 50),
@@ -150,21 +37,24 @@ LIMITS = st.fixed_dictionaries(
         "validate_after": spans(0, 20),
         "max_lifetime": spans(40, 100),
         "eviction_interval": spans(10, 30),
+        "max_shares": st.sampled_from([1, 1, 2, 3]),
         "max_uses": st.sampled_from([1, 3, 10**9]),
     }
 )
 ENDINGS = {"release": None, "failed reset": None, "error": KeyError(), "interrupt": TimeoutError()}
 
 
-class PoolMachine(RuleBasedStateMachine):
+class Machine(RuleBasedStateMachine):
+    """The rules that are the same with keys and without."""
+
     pool = None
 
-    @initialize(sizes=SIZES, limits=LIMITS)
-    def open(self, sizes, limits):
-        options = limits | {"min_idle": sizes[0], "max_size": sizes[1]}
+    @initialize(data=st.data(), limits=LIMITS)
+    def open(self, data, limits):
+        options = limits | data.draw(self.sizes) | data.draw(self.own_options)
         self.model = Model(options)
-        self.factory, self.clock, self.leases = FakeFactory(), ManualClock(), {}
-        self.pool = Pool(
+        self.factory, self.clock, self.leases = FakeFactory(), ManualClock(), []
+        self.pool = self.pool_type(
             self.create,
             self.factory.destroy,
             self.factory.validate,
@@ -177,49 +67,52 @@ class PoolMachine(RuleBasedStateMachine):
         )
         self.pool.start()
 
-    def create(self):
+    def create(self, key=None):
         """Either a check or a refill may serve a waiter. Letting the check win makes it certain."""
         wait_for_stats(self.pool, validating=0)
-        return self.factory.create()
+        resource = self.factory.create()
+        resource.key = key
+        return resource
 
     def is_open(self):
         return not self.model.closed
 
-    def has_room(self):
-        return self.is_open() and len(self.leases) < self.model.max_size
-
-    @precondition(has_room)
-    @rule(count=st.integers(1, 3))
-    def acquire(self, count):
-        for _ in range(min(count, self.model.max_size - len(self.leases))):
-            lease = self.pool.acquire(PATIENCE)
-            self.leases[lease.resource.number] = lease
-            assert lease.resource.number == self.model.acquire().number
+    @precondition(is_open)
+    @rule(data=st.data())
+    def acquire(self, data):
+        for key in data.draw(st.lists(self.keys, min_size=1, max_size=4)):
+            if expected := self.model.acquire(key):
+                lease = self.borrow(key, PATIENCE)
+                self.leases.append((lease, expected))
+                assert (lease.resource.number, lease.resource.key) == (expected.number, key)
+            else:
+                with pytest.raises(PoolTimeout):
+                    self.borrow(key, 0)
             self.agrees_with_the_model()
 
-    @precondition(lambda self: not self.has_room())
-    @rule()
-    def acquire_in_vain(self):
-        with pytest.raises(PoolTimeout if self.is_open() else PoolClosed):
-            self.pool.acquire(0)
+    @precondition(lambda self: self.model.closed)
+    @rule(data=st.data())
+    def acquire_when_closed(self, data):
+        with pytest.raises(PoolClosed):
+            self.borrow(data.draw(self.keys), 0)
 
     @precondition(lambda self: self.leases)
     @rule(data=st.data(), ending=st.sampled_from([*ENDINGS, "discard"]))
     def end_lease(self, data, ending):
-        self.end(data.draw(st.sampled_from(self.model.lent)), ending)
+        self.end(data.draw(st.integers(0, len(self.leases) - 1)), ending)
 
     @precondition(lambda self: self.leases)
     @rule()
     def release_all(self):
-        for resource in self.model.lent.copy():
-            self.end(resource, "release")
+        while self.leases:
+            self.end(0, "release")
             self.agrees_with_the_model()
 
-    def end(self, resource, ending):
-        lease = self.leases.pop(resource.number)
+    def end(self, position, ending):
+        lease, resource = self.leases.pop(position)
         if ending == "discard":
             lease.discard()
-        elif ending == "failed reset":
+        elif ending == "failed reset" and self.model.would_reset(resource):
             self.factory.fail_next("reset")
         error = ENDINGS.get(ending)
         lease.__exit__(error and type(error), error, None)
@@ -237,20 +130,21 @@ class PoolMachine(RuleBasedStateMachine):
         self.model.run_pass()
 
     @precondition(is_open)
-    @rule(sizes=SIZES)
-    def resize(self, sizes):
-        self.pool.resize(min_idle=sizes[0], max_size=sizes[1])
-        self.model.resize(*sizes)
+    @rule(data=st.data())
+    def resize(self, data):
+        sizes = data.draw(self.sizes)
+        self.pool.resize(**sizes)
+        self.model.resize(**sizes)
 
     @precondition(is_open)
     @rule()
     def invalidate(self):
         self.pool.invalidate()
-        self.model.retire_all("invalidated")
+        self.model.retire(self.model.held, "invalidated")
 
     def killable(self):
         """Those for which the model can tell whether their death will be found out."""
-        return [each for each in self.model.idle + self.model.lent if each.doubted is not None]
+        return [each for each in self.model.held if each.doubted is not None]
 
     @precondition(killable)
     @rule(data=st.data())
@@ -271,7 +165,7 @@ class PoolMachine(RuleBasedStateMachine):
     def close(self):
         closed = self.pool.close(0 if self.leases else PATIENCE)
         self.model.closed = True
-        self.model.retire_all("closed")
+        self.model.retire(self.model.held, "closed")
         assert closed == (not self.leases)
 
     @invariant()
@@ -280,7 +174,7 @@ class PoolMachine(RuleBasedStateMachine):
         model.refill()
         wait_for_stats(
             self.pool,
-            size=len(model.idle + model.lent),
+            size=len(model.held),
             idle=len(model.idle),
             in_use=len(model.lent),
             created=model.created,
@@ -291,22 +185,63 @@ class PoolMachine(RuleBasedStateMachine):
 
     def teardown(self):
         if self.pool:
-            for lease in self.leases.values():
+            for lease, _ in self.leases:
                 lease.release()
             assert self.pool.close(PATIENCE)
             assert Counter(self.factory.destroyed) == Counter(self.factory.created)
 
 
-@soak(short=200, long=20_000)
-def test_the_pool_does_what_the_model_does(amount):
+class PoolMachine(Machine):
+    pool_type = Pool
+    keys = st.none()
+    own_options = st.just({})
+    sizes = (
+        st.lists(st.integers(0, 5), min_size=2, max_size=2)
+        .filter(any)
+        .map(lambda pair: {"min_idle": min(pair), "max_size": max(pair)})
+    )
+
+    def borrow(self, _, timeout):
+        return self.pool.acquire(timeout)
+
+
+class KeyedPoolMachine(Machine):
+    pool_type = KeyedPool
+    keys = st.sampled_from(KEYS)
+    own_options = st.fixed_dictionaries({"max_per_key": st.sampled_from([1, 2, 5])})
+    sizes = st.fixed_dictionaries({"max_size": st.integers(1, 5)})
+
+    def borrow(self, key, timeout):
+        return self.pool.acquire(key, timeout)
+
+    @precondition(Machine.is_open)
+    @rule(key=keys)
+    def invalidate_a_key(self, key):
+        self.pool.invalidate(key)
+        self.model.retire(of_key(self.model.held, key), "invalidated")
+
+    @invariant()
+    def agrees_with_the_model(self):
+        super().agrees_with_the_model()
+        for key in KEYS:
+            stats = self.pool.stats(key)
+            assert stats.idle == len(of_key(self.model.idle, key))
+            assert stats.in_use == len(of_key(self.model.lent, key))
+
+
+@soak(short=150, long=5_000)
+@pytest.mark.parametrize("machine", [PoolMachine, KeyedPoolMachine])
+def test_the_pool_does_what_the_model_does(machine, amount):
     run_state_machine_as_test(
-        PoolMachine,
+        machine,
         settings=settings(
             max_examples=amount,
             stateful_step_count=40,
             derandomize=not SOAKING,
             database=None,
             deadline=None,
+            # A step that fails waits out its patience, so shrinking would take hours.
+            phases=[Phase.generate],
             print_blob=True,
             suppress_health_check=[HealthCheck.too_slow],
         ),
