@@ -71,6 +71,8 @@ bench: .venv/anypool build/plain
 	for script in tests/bench/bench_*.py; do echo; $(BIN)/python $$script || exit; done
 
 soak: .venv/anypool build/plain
+	build/plain/tests/c/test_fork 1000
+	build/plain/tests/c/stress 600
 	ANYPOOL_SOAK=1 $(BIN)/pytest -q -m soak
 
 clean:

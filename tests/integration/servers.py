@@ -64,6 +64,7 @@ class Server(ABC):
     """A server process and its folder."""
 
     package: ClassVar[str]
+    unprivileged_user: ClassVar[str] = "nobody"
     stop_signal: ClassVar[signal.Signals] = signal.SIGTERM
 
     def __init__(self) -> None:
@@ -71,7 +72,7 @@ class Server(ABC):
         self._process: subprocess.Popen[bytes] | None = None
         self._frozen: set[int] = set()
         # PostgreSQL and PgBouncer refuse to run as root.
-        self._owner = pwd.getpwnam("nobody") if os.geteuid() == 0 else None
+        self._owner = pwd.getpwnam(self.unprivileged_user) if os.geteuid() == 0 else None
         if self._owner:
             os.chown(self.folder, self._owner.pw_uid, self._owner.pw_gid)
 

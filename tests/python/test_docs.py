@@ -8,7 +8,14 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-PAGES = ["README.md", "docs/async.md", "docs/eviction.md", "docs/python-api.md", "docs/testing.md"]
+PAGES = [
+    "README.md",
+    "docs/async.md",
+    "docs/eviction.md",
+    "docs/keys-and-shares.md",
+    "docs/python-api.md",
+    "docs/testing.md",
+]
 
 
 def examples(language, pages=PAGES):

@@ -1,0 +1,87 @@
+"""KeyedPool: beside generic-connection-pool, as its keys grow, and as a million pass through."""
+
+import gc
+import itertools
+import resource
+from contextlib import closing
+from pathlib import Path
+
+from generic_connection_pool.threading import BaseConnectionManager, ConnectionPool
+from harness import compare_rates, interleave, ratio, run_threads, verdict
+
+import anypool
+
+BATCH = 500
+
+
+class Objects(BaseConnectionManager):
+    def create(self, endpoint, timeout=None):
+        return object()
+
+    def dispose(self, endpoint, conn, timeout=None):
+        pass
+
+
+def new_pool(size):
+    return anypool.KeyedPool(lambda _: object(), id, max_size=size)
+
+
+def going_round(acquire, count):
+    """A batch that takes the keys in turn, each of which has a resource by now."""
+    names = [f"host-{number}" for number in range(count)]
+    for name in names:
+        with acquire(name):
+            pass
+    keys = itertools.cycle(names)
+
+    def batch():
+        for key in itertools.islice(keys, BATCH):
+            with acquire(key):
+                pass
+        return BATCH
+
+    return batch
+
+
+def rates(threads, *batches):
+    return interleave(*(lambda batch=batch: run_threads(batch, threads).rate for batch in batches))
+
+
+def beside_the_peer():
+    with new_pool(100) as pool, closing(ConnectionPool(Objects())) as peer:
+        batches = going_round(pool.acquire, 10), going_round(peer.connection, 10)
+        for threads in (1, 8):
+            ours, theirs = rates(threads, *batches)
+            compare_rates(f"10 keys, {threads} threads", ours, "generic-connection-pool", theirs, 5)
+
+
+def as_keys_grow():
+    with new_pool(10) as few, new_pool(100_000) as many:
+        cost = ratio(*rates(1, going_round(few.acquire, 10), going_round(many.acquire, 100_000)))
+        print(f"{'100,000 keys over 10':34} {cost:.2f}x the cost   {verdict(cost, at_most=3)}")
+        many.close(None)
+
+
+def resident_megabytes():
+    gc.collect()
+    return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() / 1e6
+
+
+def as_keys_pass_through():
+    sizes = []
+    with new_pool(100) as pool:
+        for number in range(1, 1_000_001):
+            pool.acquire(f"host-{number}").release()
+            if number % 100_000 == 0:
+                sizes.append(resident_megabytes())
+    growth = max(sizes) - sizes[0]
+    print(
+        f"{'1,000,000 keys through 100 places':34} {sizes[0]:.1f} MB resident after the first "
+        f"tenth, then {growth:.1f} MB more   {verdict(growth, at_most=1)}"
+    )
+
+
+if __name__ == "__main__":
+    as_keys_pass_through()  # first, since memory that the others free would hide any growth
+    beside_the_peer()
+    as_keys_grow()
