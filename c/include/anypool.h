@@ -8,7 +8,11 @@
  * made, and a lease from the parent is stale.
  *
  * Times are milliseconds. An 'anypool_error *' argument may be NULL; otherwise it is filled in
- * whenever the call returns anything but ANYPOOL_OK. Any other NULL is ANYPOOL_INVALID_ARGUMENT. */
+ * whenever the call returns anything but ANYPOOL_OK. Any other NULL, or a negative timeout, is
+ * ANYPOOL_INVALID_ARGUMENT, besides the statuses that each call lists.
+ *
+ * A later release may add functions, enum values, and fields at the end of anypool_event or of a
+ * struct that has a struct_size. Take a status that you do not know for a failure. */
 #ifndef ANYPOOL_H
 #define ANYPOOL_H
 
@@ -19,17 +23,18 @@
 #ifdef __cplusplus
 extern "C" {
 #endif
-#ifdef ANYPOOL_EXPORT
+#ifdef ANYPOOL_EXPORT /* only while the shared library is built */
 #pragma GCC visibility push(default)
 #endif
 
 #define ANYPOOL_VERSION "0.1.0"
 
-/* As an option: off. As a timeout: no limit. */
+/* As an int64_t option: off. As a timeout: no limit. */
 #define ANYPOOL_NEVER INT64_MAX
-/* As an option: its default, or "auto". As a timeout: the pool's acquire_timeout_ms. */
+/* As an int64_t option: its default, or "auto". As a timeout: the pool's acquire_timeout_ms. */
 #define ANYPOOL_DEFAULT INT64_MIN
 
+/* In bytes. */
 #define ANYPOOL_MAX_KEY_SIZE 4096
 
 typedef struct anypool anypool;
@@ -57,9 +62,10 @@ typedef struct anypool_lease {
     uint64_t id;
 } anypool_lease;
 
-/* How to make and look after resources. Only 'create' or 'create_keyed' is required. A callback
- * that fails returns false and may say why in 'error', which is never NULL. Callbacks run with no
- * lock held, several at a time, but never two on one resource. */
+/* How to make and look after resources. Start from ANYPOOL_FACTORY_INIT, and set one of 'create'
+ * and 'create_keyed'; the rest are optional. A callback that fails returns false and may say why in
+ * 'error', which is never NULL. Callbacks run with no lock held, several at a time, but never two
+ * on one resource. */
 typedef struct anypool_factory {
     size_t struct_size;
     void *context;
@@ -69,7 +75,8 @@ typedef struct anypool_factory {
     void (*destroy)(void *context, void *resource);
     /* On a worker. A resource that fails is destroyed. */
     bool (*validate)(void *context, void *resource, anypool_error *error);
-    /* In anypool_release, on its caller. A resource that fails is destroyed. */
+    /* In anypool_release, on its caller: with max_shares, only the last borrower's. A resource that
+     * fails is destroyed. */
     bool (*reset)(void *context, void *resource, anypool_error *error);
     /* Once, in the opening process: after the last other callback, or when anypool_open fails. */
     void (*dispose)(void *context);
@@ -91,12 +98,12 @@ typedef enum anypool_reason {
     ANYPOOL_REASON_INVALID,     /* validate or reset failed, or its call was written off */
     ANYPOOL_REASON_DISCARDED,   /* anypool_discard */
     ANYPOOL_REASON_SURPLUS,     /* max_size was lowered, or another key needed its place */
-    ANYPOOL_REASON_INVALIDATED, /* anypool_invalidate */
+    ANYPOOL_REASON_INVALIDATED, /* anypool_invalidate or anypool_invalidate_keyed */
     ANYPOOL_REASON_LEAKED,      /* Python only: its lease was dropped without ending */
     ANYPOOL_REASON_CLOSED       /* anypool_close */
 } anypool_reason;
 
-/* Later releases may add kinds: ignore those that you do not know. */
+/* Ignore a kind that you do not know. */
 typedef enum anypool_event_kind {
     ANYPOOL_EVENT_CREATED,
     ANYPOOL_EVENT_CREATE_FAILED,
@@ -258,10 +265,10 @@ anypool_status anypool_close(anypool *pool, int64_t timeout_ms);
  * A resource still lent is left to its holder and never destroyed. NULL is ignored. */
 void anypool_free(anypool *pool);
 
-/* Three of these calls, for one key of a pool whose factory has 'create_keyed'. A key is any bytes,
- * up to ANYPOOL_MAX_KEY_SIZE of them; it is copied, and may come from outside. Each also returns
- * INVALID_ARGUMENT for a longer key or a pool without keys, as anypool_acquire does for a pool with
- * them. A key with no resource, waiter or back-off is forgotten, and its totals with it. */
+/* As the calls without '_keyed', for one key of a pool whose factory has 'create_keyed'. A key is
+ * any bytes, up to ANYPOOL_MAX_KEY_SIZE of them; it is copied, and may come from outside. Each also
+ * returns INVALID_ARGUMENT for a longer key or a pool without keys, as anypool_acquire does for a
+ * pool with them. A key with no resource, waiter or back-off is forgotten, and its totals too. */
 anypool_status anypool_acquire_keyed(anypool *pool, const void *key, size_t key_size,
                                      int64_t timeout_ms, anypool_lease *lease,
                                      anypool_error *error);
@@ -282,6 +289,7 @@ int64_t anypool_wait_bucket_ms(size_t bucket);
 /* A clock for tests, which starts at 0 and moves only when told to. NULL if out of memory. */
 anypool_clock *anypool_clock_new(void);
 
+/* 0 for NULL. */
 int64_t anypool_clock_now_ms(const anypool_clock *clock);
 
 /* Moves the clock forward, and runs one pass in each of its pools where one has fallen due. Blocks

@@ -12,7 +12,7 @@
 #ifdef __cplusplus
 extern "C" {
 #endif
-#ifdef ANYPOOL_EXPORT
+#ifdef ANYPOOL_EXPORT /* only while the shared library is built */
 #pragma GCC visibility push(default)
 #endif
 

@@ -65,4 +65,16 @@ add_test_of(shells)
 add_test(NAME install COMMAND sh ${CMAKE_CURRENT_SOURCE_DIR}/install.sh
          ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR} ${CMAKE_INSTALL_LIBDIR})
 set_tests_properties(install PROPERTIES TIMEOUT 120 ENVIRONMENT
-  "CMAKE=${CMAKE_COMMAND};NM=${CMAKE_NM};CC=${CMAKE_C_COMPILER};CFLAGS=${CMAKE_C_FLAGS}")
+  "CMAKE=${CMAKE_COMMAND};CC=${CMAKE_C_COMPILER};CFLAGS=${CMAKE_C_FLAGS}")
+
+add_subdirectory(released)
+
+# It builds the library again and links wholly static programs, so a sanitizer has no place in it.
+if(NOT CMAKE_C_FLAGS MATCHES "sanitize")
+  foreach(way find_package pkg_config add_subdirectory)
+    add_test(NAME consume_by_${way} COMMAND sh ${CMAKE_CURRENT_SOURCE_DIR}/consumer/consume.sh ${way}
+             ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR} ${CMAKE_INSTALL_LIBDIR})
+    set_tests_properties(consume_by_${way} PROPERTIES TIMEOUT 300 ENVIRONMENT
+      "CMAKE=${CMAKE_COMMAND};READELF=${CMAKE_READELF};CC=${CMAKE_C_COMPILER};CXX=${CMAKE_CXX_COMPILER}")
+  endforeach()
+endif()

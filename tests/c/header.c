@@ -5,7 +5,6 @@
 
 #define ENDS_WITH(type, last) (offsetof(type, last) + sizeof(((type *)NULL)->last) == sizeof(type))
 
-static_assert(sizeof(anypool_error) == 512, "an error's size is part of the ABI");
 /* A field added in tail padding would not change struct_size. */
 static_assert(ENDS_WITH(anypool_factory, create_keyed), "no tail padding");
 /* NOLINTNEXTLINE(bugprone-sizeof-expression): it is the pointer's size that is meant */

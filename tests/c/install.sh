@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs a build to a temporary prefix, and uses it from there as a C project would.
-# Usage: install.sh SOURCE_DIR BUILD_DIR LIBDIR, with CMAKE, NM, CC and CFLAGS in the environment.
+# Usage: install.sh SOURCE_DIR BUILD_DIR LIBDIR, with CMAKE, CC and CFLAGS in the environment.
 set -eux
 source=$1
 build=$2
@@ -10,13 +10,6 @@ cd "$scratch"
 prefix=$scratch/prefix
 libdir=$prefix/$3
 "$CMAKE" --install "$build" --prefix "$prefix"
-
-# The shared library exports the header's functions, and nothing else but their version.
-grep -o 'anypool_[a-z_]*(' "$prefix/include/anypool.h" | tr -d '(' | sort -u >declared
-"$NM" --dynamic --defined-only "$libdir/libanypool.so.0" |
-    awk '$2 != "A" { sub(/@.*/, "", $3); print $3 }' | sort >exported
-grep -qx anypool_open exported
-diff declared exported
 
 "$CMAKE" -S "$source/c/examples" -B by-cmake -DCMAKE_PREFIX_PATH="$prefix"
 "$CMAKE" --build by-cmake

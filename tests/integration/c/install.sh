@@ -10,10 +10,6 @@ cd "$prefix"
 export LD_LIBRARY_PATH="$prefix/$3" PKG_CONFIG_PATH="$prefix/$3/pkgconfig"
 
 for adapter in pq ffi; do
-    # One function is exported, and none of the core's is needed.
-    "$NM" --dynamic "$3/libanypool_$adapter.so.0" | grep -o '. an[py][a-z_]*' >symbols
-    echo "T anypool_${adapter}_factory" | diff - symbols
-
     flags=$(pkg-config --cflags --libs "anypool_$adapter" sqlite3)
     for language in "c -std=c11" "c++ -std=c++11"; do
         upper=$(echo $adapter | tr a-z A-Z)

@@ -1,0 +1,310 @@
+/* anypool: a pool for anything that is dear to make.
+ *
+ * Every call may be made from any thread, and from inside any of the pool's own callbacks, but not
+ * from a signal handler. Everything that a holder wrote to a resource is visible to the next holder
+ * or callback. The library never aborts, prints or installs a signal handler.
+ *
+ * In a forked child a pool is empty and not started. It never lends or destroys what the parent
+ * made, and a lease from the parent is stale.
+ *
+ * Times are milliseconds. An 'anypool_error *' argument may be NULL; otherwise it is filled in
+ * whenever the call returns anything but ANYPOOL_OK. Any other NULL, or a negative timeout, is
+ * ANYPOOL_INVALID_ARGUMENT, besides the statuses that each call lists.
+ *
+ * A later release may add functions, enum values, and fields at the end of anypool_event or of a
+ * struct that has a struct_size. Take a status that you do not know for a failure. */
+#ifndef ANYPOOL_H
+#define ANYPOOL_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+#ifdef ANYPOOL_EXPORT /* only while the shared library is built */
+#pragma GCC visibility push(default)
+#endif
+
+#define ANYPOOL_VERSION "0.1.0"
+
+/* As an int64_t option: off. As a timeout: no limit. */
+#define ANYPOOL_NEVER INT64_MAX
+/* As an int64_t option: its default, or "auto". As a timeout: the pool's acquire_timeout_ms. */
+#define ANYPOOL_DEFAULT INT64_MIN
+
+/* In bytes. */
+#define ANYPOOL_MAX_KEY_SIZE 4096
+
+typedef struct anypool anypool;
+typedef struct anypool_clock anypool_clock;
+
+typedef enum anypool_status {
+    ANYPOOL_OK = 0,
+    ANYPOOL_TIMEOUT,
+    ANYPOOL_CLOSED,
+    ANYPOOL_TOO_MANY_WAITERS,
+    ANYPOOL_CREATE_FAILED,
+    ANYPOOL_STALE_LEASE, /* ended already, inherited, or another pool's; nothing changes */
+    ANYPOOL_INVALID_ARGUMENT,
+    ANYPOOL_NO_MEMORY /* or no thread could be started; the pool works again once there is */
+} anypool_status;
+
+typedef struct anypool_error {
+    int code; /* the factory's own; 0 where no callback is to blame */
+    char message[508];
+} anypool_error;
+
+/* The right to use one resource. A plain value: copy it freely, and end it once. */
+typedef struct anypool_lease {
+    void *resource;
+    uint64_t id;
+} anypool_lease;
+
+/* How to make and look after resources. Start from ANYPOOL_FACTORY_INIT, and set one of 'create'
+ * and 'create_keyed'; the rest are optional. A callback that fails returns false and may say why in
+ * 'error', which is never NULL. Callbacks run with no lock held, several at a time, but never two
+ * on one resource. */
+typedef struct anypool_factory {
+    size_t struct_size;
+    void *context;
+    /* On a worker, which then lives as long as the resource does. */
+    bool (*create)(void *context, void **resource, anypool_error *error);
+    /* On a worker, once for each resource. */
+    void (*destroy)(void *context, void *resource);
+    /* On a worker. A resource that fails is destroyed. */
+    bool (*validate)(void *context, void *resource, anypool_error *error);
+    /* In anypool_release, on its caller: with max_shares, only the last borrower's. A resource that
+     * fails is destroyed. */
+    bool (*reset)(void *context, void *resource, anypool_error *error);
+    /* Once, in the opening process: after the last other callback, or when anypool_open fails. */
+    void (*dispose)(void *context);
+    /* In place of 'create', for a pool with keys. 'key' is followed by a NUL, and is valid until
+     * the call returns. */
+    bool (*create_keyed)(void *context, const void *key, size_t key_size, void **resource,
+                         anypool_error *error);
+} anypool_factory;
+
+#define ANYPOOL_FACTORY_INIT {sizeof(anypool_factory), NULL, NULL, NULL, NULL, NULL, NULL, NULL}
+
+/* Why a resource was destroyed. */
+typedef enum anypool_reason {
+    ANYPOOL_REASON_NONE = -1,
+    ANYPOOL_REASON_IDLE,        /* idle_timeout_ms */
+    ANYPOOL_REASON_HARD_IDLE,   /* hard_idle_timeout_ms */
+    ANYPOOL_REASON_LIFETIME,    /* max_lifetime_ms */
+    ANYPOOL_REASON_USES,        /* max_uses */
+    ANYPOOL_REASON_INVALID,     /* validate or reset failed, or its call was written off */
+    ANYPOOL_REASON_DISCARDED,   /* anypool_discard */
+    ANYPOOL_REASON_SURPLUS,     /* max_size was lowered, or another key needed its place */
+    ANYPOOL_REASON_INVALIDATED, /* anypool_invalidate or anypool_invalidate_keyed */
+    ANYPOOL_REASON_LEAKED,      /* Python only: its lease was dropped without ending */
+    ANYPOOL_REASON_CLOSED       /* anypool_close */
+} anypool_reason;
+
+/* Ignore a kind that you do not know. */
+typedef enum anypool_event_kind {
+    ANYPOOL_EVENT_CREATED,
+    ANYPOOL_EVENT_CREATE_FAILED,
+    ANYPOOL_EVENT_DESTROYED,
+    ANYPOOL_EVENT_VALIDATION_FAILED,
+    ANYPOOL_EVENT_TIMEOUT,
+    ANYPOOL_EVENT_LEAK,
+    ANYPOOL_EVENT_CALLBACK_STUCK,
+    ANYPOOL_EVENT_WARNING
+} anypool_event_kind;
+
+/* Valid until the handler returns. */
+typedef struct anypool_event {
+    anypool_event_kind kind;
+    anypool_reason reason;      /* ANYPOOL_REASON_NONE unless a resource was destroyed */
+    const char *pool;           /* its name */
+    const char *message;        /* one line */
+    const anypool_error *error; /* the callback's, or NULL */
+} anypool_event;
+
+/* Start from ANYPOOL_OPTIONS_INIT. docs/options.md has each option in full. */
+typedef struct anypool_options {
+    size_t struct_size;
+    const char *name;              /* copied; NULL gives "pool-N" */
+    uint32_t max_size;             /* the cap, at most 1,000,000 */
+    uint32_t min_idle;             /* never evicted below, and refilled up to */
+    int64_t acquire_timeout_ms;    /* the timeout that ANYPOOL_DEFAULT stands for */
+    int64_t max_waiters;           /* one more is refused; 0: never queue for a full pool */
+    int64_t idle_timeout_ms;       /* evict after this, down to min_idle */
+    int64_t hard_idle_timeout_ms;  /* evict after this, whatever min_idle says */
+    int64_t eviction_interval_ms;  /* between passes; 0 or less means 1 s */
+    int64_t keepalive_interval_ms; /* a pass validates what was not used or checked for this long */
+    int64_t validate_after_ms;     /* so does acquire; 0 checks every time */
+    int64_t max_lifetime_ms;       /* retire at this age, less up to 5% */
+    int64_t max_uses;              /* retire after this many leases */
+    int64_t max_creating;          /* creations at once */
+    int64_t fail_fast;             /* true, false, or ANYPOOL_DEFAULT: true until a first success */
+    int64_t max_backoff_ms;        /* the longest pause between failing creations */
+    int64_t callback_timeout_ms;   /* write off a create, validate or destroy after this */
+    int64_t leak_timeout_ms;       /* report a lease held this long */
+    /* On a worker, one event at a time, in order. */
+    void (*on_event)(void *context, const anypool_event *event);
+    void *on_event_context;
+    anypool_clock *clock; /* for tests: in place of the monotonic one, for ages and passes */
+    int64_t max_shares;   /* borrowers of one resource at once */
+    int64_t max_per_key;  /* with create_keyed: the cap on each key */
+} anypool_options;
+
+/* clang-format off */
+#define ANYPOOL_OPTIONS_INIT {                     \
+    sizeof(anypool_options),                       \
+    NULL,            /* name */                    \
+    8,               /* max_size */                \
+    0,               /* min_idle */                \
+    30000,           /* acquire_timeout_ms */      \
+    ANYPOOL_NEVER,   /* max_waiters */             \
+    1800000,         /* idle_timeout_ms */         \
+    25200000,        /* hard_idle_timeout_ms */    \
+    ANYPOOL_DEFAULT, /* eviction_interval_ms */    \
+    ANYPOOL_NEVER,   /* keepalive_interval_ms */   \
+    500,             /* validate_after_ms */       \
+    ANYPOOL_NEVER,   /* max_lifetime_ms */         \
+    ANYPOOL_NEVER,   /* max_uses */                \
+    8,               /* max_creating */            \
+    ANYPOOL_DEFAULT, /* fail_fast */               \
+    5000,            /* max_backoff_ms */          \
+    ANYPOOL_NEVER,   /* callback_timeout_ms */     \
+    ANYPOOL_NEVER,   /* leak_timeout_ms */         \
+    NULL,            /* on_event */                \
+    NULL,            /* on_event_context */        \
+    NULL,            /* clock */                   \
+    1,               /* max_shares */              \
+    ANYPOOL_NEVER    /* max_per_key */             \
+}
+/* clang-format on */
+
+/* One consistent snapshot. Start from ANYPOOL_STATS_INIT. */
+typedef struct anypool_stats {
+    size_t struct_size;
+
+    /* Now. 'size' is the sum of the five that follow it. */
+    uint32_t size;
+    uint32_t idle;
+    uint32_t in_use;
+    uint32_t creating;
+    uint32_t validating;
+    uint32_t destroying;
+    uint32_t waiting;
+    uint32_t min_idle;
+    uint32_t max_size;
+    uint32_t peak_size;
+
+    /* Totals, which never fall. */
+    uint64_t acquired;
+    uint64_t waited;       /* acquires that queued, however they ended */
+    uint64_t wait_time_ms; /* their time in the queue */
+    uint64_t timeouts;     /* of anypool_acquire */
+    uint64_t rejected;     /* by max_waiters */
+    uint64_t created;
+    uint64_t create_failures;
+    uint64_t validation_failures;
+    uint64_t leaks;
+    uint64_t destroyed;
+    uint64_t destroyed_by[16];   /* by anypool_reason */
+    uint64_t wait_histogram[24]; /* 'waited' by length; see anypool_wait_bucket_ms */
+} anypool_stats;
+
+#define ANYPOOL_STATS_INIT                                                                         \
+    {sizeof(anypool_stats), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, {0}, {0}}
+
+/* Makes a pool and starts filling it to min_idle in the background. Does not block. Both structs
+ * are copied; 'options' may be NULL for the defaults. Workers take this thread's signal mask.
+ * Returns OK, INVALID_ARGUMENT (the error names the option) or NO_MEMORY. */
+anypool_status anypool_open(const anypool_factory *factory, const anypool_options *options,
+                            anypool **pool, anypool_error *error);
+
+/* Blocks until min_idle resources exist. Returns OK, TIMEOUT, CLOSED, CREATE_FAILED or
+ * NO_MEMORY. */
+anypool_status anypool_wait_ready(anypool *pool, int64_t timeout_ms, anypool_error *error);
+
+/* Borrows a resource. Blocks for at most 'timeout_ms', whatever the callbacks do: it runs none. A
+ * timeout of 0 takes only a resource that needs no check or creation, but sets that work going. A
+ * thread cancelled while it waits loses nothing.
+ * Returns OK, TIMEOUT, CLOSED, TOO_MANY_WAITERS, CREATE_FAILED or NO_MEMORY. */
+anypool_status anypool_acquire(anypool *pool, int64_t timeout_ms, anypool_lease *lease,
+                               anypool_error *error);
+
+/* Ends a lease and gives the resource back. Blocks only to run 'reset'. Returns OK, also if reset
+ * fails or the pool is closed, or STALE_LEASE. */
+anypool_status anypool_release(anypool *pool, anypool_lease lease);
+
+/* Ends a lease and has the resource destroyed; those idle now are validated before their next use.
+ * Does not block. Returns OK or STALE_LEASE. */
+anypool_status anypool_discard(anypool *pool, anypool_lease lease);
+
+/* Sets both limits. Surplus idle resources go at once, and surplus lent ones as they come back.
+ * Does not block. Returns OK, CLOSED or INVALID_ARGUMENT. */
+anypool_status anypool_resize(anypool *pool, uint32_t min_idle, uint32_t max_size,
+                              anypool_error *error);
+
+/* Retires all that exists or is being created: idle resources now, lent ones as they come back.
+ * Ends any back-off. Does not block. Returns OK or CLOSED. */
+anypool_status anypool_invalidate(anypool *pool);
+
+/* Runs one eviction pass now. Blocks until all pending work, the refill included, has been tried
+ * once and its events are delivered. Returns OK, TIMEOUT, CLOSED or NO_MEMORY. */
+anypool_status anypool_evict(anypool *pool, int64_t timeout_ms);
+
+/* Does not block, and works on a closed pool. Returns OK. */
+anypool_status anypool_get_stats(anypool *pool, anypool_stats *stats);
+
+/* Fails the waiters, has the idle resources destroyed, and blocks until the rest are gone too. What
+ * comes back later is destroyed then. Safe to repeat. Returns OK, or TIMEOUT if something is still
+ * out. */
+anypool_status anypool_close(anypool *pool, int64_t timeout_ms);
+
+/* Closes the pool if need be, and frees it. No other call on it may overlap or follow. Blocks for
+ * at most a second; callbacks that take longer finish in the background, with 'dispose' after them.
+ * A resource still lent is left to its holder and never destroyed. NULL is ignored. */
+void anypool_free(anypool *pool);
+
+/* As the calls without '_keyed', for one key of a pool whose factory has 'create_keyed'. A key is
+ * any bytes, up to ANYPOOL_MAX_KEY_SIZE of them; it is copied, and may come from outside. Each also
+ * returns INVALID_ARGUMENT for a longer key or a pool without keys, as anypool_acquire does for a
+ * pool with them. A key with no resource, waiter or back-off is forgotten, and its totals too. */
+anypool_status anypool_acquire_keyed(anypool *pool, const void *key, size_t key_size,
+                                     int64_t timeout_ms, anypool_lease *lease,
+                                     anypool_error *error);
+anypool_status anypool_invalidate_keyed(anypool *pool, const void *key, size_t key_size);
+anypool_status anypool_get_stats_keyed(anypool *pool, const void *key, size_t key_size,
+                                       anypool_stats *stats);
+
+/* Static strings, such as "ANYPOOL_TIMEOUT", "hard_idle" and "create_failed"; "unknown" for a value
+ * that has no name. */
+const char *anypool_status_name(anypool_status status);
+const char *anypool_reason_name(anypool_reason reason);
+const char *anypool_event_name(anypool_event_kind kind);
+
+/* The longest wait that wait_histogram[bucket] counts. It is ANYPOOL_NEVER for the last bucket in
+ * use, and for any beyond it. */
+int64_t anypool_wait_bucket_ms(size_t bucket);
+
+/* A clock for tests, which starts at 0 and moves only when told to. NULL if out of memory. */
+anypool_clock *anypool_clock_new(void);
+
+/* 0 for NULL. */
+int64_t anypool_clock_now_ms(const anypool_clock *clock);
+
+/* Moves the clock forward, and runs one pass in each of its pools where one has fallen due. Blocks
+ * as anypool_evict does with ANYPOOL_DEFAULT. Returns OK, TIMEOUT, NO_MEMORY, or INVALID_ARGUMENT
+ * for a step backwards or past 100 years. */
+anypool_status anypool_clock_advance(anypool_clock *clock, int64_t ms);
+
+/* Pools that use the clock keep it alive, so this may come before anypool_free. NULL is ignored. */
+void anypool_clock_free(anypool_clock *clock);
+
+#ifdef ANYPOOL_EXPORT
+#pragma GCC visibility pop
+#endif
+#ifdef __cplusplus
+}
+#endif
+
+#endif
