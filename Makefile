@@ -12,6 +12,8 @@ SYSTEM_PYTHON := $(filter /usr/bin/% /bin/%,$(shell command -v $(PYTHON) || echo
 BUILD_PACKAGES := gcc libc6-dev $(if $(SYSTEM_PYTHON),python3 python3-dev python3-venv)
 TEST_PACKAGES := g++ pkg-config libaprutil1-dev chromium openssh-server prometheus \
     libpq-dev libffi-dev libhiredis-dev libsqlite3-dev postgresql pgbouncer redis-server
+BENCH_PACKAGES := default-jdk-headless libhikaricp-java libcommons-pool2-java
+JARS := $(patsubst %,/usr/share/java/%.jar,HikariCP commons-pool2 slf4j-api slf4j-nop)
 
 C_FILES := $(shell find c python/binding tests -name '*.[ch]')
 EXTENSION_FILES := $(filter c/% python/%,$(C_FILES)) python/binding/build.py setup.py pyproject.toml
@@ -64,11 +66,15 @@ test-python: .venv/anypool .venv/tools
 test-pythons: .venv/created
 	scripts/test-pythons $(PYTHONS)
 
-bench: .venv/anypool build/plain
-	build/plain/tests/bench/bench_speed
+bench: WITH_POSTGRES := $(BIN)/python tests/integration/servers.py postgres --
+bench: export CLASSPATH := build/java:$(subst $() ,:,$(JARS))
+bench: .venv/anypool .venv/bench build/plain
+	javac -Xlint:all,-path -Werror -d build/java tests/bench/JvmPool.java
+	build/plain/tests/bench/bench_speed docs/speed-and-fairness.svg
+	build/plain/tests/bench/bench_growth
 	build/plain/tests/bench/bench_memory
-	$(BIN)/python tests/integration/servers.py postgres -- build/plain/tests/bench/bench_pq
-	for script in tests/bench/bench_*.py; do echo; $(BIN)/python $$script || exit; done
+	$(WITH_POSTGRES) build/plain/tests/bench/bench_pq
+	$(WITH_POSTGRES) sh -ec 'for script in tests/bench/bench_*.py; do echo; python $$script; done'
 
 soak: .venv/anypool build/plain
 	build/plain/tests/c/test_fork 1000
@@ -101,4 +107,10 @@ $(BUILDS:%=build/%): build/%: .venv/tools FORCE
 	@echo 'Installing the dev group of pyproject.toml in .venv'
 	@$(PIP) 'pip>=25.1'
 	@$(PIP) --group dev
+	@touch $@
+
+.venv/bench: .venv/tools
+	@scripts/install-packages $(BENCH_PACKAGES)
+	@echo 'Installing the bench group of pyproject.toml in .venv'
+	@$(PIP) --group bench
 	@touch $@

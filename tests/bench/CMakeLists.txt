@@ -4,14 +4,20 @@ pkg_check_modules(apr REQUIRED IMPORTED_TARGET apr-util-1 apr-1)
 add_compile_definitions(_GNU_SOURCE)
 add_compile_options(-Wall -Wextra)
 
-add_library(bench_harness STATIC harness.c report.c)
+add_library(bench_harness STATIC counter.c harness.c jvm.c report.c)
 target_link_libraries(bench_harness PUBLIC Threads::Threads)
 
-add_executable(bench_speed bench_speed.c)
-target_link_libraries(bench_speed PRIVATE bench_harness anypool::anypool PkgConfig::apr)
+add_executable(bench_speed bench_speed.c chart.c ours.c peers.c)
+target_link_libraries(bench_speed PRIVATE bench_harness anypool::anypool PkgConfig::apr m)
+
+# Static, so that it can queue tickets, which are private.
+add_executable(bench_growth bench_growth.c ours.c)
+target_include_directories(bench_growth PRIVATE ${PROJECT_SOURCE_DIR}/c/src/core
+                                                ${PROJECT_SOURCE_DIR}/c/src/host)
+target_link_libraries(bench_growth PRIVATE bench_harness anypool::anypool_static)
 
 # Static, so that the linker can send the library's calls to the allocator through heap_meter.c.
-add_executable(bench_memory bench_memory.c heap_meter.c)
+add_executable(bench_memory bench_memory.c heap_meter.c ours.c)
 target_link_libraries(bench_memory PRIVATE bench_harness anypool::anypool_static)
 foreach(function malloc calloc realloc aligned_alloc free)
   target_link_options(bench_memory PRIVATE LINKER:--wrap=${function})

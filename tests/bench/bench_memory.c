@@ -7,10 +7,13 @@
 #include <anypool.h>
 
 #include "heap_meter.h"
+#include "ours.h"
 #include "report.h"
 
 #define LARGEST_POOL 1000000U
 #define CYCLES 1000000U
+#define KEYS 1000000U
+#define KEYED_POOL 100U
 
 static bool create_nothing(void *context, void **resource, anypool_error *error)
 {
@@ -26,13 +29,7 @@ static anypool *open_empty(uint32_t max_size)
     factory.create = create_nothing;
     anypool_options options = ANYPOOL_OPTIONS_INIT;
     options.max_size = max_size;
-
-    anypool *pool;
-    anypool_error error;
-    if (anypool_open(&factory, &options, &pool, &error) != ANYPOOL_OK) {
-        bench_fail(error.message);
-    }
-    return pool;
+    return bench_open(&factory, &options);
 }
 
 static void fill(anypool *pool, uint32_t resources)
@@ -54,10 +51,11 @@ static double resident_bytes(void)
     return strtod(second_field, NULL) * (double)sysconf(_SC_PAGESIZE);
 }
 
-static void print_figure(const char *name, double figure, bench_bound bound, double target)
+static void print_row(const char *name, double figure, const char *unit, bench_bound bound,
+                      double target)
 {
-    printf("  %-36s%8.1f", name, figure);
-    bench_print_verdict(figure, bound, target);
+    printf("| %s |", name);
+    bench_print_verdict(figure, unit, bound, target);
 }
 
 static void measure_empty_pool(void)
@@ -69,38 +67,30 @@ static void measure_empty_pool(void)
     double resident = resident_bytes() - resident_before;
     anypool_free(pool);
 
-    printf("Kilobytes for an empty pool with max_size %u\n", LARGEST_POOL);
-    print_figure("heap", heap / 1e3, BENCH_UNDER, 1000);
-    print_figure("resident, with code and stack", resident / 1e3, BENCH_UNDER, 1000);
+    print_row("Heap of an empty pool with `max_size` 1,000,000", heap / 1e3, " kB", BENCH_UNDER,
+              1000);
+    print_row("Its resident memory, with the code and stack that it touches", resident / 1e3, " kB",
+              BENCH_UNDER, 1000);
 }
 
 /* The cost peaks wherever the pool has just allocated. Growing in small steps, and charging each
  * step's memory to its first count, misses no peak and assumes nothing of the pool's layout. */
 static void measure_resources(void)
 {
-    printf("\nHeap bytes a resource, at the worst count in each range\n");
     anypool *pool = open_empty(LARGEST_POOL);
     size_t empty_bytes = heap_bytes();
-    uint32_t count = 0;
-    for (uint32_t limit = 10; limit <= LARGEST_POOL; limit *= 10) {
-        double worst = 0;
-        uint32_t worst_count = 0;
-        while (count < limit) {
-            uint32_t first = count + 1;
-            uint32_t last = first + (first / 1000);
-            count = last < limit ? last : limit;
-            fill(pool, count);
-            double each = (double)(heap_bytes() - empty_bytes) / first;
-            if (each > worst) {
-                worst = each;
-                worst_count = first;
-            }
-        }
-        char name[48];
-        (void)snprintf(name, sizeof name, "up to %u: at %u", limit, worst_count);
-        print_figure(name, worst, BENCH_AT_MOST, 256);
+    double worst = 0;
+    for (uint32_t count = 0; count < LARGEST_POOL;) {
+        uint32_t first = count + 1;
+        uint32_t last = first + (first / 1000);
+        count = last < LARGEST_POOL ? last : LARGEST_POOL;
+        fill(pool, count);
+        double each = (double)(heap_bytes() - empty_bytes) / first;
+        worst = each > worst ? each : worst;
     }
     anypool_free(pool);
+    print_row("Heap for each resource, at the worst count up to 1,000,000", worst, " bytes",
+              BENCH_AT_MOST, 256);
 }
 
 static void measure_fast_path(void)
@@ -118,16 +108,39 @@ static void measure_fast_path(void)
     size_t allocations = heap_allocations() - before;
     anypool_free(pool);
 
-    printf("\nAllocations\n");
-    print_figure("in a million acquires and releases", (double)allocations, BENCH_AT_MOST, 0);
+    print_row("Allocations in a million acquires and releases", (double)allocations, "",
+              BENCH_AT_MOST, 0);
+}
+
+/* Every key is new, so each takes the place of the coldest. */
+static void measure_passing_keys(void)
+{
+    size_t before = heap_bytes();
+    anypool *pool = bench_open_keyed(KEYED_POOL);
+    size_t early_peak = 0;
+    size_t peak = 0;
+    for (uint32_t key = 0; key < KEYS; key++) {
+        bench_cycle_key(pool, key);
+        size_t bytes = heap_bytes() - before;
+        peak = bytes > peak ? bytes : peak;
+        early_peak = key < 10 * KEYED_POOL ? peak : early_peak;
+    }
+    anypool_free(pool);
+    printf(
+        "| Peak heap as a million keys pass through 100 places (%.0f kB), over that for the first "
+        "thousand |",
+        (double)peak / 1e3);
+    bench_print_verdict((double)peak / (double)early_peak, "x", BENCH_AT_MOST, 1.05);
 }
 
 int main(void)
 {
+    bench_begin_table("C: memory", "Measure | Reached | Target");
     /* First, while the library's pages are not yet resident. */
     measure_empty_pool();
     measure_resources();
     measure_fast_path();
+    measure_passing_keys();
     bench_print_tally();
     return EXIT_SUCCESS;
 }

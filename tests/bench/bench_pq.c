@@ -113,19 +113,25 @@ static void fresh_take_turns(void *state, bench_borrower *borrower)
     }
 }
 
-static const bench_contender pooled = {pooled_open, pooled_take_turns, pooled_close};
-static const bench_contender held_by_thread = {held_open, held_take_turns, held_close};
-static const bench_contender per_query = {fresh_open, fresh_take_turns, held_close};
-
 static void compare(unsigned threads)
 {
-    bench_load load = {.threads = threads, .resources = threads, .rounds = 3, .round_ms = 150};
-    bench_comparison with_fresh = bench_compare(&pooled, &per_query, &load);
-    load.rounds = 31;
-    bench_comparison with_held = bench_compare(&pooled, &held_by_thread, &load);
-    printf("  %-9u%13.0f%10.0f%13.0f", threads, with_fresh.peer[BENCH_THROUGHPUT],
-           with_held.ours[BENCH_THROUGHPUT], with_held.peer[BENCH_THROUGHPUT]);
-    bench_print_ratio(with_held.ratio[BENCH_THROUGHPUT], BENCH_AT_LEAST, 0.95);
+    static const bench_contender pooled = {
+        .open = pooled_open, .take_turns = pooled_take_turns, .close = pooled_close};
+    static const bench_contender held_by_thread = {
+        .open = held_open, .take_turns = held_take_turns, .close = held_close};
+    static const bench_contender per_query = {
+        .open = fresh_open, .take_turns = fresh_take_turns, .close = held_close};
+
+    bench_load load = {.threads = threads, .rounds = 3, .round_ms = 150};
+    bench_entry fresh = {.contender = &per_query};
+    bench_compare(&load, &fresh, 1);
+    load.rounds = 21;
+    bench_entry kept[] = {{.contender = &pooled, .size = threads},
+                          {.contender = &held_by_thread, .size = threads}};
+    bench_compare(&load, kept, BENCH_COUNT(kept));
+    printf("| %u | %.0f | %.0f | %.0f |", threads, fresh.figure[BENCH_THROUGHPUT],
+           kept[0].figure[BENCH_THROUGHPUT], kept[1].figure[BENCH_THROUGHPUT]);
+    bench_print_verdict(kept[1].ratio[BENCH_THROUGHPUT], "x", BENCH_AT_LEAST, 0.95);
 }
 
 int main(void)
@@ -133,8 +139,9 @@ int main(void)
     /* NOLINTNEXTLINE(concurrency-mt-unsafe): there is one thread so far */
     conninfo = getenv("ANYPOOL_TEST_POSTGRES");
     bench_require(conninfo, "run this under: tests/integration/servers.py postgres --");
-    printf("SELECT 1, queries a second, and the ratio of pooled to held\n");
-    printf("  %-9s%13s%10s%13s%9s\n", "threads", "per query", "pooled", "held", "ratio");
+    bench_begin_table("libpq: SELECT 1, queries a second",
+                      "Threads | A connection per query | Pooled | Held by each thread | "
+                      "Pooled over held | Target");
     compare(1);
     compare(8);
     bench_print_tally();

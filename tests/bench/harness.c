@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include "jvm.h"
 #include "report.h"
 
 #define MICROSECOND INT64_C(1000)
@@ -13,6 +14,7 @@
 #define CACHE_LINE 64
 #define MAX_THREADS 64
 #define MAX_ROUNDS 31
+#define MAX_ENTRIES 8
 
 /* One contender's round. Its cache line holds nothing that is written while the threads run. */
 typedef struct race {
@@ -26,9 +28,7 @@ typedef struct race {
 typedef struct runner {
     race *race;
     pthread_t thread;
-    uint64_t turns;
-    int64_t worst_wait;
-    int64_t began_at, ended_at;
+    bench_record *record;
 } runner;
 
 /* One figure, round by round. */
@@ -41,7 +41,7 @@ int64_t bench_now(void)
     return (time.tv_sec * SECOND) + time.tv_nsec;
 }
 
-static void sleep_for(int64_t span)
+void bench_sleep(int64_t span)
 {
     nanosleep(&(struct timespec){span / SECOND, span % SECOND}, NULL);
 }
@@ -59,7 +59,7 @@ static int64_t most(int64_t a, int64_t b)
 void bench_note_wait_and_sleep(bench_borrower *borrower)
 {
     borrower->worst_wait = most(borrower->worst_wait, bench_now() - borrower->asked_at);
-    sleep_for(borrower->hold_us * MICROSECOND);
+    bench_sleep(borrower->hold_us * MICROSECOND);
 }
 
 static void *run(void *argument)
@@ -70,54 +70,63 @@ static void *run(void *argument)
     bench_borrower borrower = {.round_over = &race->over, .hold_us = race->load->hold_us};
 
     pthread_barrier_wait(&race->start);
-    self->began_at = bench_now();
+    self->record->began_at = bench_now();
     race->contender->take_turns(race->pool, &borrower);
-    self->ended_at = bench_now();
-    self->turns = borrower.turns;
-    self->worst_wait = borrower.worst_wait;
+    self->record->ended_at = bench_now();
+    self->record->turns = (int64_t)borrower.turns;
+    self->record->worst_wait = borrower.worst_wait;
     return NULL;
 }
 
-static void run_threads(race *race, runner *runners)
+static void run_threads(const bench_entry *entry, const bench_load *load, bench_record *records)
 {
-    unsigned threads = race->load->threads;
-    bench_require(pthread_barrier_init(&race->start, NULL, threads + 1) == 0, "no barrier");
-    for (runner *each = runners; each < runners + threads; each++) {
-        each->race = race;
-        bench_require(pthread_create(&each->thread, NULL, run, each) == 0, "cannot start a thread");
+    const bench_contender *contender = entry->contender;
+    race race = {.contender = contender, .load = load, .pool = contender->open(entry->size)};
+    runner runners[MAX_THREADS];
+    bench_require(pthread_barrier_init(&race.start, NULL, load->threads + 1) == 0, "no barrier");
+    for (unsigned i = 0; i < load->threads; i++) {
+        runners[i] = (runner){.race = &race, .record = &records[i]};
+        bench_require(pthread_create(&runners[i].thread, NULL, run, &runners[i]) == 0,
+                      "cannot start a thread");
     }
-    pthread_barrier_wait(&race->start);
-    sleep_for(race->load->round_ms * MILLISECOND);
-    atomic_store(&race->over, true);
-    for (runner *each = runners; each < runners + threads; each++) {
-        pthread_join(each->thread, NULL);
+    pthread_barrier_wait(&race.start);
+    bench_sleep(load->round_ms * MILLISECOND);
+    atomic_store(&race.over, true);
+
+    uint64_t turns = 0;
+    for (unsigned i = 0; i < load->threads; i++) {
+        pthread_join(runners[i].thread, NULL);
+        turns += (uint64_t)records[i].turns;
     }
-    pthread_barrier_destroy(&race->start);
+    pthread_barrier_destroy(&race.start);
+    contender->close(race.pool, turns);
 }
 
-static void run_round(const bench_contender *contender, const bench_load *load, unsigned round,
+static void run_round(const bench_entry *entry, const bench_load *load, unsigned round,
                       series figures[BENCH_FIGURES])
 {
-    race race = {.contender = contender, .load = load, .pool = contender->open(load->resources)};
-    runner runners[MAX_THREADS] = {0};
-    run_threads(&race, runners);
+    bench_record records[MAX_THREADS] = {0};
+    if (entry->contender->jvm) {
+        bench_jvm_run(entry->contender->jvm, entry->size, load, records);
+    } else {
+        run_threads(entry, load, records);
+    }
 
     /* Timed by the runners: this thread may get a core long after they have begun. */
     int64_t began_at = INT64_MAX;
-    int64_t ended_at = 0;
+    int64_t ended_at = INT64_MIN;
     int64_t fewest_turns = INT64_MAX;
     int64_t most_turns = 0;
     int64_t worst_wait = 0;
-    uint64_t turns = 0;
-    for (const runner *each = runners; each < runners + load->threads; each++) {
+    int64_t turns = 0;
+    for (const bench_record *each = records; each < records + load->threads; each++) {
         began_at = least(began_at, each->began_at);
         ended_at = most(ended_at, each->ended_at);
-        fewest_turns = least(fewest_turns, (int64_t)each->turns);
-        most_turns = most(most_turns, (int64_t)each->turns);
+        fewest_turns = least(fewest_turns, each->turns);
+        most_turns = most(most_turns, each->turns);
         worst_wait = most(worst_wait, each->worst_wait);
         turns += each->turns;
     }
-    contender->close(race.pool, turns);
     bench_require(turns > 0, "no thread took a turn in a whole round");
 
     figures[BENCH_THROUGHPUT][round] = (double)turns * SECOND / (double)(ended_at - began_at);
@@ -132,43 +141,48 @@ static int ascending(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-/* Sorts the values, of which there is an odd number. */
-static double median(double *values, unsigned count)
+double bench_median(double *values, unsigned count)
 {
     qsort(values, count, sizeof *values, ascending);
     return values[count / 2];
 }
 
-bench_comparison bench_compare(const bench_contender *ours, const bench_contender *peer,
-                               const bench_load *load)
+static double median_ratio(const series first, const series other, unsigned rounds)
+{
+    series ratios;
+    for (unsigned round = 0; round < rounds; round++) {
+        ratios[round] = other[round] > 0 ? first[round] / other[round] : 0;
+    }
+    return bench_median(ratios, rounds);
+}
+
+void bench_compare(const bench_load *load, bench_entry *entries, size_t count)
 {
     bench_require(load->threads >= 1 && load->threads <= MAX_THREADS, "threads is out of range");
     bench_require(load->rounds % 2 == 1 && load->rounds <= MAX_ROUNDS,
                   "rounds is even or too large");
+    bench_require(count <= MAX_ENTRIES, "there are too many entries");
 
-    series our_figures[BENCH_FIGURES];
-    series peer_figures[BENCH_FIGURES];
+    series figures[MAX_ENTRIES][BENCH_FIGURES];
+    for (size_t i = 0; i < count; i++) {
+        run_round(&entries[i], load, 0, figures[i]);
+    }
     for (unsigned round = 0; round < load->rounds; round++) {
-        /* Each goes first in turn, so that a steady drift favours neither. */
-        if (round % 2 == 0) {
-            run_round(ours, load, round, our_figures);
-            run_round(peer, load, round, peer_figures);
-        } else {
-            run_round(peer, load, round, peer_figures);
-            run_round(ours, load, round, our_figures);
+        for (size_t step = 0; step < count; step++) {
+            /* There and back, so that a steady drift favours none. */
+            size_t i = round % 2 ? count - 1 - step : step;
+            run_round(&entries[i], load, round, figures[i]);
         }
     }
 
-    bench_comparison comparison;
     for (unsigned figure = 0; figure < BENCH_FIGURES; figure++) {
-        series ratios;
-        for (unsigned round = 0; round < load->rounds; round++) {
-            double theirs = peer_figures[figure][round];
-            ratios[round] = theirs > 0 ? our_figures[figure][round] / theirs : 0;
+        /* The ratios first, while the rounds are still in order. */
+        for (size_t i = 0; i < count; i++) {
+            entries[i].ratio[figure] =
+                median_ratio(figures[0][figure], figures[i][figure], load->rounds);
         }
-        comparison.ours[figure] = median(our_figures[figure], load->rounds);
-        comparison.peer[figure] = median(peer_figures[figure], load->rounds);
-        comparison.ratio[figure] = median(ratios, load->rounds);
+        for (size_t i = 0; i < count; i++) {
+            entries[i].figure[figure] = bench_median(figures[i][figure], load->rounds);
+        }
     }
-    return comparison;
 }

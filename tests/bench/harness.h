@@ -1,17 +1,19 @@
-/* Runs two pools under the same load, and compares them.
+/* Runs several pools under the same load, and compares them.
  *
- * A machine's speed drifts, so the two take short rounds in turn, and each round's figures are
- * compared with those of the round next to it. Only medians are kept. */
+ * A machine's speed drifts, so they take short rounds in turn, and a pool's figures are compared
+ * with those of the others in the same round. Only medians are kept. */
 #ifndef BENCH_HARNESS_H
 #define BENCH_HARNESS_H
 
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
+
+#define BENCH_COUNT(array) (sizeof(array) / sizeof(array)[0])
 
 typedef struct bench_load {
     unsigned threads;
-    unsigned resources;
     unsigned hold_us; /* how long a borrower sleeps with its resource */
     unsigned rounds;  /* odd, so that one is in the middle */
     unsigned round_ms;
@@ -26,13 +28,23 @@ typedef struct bench_borrower {
     int64_t worst_wait;
 } bench_borrower;
 
+/* What one thread did in a round. Times are nanoseconds. */
+typedef struct bench_record {
+    int64_t turns;
+    int64_t worst_wait;
+    int64_t began_at, ended_at;
+} bench_record;
+
 typedef struct bench_contender {
+    const char *name;
     /* Returns a pool that is already full. Each round has a new one. */
-    void *(*open)(unsigned resources);
+    void *(*open)(unsigned size);
     /* While bench_next_turn is true: acquires, calls bench_hold, and releases. */
     void (*take_turns)(void *pool, bench_borrower *borrower);
     /* 'turns' is how many were taken, for the contender to check against its own count. */
     void (*close)(void *pool, uint64_t turns);
+    /* In place of those three, for a pool in another process. */
+    struct bench_jvm *jvm;
 } bench_contender;
 
 typedef enum bench_figure {
@@ -42,20 +54,32 @@ typedef enum bench_figure {
     BENCH_FIGURES,
 } bench_figure;
 
-typedef struct bench_comparison {
-    double ours[BENCH_FIGURES];
-    double peer[BENCH_FIGURES];
-    double ratio[BENCH_FIGURES]; /* ours over the peer's; 0 where the peer's is 0 */
-} bench_comparison;
+typedef struct bench_entry {
+    const bench_contender *contender;
+    unsigned size;
+    double figure[BENCH_FIGURES];
+    double ratio[BENCH_FIGURES]; /* the first entry's over this one's; 0 where this one's is 0 */
+} bench_entry;
 
-bench_comparison bench_compare(const bench_contender *ours, const bench_contender *peer,
-                               const bench_load *load);
+/* Fills in each entry's figures and ratios. One more round comes first, and is not counted. */
+void bench_compare(const bench_load *load, bench_entry *entries, size_t count);
 
-int64_t bench_now(void); /* nanoseconds */
+static inline double bench_nanoseconds_a_turn(const bench_entry *entry)
+{
+    return 1e9 / entry->figure[BENCH_THROUGHPUT];
+}
+
+/* Sorts the values, of which there is an odd number. */
+double bench_median(double *values, unsigned count);
+
+/* Nanoseconds. */
+int64_t bench_now(void);
+void bench_sleep(int64_t span);
+
 void bench_note_wait_and_sleep(bench_borrower *borrower);
 
 /* These two are inline, and read no clock unless there is a hold: a fast turn takes only a few
- * nanoseconds, and whatever the harness adds to both pools blurs their ratio. */
+ * nanoseconds, and whatever the harness adds to every pool blurs their ratios. */
 static inline bool bench_next_turn(bench_borrower *borrower)
 {
     /* Relaxed: the flag carries no data, and the results are published by the thread's end. */

@@ -25,6 +25,15 @@ def verdict(figure: float, *, at_least: float | None = None, at_most: float | No
     return f"target {at_most:g} or less: {'met' if figure <= at_most else 'MISSED'}"
 
 
+def print_row(*cells: str) -> None:
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def begin_table(title: str, columns: str) -> None:
+    """In Markdown, as docs/performance.md has it. `columns` is their names with " | " between."""
+    print(f"\n{title}\n\n| {columns} |\n|---|{'--:|' * columns.count('|')}")
+
+
 def compare_rates(
     title: str, ours: list[float], peer: str, theirs: list[float], target: float | None = None
 ) -> None:

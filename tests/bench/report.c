@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 static unsigned targets, targets_met;
 
@@ -13,7 +14,16 @@ static bool meets(double figure, bench_bound bound, double target)
     return bound == BENCH_AT_MOST ? figure <= target : figure < target;
 }
 
-static void judge(double figure, bench_bound bound, double target, const char *unit)
+void bench_begin_table(const char *title, const char *columns)
+{
+    printf("\n%s\n\n| %s |\n|---|", title, columns);
+    for (const char *bar = strchr(columns, '|'); bar; bar = strchr(bar + 1, '|')) {
+        printf("--:|");
+    }
+    printf("\n");
+}
+
+void bench_print_verdict(double figure, const char *unit, bench_bound bound, double target)
 {
     static const char *const wording[] = {
         [BENCH_AT_LEAST] = "at least",
@@ -23,19 +33,10 @@ static void judge(double figure, bench_bound bound, double target, const char *u
     bool met = meets(figure, bound, target);
     targets++;
     targets_met += met;
-    printf("   %s %g%s: %s\n", wording[bound], target, unit, met ? "met" : "MISSED");
+    int decimals = (figure < 100) + (figure < 10);
+    printf(" %.*f%s | %s %g%s: %s |\n", figure == 0 ? 0 : decimals, figure, unit, wording[bound],
+           target, unit, met ? "met" : "MISSED");
     (void)fflush(stdout);
-}
-
-void bench_print_ratio(double ratio, bench_bound bound, double target)
-{
-    printf("%8.2fx", ratio);
-    judge(ratio, bound, target, "x");
-}
-
-void bench_print_verdict(double figure, bench_bound bound, double target)
-{
-    judge(figure, bound, target, "");
 }
 
 void bench_print_tally(void)

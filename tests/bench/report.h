@@ -1,4 +1,4 @@
-/* Prints figures beside their targets.
+/* Prints figures beside their targets, as the Markdown tables of docs/performance.md.
  *
  * A missed target is not an error, since a busy machine can cause one. Only a benchmark that could
  * not measure exits with a failure. */
@@ -9,9 +9,11 @@
 
 typedef enum bench_bound { BENCH_AT_LEAST, BENCH_AT_MOST, BENCH_UNDER } bench_bound;
 
-/* These two end a line with the target, and "met" or "MISSED". The first prints the ratio too. */
-void bench_print_ratio(double ratio, bench_bound bound, double target);
-void bench_print_verdict(double figure, bench_bound bound, double target);
+/* 'columns' is their names with " | " between. */
+void bench_begin_table(const char *title, const char *columns);
+
+/* Ends a row with two cells: the figure, and the target with "met" or "MISSED". */
+void bench_print_verdict(double figure, const char *unit, bench_bound bound, double target);
 
 void bench_print_tally(void);
 

@@ -1,0 +1,212 @@
+/* What a large pool costs, beside a small one. */
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+
+#include "handle.h"
+#include "ours.h"
+#include "report.h"
+
+#define LARGE 100000U
+#define PASSES 7U
+
+/* From 0 to just under 'limit', by a linear congruential generator: no cache can foresee it. */
+static uint32_t pick(uint64_t *state, uint32_t limit)
+{
+    *state = (*state * 6364136223846793005U) + 1442695040888963407U;
+    return (uint32_t)(((*state >> 32U) * limit) >> 32U);
+}
+
+/* --- A queue of waiters. They are tickets, as AsyncPool's are, and so need no thread each. --- */
+
+typedef struct queue {
+    anypool *pool;
+    anp_core *core;
+    anypool_lease only_lease;
+    uint32_t length;
+    anp_ticket waiters[];
+} queue;
+
+static void join(queue *self, anp_ticket *waiter)
+{
+    bench_require(anp_ticket_queue(self->core, waiter, ANP_WAIT_LEASE, NULL, 1, false) ==
+                      ANP_PENDING,
+                  "a waiter did not have to wait");
+}
+
+static void *open_queue(unsigned length)
+{
+    queue *self = calloc(1, sizeof *self + (length * sizeof(anp_ticket)));
+    bench_require(self, "out of memory");
+    anypool_options options = ANYPOOL_OPTIONS_INIT;
+    options.max_size = 1;
+    self->pool = bench_open_counters(&options);
+    self->core = anp_runner_of(self->pool)->core;
+    self->only_lease = bench_acquire(self->pool);
+    for (; self->length < length; self->length++) {
+        join(self, &self->waiters[self->length]);
+    }
+    return self;
+}
+
+static void cancel_and_join(void *state, bench_borrower *borrower)
+{
+    queue *self = state;
+    uint64_t random = 0;
+    while (bench_next_turn(borrower)) {
+        anp_ticket *waiter = &self->waiters[pick(&random, self->length)];
+        anp_ticket_cancel(self->core, waiter);
+        join(self, waiter);
+    }
+}
+
+static void close_queue(void *state, uint64_t turns)
+{
+    (void)turns;
+    queue *self = state;
+    for (uint32_t i = 0; i < self->length; i++) {
+        anp_ticket_cancel(self->core, &self->waiters[i]);
+    }
+    bench_release(self->pool, self->only_lease);
+    anypool_free(self->pool);
+    free(self);
+}
+
+static const bench_contender queueing = {
+    .open = open_queue, .take_turns = cancel_and_join, .close = close_queue};
+
+/* --- Keys, each with one idle resource. Filling is slow, so a pool serves every round. --- */
+
+typedef struct keyed {
+    anypool *pool;
+    uint32_t keys;
+} keyed;
+
+static keyed few_keys, many_keys;
+
+static void *open_keys(unsigned keys)
+{
+    keyed *self = keys == LARGE ? &many_keys : &few_keys;
+    if (!self->pool) {
+        self->pool = bench_open_keyed(keys);
+    }
+    for (; self->keys < keys; self->keys++) {
+        bench_cycle_key(self->pool, self->keys);
+    }
+    return self;
+}
+
+static void cycle_any_key(void *state, bench_borrower *borrower)
+{
+    const keyed *self = state;
+    uint64_t random = (uint64_t)bench_now();
+    while (bench_next_turn(borrower)) {
+        bench_cycle_key(self->pool, pick(&random, self->keys));
+    }
+}
+
+static void check_keys(void *state, uint64_t turns)
+{
+    (void)turns;
+    const keyed *self = state;
+    anypool_stats stats = ANYPOOL_STATS_INIT;
+    anypool_get_stats(self->pool, &stats);
+    bench_require(stats.created == self->keys, "a key's resource was made twice");
+}
+
+static const bench_contender keys = {
+    .open = open_keys, .take_turns = cycle_any_key, .close = check_keys};
+
+static void compare(const char *name, const bench_contender *contender, unsigned small,
+                    unsigned large, double target)
+{
+    bench_load load = {.threads = 1, .rounds = 9, .round_ms = 50};
+    bench_entry entries[] = {{.contender = contender, .size = small},
+                             {.contender = contender, .size = large}};
+    bench_compare(&load, entries, BENCH_COUNT(entries));
+    printf("| %s | %.0f ns at %u | %.0f ns at %u |", name, bench_nanoseconds_a_turn(&entries[0]),
+           small, bench_nanoseconds_a_turn(&entries[1]), large);
+    bench_print_verdict(entries[1].ratio[BENCH_THROUGHPUT], "x", BENCH_AT_MOST, target);
+}
+
+/* --- A borrower beside a pass --- */
+
+typedef struct probe {
+    anypool *pool;
+    atomic_bool over;
+    int64_t longest;
+} probe;
+
+/* A thread has one seat, so the second lease always needs the lock that the pass takes. Releases
+ * are timed too: they need it as much. */
+static void *borrow_two_at_a_time(void *argument)
+{
+    probe *self = argument;
+    while (!atomic_load(&self->over)) {
+        anypool_lease leases[2];
+        for (unsigned call = 0; call < 4; call++) {
+            int64_t began_at = bench_now();
+            if (call < 2) {
+                leases[call] = bench_acquire(self->pool);
+            } else {
+                bench_release(self->pool, leases[call - 2]);
+            }
+            self->longest = anp_max(self->longest, bench_now() - began_at);
+        }
+        bench_sleep(ANP_MILLISECOND / 10);
+    }
+    return NULL;
+}
+
+/* Milliseconds. */
+static double longest_call_beside_a_pass(void)
+{
+    enum { STAYING = 8 };
+    anypool_options options = ANYPOOL_OPTIONS_INIT;
+    options.min_idle = options.max_size = LARGE + STAYING;
+    options.idle_timeout_ms = 0;
+    options.eviction_interval_ms = ANYPOOL_NEVER;
+    probe probe = {.pool = bench_open_counters(&options)};
+    anypool_resize(probe.pool, STAYING, options.max_size, NULL);
+
+    pthread_t thread;
+    bench_require(pthread_create(&thread, NULL, borrow_two_at_a_time, &probe) == 0,
+                  "cannot start a thread");
+    anypool_status status = anypool_evict(probe.pool, ANYPOOL_DEFAULT);
+    atomic_store(&probe.over, true);
+    pthread_join(thread, NULL);
+
+    anypool_stats stats = ANYPOOL_STATS_INIT;
+    anypool_get_stats(probe.pool, &stats);
+    anypool_free(probe.pool);
+    bench_require(status == ANYPOOL_OK && stats.size <= STAYING + 2, "the pass left a surplus");
+    return (double)probe.longest / ANP_MILLISECOND;
+}
+
+static void measure_passes(void)
+{
+    double longest[PASSES];
+    for (unsigned pass = 0; pass < PASSES; pass++) {
+        longest[pass] = longest_call_beside_a_pass();
+    }
+    double median = bench_median(longest, PASSES);
+    bench_begin_table("C: the longest acquire or release during a pass",
+                      "Evicted | Best pass | Worst pass | Median pass | Target");
+    printf("| %u | %.2f ms | %.2f ms |", LARGE, longest[0], longest[PASSES - 1]);
+    bench_print_verdict(median, " ms", BENCH_AT_MOST, 5);
+}
+
+int main(void)
+{
+    bench_begin_table("C: growth", "Turn | Small | Large | Ratio | Target");
+    compare("A lease, by resources", &ours, 8, LARGE, 1.5);
+    compare("Two leases at once, by resources", &ours_nested, 8, LARGE, 1.5);
+    compare("A waiter cancelled and another queued, by waiters", &queueing, 10, 10000, 1.2);
+    compare("A lease of a random key, by keys", &keys, 10, LARGE, 3);
+    anypool_free(few_keys.pool);
+    anypool_free(many_keys.pool);
+    measure_passes();
+    bench_print_tally();
+    return EXIT_SUCCESS;
+}

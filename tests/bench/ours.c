@@ -1,0 +1,142 @@
+#include "ours.h"
+
+#include "counter.h"
+
+anypool *bench_open(const anypool_factory *factory, const anypool_options *options)
+{
+    anypool *pool;
+    anypool_error error;
+    if (anypool_open(factory, options, &pool, &error) != ANYPOOL_OK ||
+        anypool_wait_ready(pool, ANYPOOL_DEFAULT, &error) != ANYPOOL_OK) {
+        bench_fail(error.message);
+    }
+    return pool;
+}
+
+/* --- Pools of counters --- */
+
+static bool create(void *context, void **resource, anypool_error *error)
+{
+    (void)context;
+    (void)error;
+    *resource = counter_new();
+    return true;
+}
+
+static void destroy(void *context, void *resource)
+{
+    (void)context;
+    counter_free(resource);
+}
+
+static bool validate(void *context, void *resource, anypool_error *error)
+{
+    (void)context;
+    (void)error;
+    return resource != NULL;
+}
+
+static anypool_factory counters(void)
+{
+    anypool_factory factory = ANYPOOL_FACTORY_INIT;
+    factory.create = create;
+    factory.destroy = destroy;
+    return factory;
+}
+
+anypool *bench_open_counters(const anypool_options *options)
+{
+    anypool_factory factory = counters();
+    return bench_open(&factory, options);
+}
+
+static void *open_full(unsigned size)
+{
+    anypool_options options = ANYPOOL_OPTIONS_INIT;
+    options.min_idle = options.max_size = size;
+    return bench_open_counters(&options);
+}
+
+static void *open_validating(unsigned size)
+{
+    anypool_factory factory = counters();
+    factory.validate = validate;
+    anypool_options options = ANYPOOL_OPTIONS_INIT;
+    options.min_idle = options.max_size = size;
+    options.validate_after_ms = 0;
+    return bench_open(&factory, &options);
+}
+
+static void take_turns(void *pool, bench_borrower *borrower)
+{
+    while (bench_next_turn(borrower)) {
+        anypool_lease lease = bench_acquire(pool);
+        counter_use(lease.resource, borrower);
+        bench_release(pool, lease);
+    }
+}
+
+static void take_nested_turns(void *pool, bench_borrower *borrower)
+{
+    while (bench_next_turn(borrower)) {
+        anypool_lease outer = bench_acquire(pool);
+        anypool_lease inner = bench_acquire(pool);
+        counter_use(inner.resource, borrower);
+        bench_release(pool, inner);
+        bench_release(pool, outer);
+    }
+}
+
+static void take_discarding_turns(void *pool, bench_borrower *borrower)
+{
+    while (bench_next_turn(borrower)) {
+        anypool_lease lease = bench_acquire(pool);
+        counter_use(lease.resource, borrower);
+        bench_require(anypool_discard(pool, lease) == ANYPOOL_OK, "anypool_discard failed");
+    }
+}
+
+static void close_pool(void *pool, uint64_t turns)
+{
+    bench_require(anypool_close(pool, ANYPOOL_DEFAULT) == ANYPOOL_OK, "anypool_close failed");
+    anypool_free(pool);
+    counter_check(turns);
+}
+
+const bench_contender ours = {"anypool", open_full, take_turns, close_pool, NULL};
+const bench_contender ours_nested = {"anypool", open_full, take_nested_turns, close_pool, NULL};
+const bench_contender ours_discarding = {"anypool", open_full, take_discarding_turns, close_pool,
+                                         NULL};
+const bench_contender ours_validating = {"anypool", open_validating, take_turns, close_pool, NULL};
+
+/* --- Pools with keys --- */
+
+static bool create_nothing(void *context, const void *key, size_t key_size, void **resource,
+                           anypool_error *error)
+{
+    (void)context;
+    (void)key;
+    (void)key_size;
+    (void)error;
+    *resource = NULL;
+    return true;
+}
+
+anypool *bench_open_keyed(uint32_t max_size)
+{
+    anypool_factory factory = ANYPOOL_FACTORY_INIT;
+    factory.create_keyed = create_nothing;
+    anypool_options options = ANYPOOL_OPTIONS_INIT;
+    options.max_size = max_size;
+    return bench_open(&factory, &options);
+}
+
+void bench_cycle_key(anypool *pool, uint32_t key)
+{
+    anypool_lease lease;
+    anypool_error error;
+    bench_require(anypool_acquire_keyed(pool, &key, sizeof key, ANYPOOL_DEFAULT, &lease, &error) ==
+                      ANYPOOL_OK,
+                  error.message);
+    bench_release(pool, lease);
+}

@@ -1,0 +1,37 @@
+/* anypool as a contender. Every option that is not named is at its default. */
+#ifndef BENCH_OURS_H
+#define BENCH_OURS_H
+
+#include <anypool.h>
+
+#include "harness.h"
+#include "report.h"
+
+extern const bench_contender ours;
+extern const bench_contender ours_nested;     /* a turn holds two resources at once */
+extern const bench_contender ours_discarding; /* a turn ends in a discard */
+extern const bench_contender ours_validating; /* every lease is validated first */
+
+/* All of these fail the benchmark if the pool fails. */
+anypool *bench_open(const anypool_factory *factory, const anypool_options *options);
+anypool *bench_open_counters(const anypool_options *options);
+
+/* Its resources are NULL pointers, and it starts empty. */
+anypool *bench_open_keyed(uint32_t max_size);
+void bench_cycle_key(anypool *pool, uint32_t key);
+
+static inline anypool_lease bench_acquire(anypool *pool)
+{
+    anypool_lease lease;
+    anypool_error error;
+    bench_require(anypool_acquire(pool, ANYPOOL_DEFAULT, &lease, &error) == ANYPOOL_OK,
+                  error.message);
+    return lease;
+}
+
+static inline void bench_release(anypool *pool, anypool_lease lease)
+{
+    bench_require(anypool_release(pool, lease) == ANYPOOL_OK, "anypool_release failed");
+}
+
+#endif
