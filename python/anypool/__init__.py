@@ -2,10 +2,12 @@
 
 from ._async_lease import AsyncLease
 from ._async_pool import AsyncKeyedPool, AsyncPool
+from ._base import pools
 from ._core import Lease
 from ._core import version as _version
 from ._errors import CreateError, PoolClosed, PoolError, PoolTimeout, TooManyWaiters
 from ._events import Event
+from ._lease_info import LeaseInfo
 from ._pool import KeyedPool, Pool
 from ._stats import Stats
 from ._thread_bound import ThreadBound
@@ -19,6 +21,7 @@ __all__ = [
     "Event",
     "KeyedPool",
     "Lease",
+    "LeaseInfo",
     "Pool",
     "PoolClosed",
     "PoolError",
@@ -26,4 +29,5 @@ __all__ = [
     "Stats",
     "ThreadBound",
     "TooManyWaiters",
+    "pools",
 ]

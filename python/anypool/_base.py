@@ -9,6 +9,7 @@ from ._core import Gate, ffi, lib
 from ._crew import call_core
 from ._host import Host
 from ._keys import name_in_core
+from ._lease_info import LeaseInfo, list_leases
 from ._recipe import Recipe
 from ._registry import Registry
 from ._stats import Stats, snapshot
@@ -57,6 +58,11 @@ class BasePool(Gate):
         host = self._own_host()
         return snapshot(host.pointer)
 
+    def leases(self, limit: int | None = None) -> list[LeaseInfo]:
+        """The leases that are out, longest held first: all, or the first `limit`."""
+        host: Host = self._own_host()
+        return list_leases(host.crew, limit)
+
     def resize(self, *, min_idle: int | None = None, max_size: int | None = None) -> None:
         """Change either limit. Surplus idle resources go at once, and lent ones on their return."""
         host = self._own_host()
@@ -102,3 +108,11 @@ class Keyed(BasePool):
         host: Host = self._own_host()
         token = None if key is ... else host.token(key)
         call_core(lib.anp_core_invalidate, host.pointer, name_in_core(token))
+
+
+def pools() -> list[BasePool]:
+    """This process's pools of every kind, oldest first. Being listed keeps none of them alive.
+
+    A closed pool is listed until its last resource has gone.
+    """
+    return [pool for pool in BasePool._every.members() if not pool.closed or pool.stats().size]

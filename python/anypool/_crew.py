@@ -4,7 +4,7 @@ import asyncio
 import threading
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from typing import Any
 
 from . import _exit
@@ -12,6 +12,7 @@ from ._core import Core, Ticket, ffi, lib, text
 from ._errors import ClosedByExit, CreateError, PoolClosed, PoolError, PoolTimeout, TooManyWaiters
 from ._events import Event, logger
 from ._factory import Factory, refuse_coroutine
+from ._journal import Journal
 from ._stats import REASONS
 
 _ERRORS: dict[int, type[Exception]] = {
@@ -54,6 +55,7 @@ class Crew(ABC):
         self.name = text(lib.anp_core_name(pointer))
         self.label = f"pool {self.name!r}"
         self.factory: Callable[[], Factory | None] = weakref.ref(factory)
+        self.journal = Journal()
         self._warned_of_no_close = threading.Lock()  # a flag that racing workers can claim
         self._last_named: tuple[object, str | None] = None, None
 
@@ -73,6 +75,10 @@ class Crew(ABC):
     @abstractmethod
     def name_of(self, holder: int) -> str | None:
         """Words such as "thread 'crawl-2'" for a caller's number."""
+
+    def names_of(self, holders: Set[int]) -> dict[int, str]:
+        """The same for many at once, and from any thread."""
+        return {holder: name for holder in holders if (name := self.name_of(holder))}
 
     @abstractmethod
     def close_at_exit(self) -> Callable[[float], object] | None:
@@ -140,13 +146,15 @@ class Crew(ABC):
         if raw.after_overflow:
             factory.forget_unreported()
         timed_out = raw.kind == lib.ANYPOOL_EVENT_TIMEOUT
-        return Event(
+        event = Event(
             kind=text(lib.anypool_event_name(raw.kind)),
             pool=self.name,
             message=self.describe(raw.report),
             reason=REASONS.get(raw.reason),
             error=factory.create_error(code) if timed_out else factory.reported_error(code),
         )
+        self.journal.note(event.kind, event.message)
+        return event
 
     def tell(self, handler: Callable[[Event], object], event: Event) -> None:
         try:

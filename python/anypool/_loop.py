@@ -3,7 +3,7 @@
 import asyncio
 import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from contextlib import suppress
 from contextvars import Context, copy_context
 from functools import partial
@@ -142,12 +142,17 @@ class LoopCrew(Crew):
         return enclosing_caller() or id(asyncio.current_task())
 
     def name_of(self, holder: int) -> str | None:
-        if any(errand.caller == holder for errand in self._errands):
-            return "its reset"
+        return self.names_of({holder})[holder]
+
+    def names_of(self, holders: Set[int]) -> dict[int, str]:
+        names = dict.fromkeys(holders, "a task that has ended")
         for task in asyncio.all_tasks(self.loop):
-            if id(task) == holder:
-                return f"task {task.get_name()!r}"
-        return "a task that has ended"
+            if id(task) in holders:
+                names[id(task)] = f"task {task.get_name()!r}"
+        for errand in self._errands.copy():
+            if errand.caller in holders:
+                names[errand.caller] = "its reset"
+        return names
 
     def _start_worker(self, ticket: Ticket) -> None:
         assert self.loop

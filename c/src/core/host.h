@@ -90,6 +90,14 @@ typedef struct anp_job {
     anp_event event;
 } anp_job;
 
+/* What an onlooker may know of a lease. */
+typedef struct anp_lease_info {
+    uint64_t id;
+    uint64_t holder; /* 0 for the instant in which it is changing hands */
+    double held;     /* seconds */
+    bool overdue;    /* held for leak_timeout or longer */
+} anp_lease_info;
+
 /* --- The core. It has no thread or descriptor until it is started. --- */
 
 void anp_options_init(anypool_options *options);
@@ -110,6 +118,9 @@ anypool_status anp_core_resize(anp_core *core, int64_t min_idle, int64_t max_siz
 anypool_status anp_core_invalidate(anp_core *core, const anp_key_name *name, anypool_error *error);
 /* Returns the wait time in seconds, which is finer than the struct has it. */
 double anp_core_stats(anp_core *core, const anp_key_name *name, anypool_stats *stats);
+/* Copies out as many leases as there is room for, and returns how many there are in all. The
+ * longest held come first, to within a tick. */
+uint32_t anp_core_leases(anp_core *core, anp_lease_info *leases, uint32_t room);
 void anp_core_warn(anp_core *core, const char *message);
 void anp_core_close(anp_core *core);
 bool anp_core_is_closed(anp_core *core);

@@ -66,3 +66,23 @@ double anp_core_stats(anp_core *core, const anp_key_name *name, anypool_stats *s
     anp_unlock(core);
     return wait_time;
 }
+
+uint32_t anp_core_leases(anp_core *core, anp_lease_info *leases, uint32_t room)
+{
+    anp_enter(core);
+    anp_dispatch(core);
+    anp_link *link = core->lent.first;
+    for (uint32_t i = 0; link && i < room; link = link->next, i++) {
+        const anp_slot *lease = anp_slot_of(link);
+        int64_t held = core->pool_time - lease->since;
+        leases[i] = (anp_lease_info){
+            .id = anp_lease_id(lease),
+            .holder = atomic_load_explicit(&lease->holder, memory_order_relaxed),
+            .held = (double)held / 1e9,
+            .overdue = held >= core->config.leak_timeout,
+        };
+    }
+    uint32_t count = core->lent.count;
+    anp_unlock(core);
+    return count;
+}
