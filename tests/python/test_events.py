@@ -4,6 +4,7 @@ import dataclasses
 import logging
 import subprocess
 import sys
+import sys
 import threading
 import time
 
@@ -107,6 +108,13 @@ def test_a_handler_that_raises_is_logged_and_called_again(make_pool, caplog):
         ("pool 'db': on_event failed", ("created",)),
         ("pool 'db': on_event failed", ("destroyed",)),
     ]
+
+
+def test_a_handler_that_exits_does_not_stop_the_events(make_pool, caplog):
+    with make_pool(on_event=lambda event: sys.exit(event.kind)) as pool:
+        use(pool)
+    exits = [record.exc_info[1].code for record in logged_by(pool, caplog.records)]
+    assert exits == ["created", "destroyed"]
 
 
 @pytest.fixture

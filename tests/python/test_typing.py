@@ -15,7 +15,7 @@ import sqlite3
 from datetime import timedelta
 from typing import assert_type
 
-from anypool import Lease, Pool, Stats
+from anypool import KeyedPool, Lease, Pool, Stats
 from anypool.testing import FakeFactory, FakeResource, ManualClock, override
 
 def connect() -> sqlite3.Connection:
@@ -31,6 +31,14 @@ with Pool(connect, validate=lambda db: db.execute("select 1"), max_lifetime=time
     assert_type(pool.close(), bool)
     with pool.acquire(timeout=5) as connection:
         assert_type(connection, sqlite3.Connection)
+
+def dial(host: str) -> bytes:
+    return b""
+
+keyed = KeyedPool(dial, max_per_key=2)
+assert_type(keyed.acquire("db", timeout=5), Lease[bytes])
+keyed.acquire(5)  # type: ignore[arg-type]
+KeyedPool(dial, min_idle=1)  # type: ignore[call-arg]
 
 assert_type(FakeFactory().pool(clock=ManualClock(), fail_fast="auto"), Pool[FakeResource])
 
@@ -50,7 +58,7 @@ import asyncio
 import sqlite3
 from typing import assert_type
 
-from anypool import AsyncLease, AsyncPool, Pool, ThreadBound
+from anypool import AsyncKeyedPool, AsyncLease, AsyncPool, Pool, ThreadBound
 
 async def connect() -> bytes:
     return b""
@@ -61,7 +69,11 @@ async def check(resource: bytes) -> bool:
 def count(connection: sqlite3.Connection, table: str) -> int:
     return 0
 
+async def dial(host: str) -> bytes:
+    return b""
+
 async def main() -> None:
+    assert_type(await AsyncKeyedPool(dial).acquire("db"), AsyncLease[bytes])
     assert_type(AsyncPool(connect, validate=check), AsyncPool[bytes])
     assert_type(AsyncPool(lambda: connect()), AsyncPool[bytes])
     assert_type(AsyncPool(lambda: 1.5), AsyncPool[float])

@@ -49,8 +49,9 @@ void anp_thread_get_name(uint64_t id, char name[static 16]);
 uint64_t anp_thread_id(void);
 
 /* Grows by one in each forked child, from the first anp_watch_forks on. Written only while the
- * child has a single thread, so it needs no ordering. */
-extern unsigned anp_fork_generation;
+ * child has a single thread, so it needs no ordering. Hidden, so that the fast path reads it
+ * directly. */
+extern __attribute__((visibility("hidden"))) unsigned anp_fork_generation;
 
 /* Returns an errno value. */
 int anp_watch_forks(void);

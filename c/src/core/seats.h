@@ -89,11 +89,9 @@ static inline bool anp_seats_are_current(anp_core *core)
  * its word proves that it was not. */
 static inline anp_slot *anp_slot_in_seat(anp_core *core, const anp_thread *thread)
 {
-    if (!anp_seats_are_current(core)) {
-        return NULL;
-    }
     /* Acquire: pairs with anp_seat, for a slot that this thread has never seen. */
-    return atomic_load_explicit(&core->seats[thread->seat], memory_order_acquire);
+    anp_slot *slot = atomic_load_explicit(&core->seats[thread->seat], memory_order_acquire);
+    return slot && anp_seats_are_current(core) ? slot : NULL;
 }
 
 static inline bool anp_take_seated(anp_slot *slot, uint64_t caller, anypool_lease *lease)

@@ -44,7 +44,7 @@ anypool_status anypool_acquire_keyed(anypool *pool, const void *key, size_t key_
     return acquire_slowly(pool, &(anp_key_name){key, key_size, NULL}, timeout_ms, lease, error);
 }
 
-static anypool_status give_back(anp_core *core, uint64_t id, bool resetting)
+static inline anypool_status give_back(anp_core *core, uint64_t id, bool resetting)
 {
     if (anp_fast_release(core, id, resetting)) {
         return ANYPOOL_OK;
