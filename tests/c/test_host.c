@@ -1,4 +1,4 @@
-/* What only a host's own tickets can bring about: tags, and grants that are never collected. */
+/* What only a host can bring about: tags, uncollected grants, and checks on demand. */
 #include "fixture.h"
 #include "handle.h"
 
@@ -66,4 +66,20 @@ TEST(a_resource_whose_reset_was_left_to_a_cancelled_share_is_not_lent_again)
     anp_ticket_cancel(core(), &granted);
     CHECK_EQUAL(fake.reset.calls, 0);
     CHECK(acquire() != dirty);
+}
+
+TEST(checking_the_idle_reaches_each_once_and_keeps_the_order)
+{
+    options.validate_after_ms = ANYPOOL_NEVER;
+    open_pool();
+    make_idle(4);
+    resource *lent = acquire();
+    fake.resources[0].dead = true;
+    anp_core_check_idle(core());
+    evict();
+    CHECK_EQUAL(lent->checks, 0);
+    CHECK(fake.resources[0].destroyed);
+    CHECK_EQUAL(fake.validate.calls, 3);
+    CHECK_EQUAL(acquire()->number, 2);
+    CHECK_EQUAL(acquire()->number, 1);
 }

@@ -80,3 +80,12 @@ bool anp_pass_begin_if_due(anp_core *core)
     anp_pass_begin(core);
     return true;
 }
+
+void anp_core_check_idle(anp_core *core)
+{
+    anp_enter(core);
+    while (core->idle.first && anp_has(core, ANP_HAS_VALIDATE)) {
+        anp_start_check(core, anp_slot_of(core->idle.first), true);
+    }
+    anp_leave(core);
+}

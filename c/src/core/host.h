@@ -116,6 +116,8 @@ anypool_status anp_core_start(anp_core *core, anypool_error *error);
 anypool_status anp_core_resize(anp_core *core, int64_t min_idle, int64_t max_size,
                                anypool_error *error);
 anypool_status anp_core_invalidate(anp_core *core, const anp_key_name *name, anypool_error *error);
+/* Starts a keep-alive check of every idle resource. An ANP_WAIT_PASS waits for them. */
+void anp_core_check_idle(anp_core *core);
 /* Returns the wait time in seconds, which is finer than the struct has it. */
 double anp_core_stats(anp_core *core, const anp_key_name *name, anypool_stats *stats);
 /* Copies out as many leases as there is room for, and returns how many there are in all. The
