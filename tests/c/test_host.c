@@ -1,4 +1,4 @@
-/* What only a host can bring about: tags, uncollected grants, and checks on demand. */
+/* What only a host can bring about: tags, uncollected grants, checks on demand, and habits. */
 #include "fixture.h"
 #include "handle.h"
 
@@ -82,4 +82,35 @@ TEST(checking_the_idle_reaches_each_once_and_keeps_the_order)
     CHECK_EQUAL(fake.validate.calls, 3);
     CHECK_EQUAL(acquire()->number, 2);
     CHECK_EQUAL(acquire()->number, 1);
+}
+
+TEST(a_pool_that_grows_singly_makes_one_resource_after_another)
+{
+    fake.create.hang_next = ALWAYS;
+    open_pool();
+    anp_core_set_habits(core(), ANP_GROWS_SINGLY);
+    borrower waiters[3];
+    for (int i = 0; i < 3; i++) {
+        start_waiting(&waiters[i], PATIENCE);
+    }
+    CHECK_EQUAL(stats().creating, 1);
+    let_go(&fake.create);
+    for (int i = 0; i < 3; i++) {
+        CHECK_EQUAL(served(&waiters[i])->number, i);
+    }
+}
+
+TEST(a_resource_that_expires_on_return_is_lent_once_more)
+{
+    options.max_lifetime_ms = MINUTE;
+    options.validate_after_ms = ANYPOOL_NEVER;
+    open_pool();
+    anp_core_set_habits(core(), ANP_EXPIRES_ON_RETURN);
+    make_idle(1);
+    advance(2 * MINUTE);
+    resource *held = acquire();
+    CHECK_EQUAL(held->number, 0);
+    release(held);
+    evict();
+    CHECK_EQUAL(stats().destroyed_by[ANYPOOL_REASON_LIFETIME], 1);
 }

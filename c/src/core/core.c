@@ -131,6 +131,13 @@ int64_t anp_core_acquire_timeout_ms(const anp_core *core)
     return core->config.acquire_timeout_ms;
 }
 
+void anp_core_set_habits(anp_core *core, unsigned habits)
+{
+    anp_enter(core);
+    core->config.habits = habits;
+    anp_leave(core);
+}
+
 static anypool_status cannot(const anp_core *core, const char *what, int number,
                              anypool_error *error)
 {

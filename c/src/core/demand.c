@@ -15,6 +15,16 @@ static int64_t places_to_come(const anp_tally *tally, int64_t cap)
     return cap - anp_size(tally) + tally->vacating;
 }
 
+/* How many of the resources that its waiters need may be begun now. */
+static int64_t growth(const anp_core *core, const anp_key *key, int64_t needed)
+{
+    if (!(core->config.habits & (unsigned)ANP_GROWS_SINGLY)) {
+        return needed;
+    }
+    const uint32_t *duties = key->tally.duties;
+    return duties[ANP_DUTY_OWN_CREATION] || duties[ANP_DUTY_SPARE_CREATION] ? 0 : needed > 0;
+}
+
 static anp_demand demand_of(const anp_core *core, const anp_key *key)
 {
     const anp_config *config = &core->config;
@@ -37,7 +47,7 @@ static anp_demand demand_of(const anp_core *core, const anp_key *key)
     int64_t room = at_least_zero(anp_min(needed, usable));
     int64_t hopeful = anp_min(unserved, room * config->borrowers_each);
     return (anp_demand){
-        .places = at_least_zero(anp_min(anp_max(needed, refill), allowed)),
+        .places = at_least_zero(anp_min(anp_max(growth(core, key, needed), refill), allowed)),
         .room = room,
         .hopeful = hopeful,
         .blocked = unserved - hopeful,

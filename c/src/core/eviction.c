@@ -10,7 +10,9 @@ anypool_reason anp_expiry(const anp_core *core, const anp_slot *slot)
     if (core->pool_time - slot->since > core->config.hard_idle_timeout) {
         return ANYPOOL_REASON_HARD_IDLE;
     }
-    return core->pool_time >= slot->expires_at ? ANYPOOL_REASON_LIFETIME : ANYPOOL_REASON_NONE;
+    bool expired = core->pool_time >= slot->expires_at &&
+                   !(core->config.habits & (unsigned)ANP_EXPIRES_ON_RETURN);
+    return expired ? ANYPOOL_REASON_LIFETIME : ANYPOOL_REASON_NONE;
 }
 
 /* Rules 1 and 2. Druid asks whether i < n - min_idle, for number i of n. Rule 1 takes slots from

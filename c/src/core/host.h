@@ -22,6 +22,12 @@ enum {
     ANP_HAS_KEYS = 16
 };
 
+/* Rules of another pool that the host stands in for, where they differ from anypool's. */
+enum {
+    ANP_GROWS_SINGLY = 1,     /* beyond min_idle, by one creation at a time */
+    ANP_EXPIRES_ON_RETURN = 2 /* max_lifetime applies only after a lease or a check */
+};
+
 /* The status of a ticket that is still waiting. Every other is an anypool_status. */
 enum { ANP_PENDING = -1 };
 
@@ -111,6 +117,8 @@ anp_core *anp_core_renew(const anp_core *inherited);
 const char *anp_core_name(const anp_core *core);
 int64_t anp_core_acquire_timeout_ms(const anp_core *core);
 
+/* A forked child's core keeps them. */
+void anp_core_set_habits(anp_core *core, unsigned habits);
 anypool_status anp_core_start(anp_core *core, anypool_error *error);
 /* ANYPOOL_DEFAULT keeps a limit as it is. */
 anypool_status anp_core_resize(anp_core *core, int64_t min_idle, int64_t max_size,

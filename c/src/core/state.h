@@ -159,7 +159,7 @@ typedef struct anp_config {
     int64_t idle_timeout, hard_idle_timeout, eviction_interval, keepalive_interval, validate_after;
     int64_t max_lifetime, max_backoff, callback_timeout, leak_timeout;
     anypool_clock *clock;
-    unsigned callbacks;
+    unsigned callbacks, habits;
 } anp_config;
 
 typedef struct anp_backoff {
