@@ -18,7 +18,7 @@ from ._units import NEVER
 
 CLOSE_TIMEOUT = 5.0
 
-_PLUMBING = ("anypool", "contextlib", "asyncio")
+_PLUMBING = ("anypool", "contextlib", "asyncio", "sqlalchemy")
 
 
 def _borrower(frame: FrameType) -> FrameType:
