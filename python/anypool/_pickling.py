@@ -1,4 +1,8 @@
-"""A pool pickles as its recipe, and all its pickles give one pool in each process."""
+"""A pool pickles as its recipe, and all its pickles give one pool in each process.
+
+Unpickling takes two steps, as it does for any object that may be part of a cycle: `find` gives the
+pool, and `fill` its contents. So a callback can be a method of the pool itself.
+"""
 
 import os
 import threading
@@ -10,10 +14,13 @@ from ._recipe import Recipe
 if TYPE_CHECKING:
     from ._base import BasePool
 
-_unpickled: "dict[bytes, BasePool]" = {}
-"""Held strongly: between two tasks nothing else holds a worker's pool."""
+_kept: "dict[bytes, BasePool]" = {}
+"""By identity, and held strongly: between two tasks nothing else holds a worker's pool."""
 
-_restoring = threading.RLock()
+_blank: "dict[bytes, BasePool]" = {}
+"""Found and not yet filled. Threads that unpickle at once share it, and the first fills it."""
+
+_lock = threading.RLock()
 
 
 def reduce(pool: "BasePool") -> tuple[Any, ...]:
@@ -21,25 +28,46 @@ def reduce(pool: "BasePool") -> tuple[Any, ...]:
     recipe: Recipe = pool._host.recipe.with_options(
         {"name": pool.name, "min_idle": now.min_idle, "max_size": now.max_size}
     )
-    return restore, (type(pool), pool._identity, vars(recipe), vars(pool))
+    state = pool.__getstate__()
+    if isinstance(state, dict):  # Pool["Browser"](...) leaves this, and it does not pickle
+        state = {name: value for name, value in state.items() if name != "__orig_class__"}
+    contents = pool._identity, vars(recipe), state
+    return find, (type(pool), pool._identity), contents, None, None, fill
 
 
-def restore(
-    kind: "type[BasePool]", identity: bytes, recipe: dict[str, Any], attributes: dict[str, Any]
-) -> "BasePool":
-    with _restoring:
+def find(kind: "type[BasePool]", identity: bytes) -> "BasePool":
+    with _lock:
         for pool in kind._every.members():
             if pool._identity == identity and _can_lend(pool):
+                _kept[identity] = pool
                 return pool
-        pool = _unpickled[identity] = kind.__new__(kind)
-        vars(pool).update(attributes)
-        pool._open(Recipe(**recipe), identity)
-        return pool
+        return _blank.setdefault(identity, kind.__new__(kind))
+
+
+def fill(pool: "BasePool", contents: tuple[bytes, dict[str, Any], Any]) -> None:
+    identity, recipe, state = contents
+    with _lock:
+        if _blank.get(identity) is pool:
+            pool._open(Recipe(**recipe), identity)
+            _set_state(pool, state)
+            _kept[identity] = _blank.pop(identity)
 
 
 def forget(pool: "BasePool") -> None:
-    if _unpickled.get(pool._identity) is pool:
-        _unpickled.pop(pool._identity, None)
+    with _lock:
+        if _kept.get(pool._identity) is pool:
+            del _kept[pool._identity]
+
+
+def _set_state(pool: "BasePool", state: Any) -> None:
+    """What a subclass added, by pickle's own rules."""
+    if hasattr(pool, "__setstate__"):
+        pool.__setstate__(state)
+        return
+    attributes, slots = state if isinstance(state, tuple) else (state, {})
+    vars(pool).update(attributes or {})
+    for name, value in slots.items():
+        setattr(pool, name, value)
 
 
 def _can_lend(pool: "BasePool") -> bool:
@@ -48,8 +76,8 @@ def _can_lend(pool: "BasePool") -> bool:
 
 
 def _renew_lock() -> None:
-    global _restoring
-    _restoring = threading.RLock()
+    global _lock
+    _lock = threading.RLock()
 
 
 os.register_at_fork(after_in_child=_renew_lock)
