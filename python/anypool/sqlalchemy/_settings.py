@@ -1,0 +1,72 @@
+"""Turns QueuePool's arguments, and those of `with_options`, into a pool's options."""
+
+from dataclasses import dataclass
+
+from .._recipe import Options, check_names
+from .._units import Duration, count, seconds
+
+_LARGEST = 1_000_000
+"""The highest `max_size`, which stands for SQLAlchemy's "no limit"."""
+
+_ABOUT_CREATING = {"min_idle", "max_creating", "fail_fast", "max_backoff", "callback_timeout"}
+_ABOUT_CHECKING = {"validate_after", "keepalive_interval"}
+
+_DISCONNECTS = "SQLAlchemy decides which errors end a connection: see its handle_error event"
+_REFUSED = {
+    "max_shares": "a connection has one transaction, and so one borrower",
+    "max_per_key": "it has no keys",
+    "discard_on": _DISCONNECTS,
+    "discard_on_interrupt": _DISCONNECTS,
+}
+
+
+def check_options(options: Options) -> None:
+    for name in options:
+        if name.startswith("pool_") or name == "max_overflow":
+            raise TypeError(f"{name} is an argument of create_engine, not of with_options")
+    check_names(options)
+    for name, reason in _REFUSED.items():
+        if name in options:
+            raise TypeError(f"{name} is not for an AnyPool: {reason}")
+
+
+@dataclass(frozen=True)
+class Settings:
+    options: Options
+    pool_size: int
+    """The most connections to keep idle, or 0 for no limit."""
+    timeout: float | None
+    workers_connect: bool
+    """Otherwise the caller does, as with QueuePool: in its own context, and with no time limit."""
+    workers_check: bool
+
+
+def settle(pool_size: int, max_overflow: int, timeout: Duration | None, own: Options) -> Settings:
+    pool_size, max_overflow = count("pool_size", pool_size), count("max_overflow", max_overflow)
+    if pool_size < 0:
+        raise ValueError(f"pool_size must be zero or more, not {pool_size}")
+    if "max_size" in own:
+        pool_size = max_size = count("max_size", own["max_size"])
+    elif pool_size == 0 or max_overflow < 0:
+        max_size = _LARGEST
+    else:
+        max_size = min(pool_size + max_overflow, _LARGEST)
+    if 0 < pool_size < count("min_idle", own.get("min_idle", 0)):
+        raise ValueError(f"min_idle must not exceed pool_size, which is {pool_size}")
+
+    name = "acquire_timeout" if "acquire_timeout" in own else "pool_timeout"
+    timeout = own.get("acquire_timeout", timeout)
+    limit = None if timeout is None else seconds(name, timeout)
+    if limit is not None and limit < 0:
+        raise ValueError(f"{name} must be zero or more, or None for no limit, not {timeout!r}")
+
+    given = {name for name, value in own.items() if value is not None}
+    if own.get("min_idle") == 0:
+        given.remove("min_idle")
+    return Settings(
+        options=own | {"max_size": max_size, "acquire_timeout": limit},
+        pool_size=pool_size,
+        timeout=limit,
+        workers_connect=bool(given & _ABOUT_CREATING),
+        workers_check=bool(given & _ABOUT_CHECKING),
+    )
