@@ -5,6 +5,7 @@ import gc
 import subprocess
 import sys
 import threading
+import warnings
 from functools import partial
 
 import asyncpg
@@ -198,6 +199,22 @@ def test_an_async_engine_moves_to_another_loop_after_a_dispose(postgres):
         first.run(engine.dispose())
         assert second.run(async_session(engine))
         second.run(engine.dispose())
+
+
+def test_an_async_engine_that_outlives_its_loop_warns_and_begins_again(postgres):
+    engine = create_async_engine(url(postgres), poolclass=AnyPool, pool_size=1)
+
+    async def twice():
+        found = {await async_session(engine), await async_session(engine)}
+        await engine.dispose()
+        return found
+
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        first = asyncio.run(async_session(engine))
+        [second] = asyncio.run(twice())
+        gc.collect()
+    assert second != first
+    assert any("its event loop ended" in str(warning.message) for warning in caught)
 
 
 def test_a_pool_built_by_hand_for_threads_is_refused_by_an_async_engine(postgres):

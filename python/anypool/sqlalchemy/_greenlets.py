@@ -62,6 +62,9 @@ class GreenletPool(Generic[T]):
         self.resize = self._pool.resize
         self.invalidate = self._pool.invalidate
 
+    def has_outlived_its_loop(self) -> bool:
+        return bool(self._pool._own_host().crew.stranded)
+
     def acquire(self, timeout: Timeout = ...) -> GreenletLease[T]:
         return GreenletLease(await_only(self._pool.acquire(timeout)))
 

@@ -165,6 +165,12 @@ class AnyPool(sqlalchemy.pool.Pool):
             now = records.stats()
             if self._settings.workers_connect or now.in_use + now.waiting >= now.max_size:
                 raise
+        except PoolError:
+            # An engine at the top of a module may see one asyncio.run after another.
+            if not (isinstance(records, GreenletPool) and records.has_outlived_its_loop()):
+                raise
+            self.dispose()
+            return self._acquire()
         return records.acquire(_WORKER_PATIENCE)
 
     def _do_return_conn(self, record: ConnectionPoolEntry) -> None:
