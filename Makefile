@@ -60,8 +60,9 @@ format: .venv/tools
 test-c: $(BUILDS:%=build/%)
 	for build in $^; do $(BIN)/ctest --test-dir $$build -j $(JOBS) --output-on-failure || exit; done
 
-test-python: .venv/anypool .venv/tools
+test-python: .venv/anypool .venv/tools .venv/sqlalchemy-2.0
 	$(BIN)/pytest -q
+	PYTHONPATH=$(CURDIR)/.venv/sqlalchemy-2.0 $(BIN)/pytest -q tests/integration/test_sqlalchemy*.py
 
 test-pythons: .venv/created
 	scripts/test-pythons $(PYTHONS)
@@ -114,3 +115,8 @@ $(BUILDS:%=build/%): build/%: .venv/tools FORCE
 	@echo 'Installing the bench group of pyproject.toml in .venv'
 	@$(PIP) --group bench
 	@touch $@
+
+# The older of the two series that anypool.sqlalchemy supports. PYTHONPATH puts it ahead of the newer.
+.venv/sqlalchemy-2.0: | .venv/tools
+	@echo 'Installing SQLAlchemy 2.0 in $@'
+	@$(PIP) --no-deps --target $@ 'sqlalchemy==2.0.*'
