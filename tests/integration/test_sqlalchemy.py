@@ -161,6 +161,7 @@ def test_a_failure_to_connect_is_the_drivers_error_and_costs_no_place(make):
     for _ in range(3):
         with pytest.raises(exc.OperationalError, match="refused"):
             engine.connect()
+        assert gauges(engine) == (1, 0, 0, -1)
     event.remove(engine, "do_connect", refuse)
     assert is_open(use(engine))
 

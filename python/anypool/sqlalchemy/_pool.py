@@ -152,6 +152,8 @@ class AnyPool(sqlalchemy.pool.Pool):
         else:
             record = lease.resource
             self._idle.discard(record)
+            if not record.starttime:
+                _connect_or_discard(lease)
             self._leases[record] = lease
             return record
         raise failure
@@ -226,6 +228,15 @@ class AnyPool(sqlalchemy.pool.Pool):
             finally:
                 record.dbapi_connection = None
                 self._close_connection(connection)
+
+
+def _connect_or_discard(lease: _Lease) -> None:
+    """Left to the base class, a record that had never connected would come back as an idle one."""
+    try:
+        lease.resource.get_connection()
+    except BaseException:
+        lease.discard()
+        raise
 
 
 def _forget_inherited_records() -> None:
