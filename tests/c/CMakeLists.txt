@@ -38,7 +38,7 @@ foreach(topic arguments cancellation close control creation events eviction keys
 endforeach()
 add_suite(test_memory SOURCES shortage.c
           WRAP malloc calloc aligned_alloc free pthread_create pthread_atfork)
-add_suite(test_narrow_windows WRAP clock_gettime)
+add_suite(test_narrow_windows INTERNAL WRAP clock_gettime)
 foreach(topic heap host siphash)
   add_suite(test_${topic} INTERNAL)
 endforeach()

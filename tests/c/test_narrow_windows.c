@@ -4,6 +4,7 @@
 #include <time.h>
 
 #include "fixture.h"
+#include "handle.h"
 
 #define NANOSECONDS_PER_MS INT64_C(1000000)
 #define NANOSECONDS_PER_SECOND (SECOND * NANOSECONDS_PER_MS)
@@ -125,4 +126,38 @@ TEST(a_lease_from_the_fast_path_has_its_age_and_its_holder)
     CHECK_EQUAL(refusal(0), ANYPOOL_TIMEOUT);
     CHECK_CONTAINS(error.message, "longest 2.0 s");
     CHECK_CONTAINS(error.message, "this thread already holds one");
+}
+
+/* No sleep here ends by its deadline, so these two stand in for the kernel's timer. */
+static int64_t evictor_sleeps_for(void)
+{
+    anp_core *core = anp_runner_of(pool)->core;
+    anp_lock(core);
+    int64_t span = core->evictor_alarm - core->now;
+    anp_unlock(core);
+    return span;
+}
+
+static void ring_the_evictors_alarm(void)
+{
+    anp_core *core = anp_runner_of(pool)->core;
+    anp_lock(core);
+    time_now = core->evictor_alarm;
+    pthread_cond_signal(&core->evictor_cond);
+    anp_unlock(core);
+}
+
+TEST(after_a_brief_destroy_the_next_go_in_single_file_for_a_millisecond)
+{
+    open_with_time_stopped(4);
+    discard(acquire());
+    evict();
+    fake.destroy.hang_next = ALWAYS;
+    CHECK_OK(anypool_invalidate(pool));
+    EVENTUALLY(fake.destroy.hanging);
+    EVENTUALLY(evictor_sleeps_for() == NANOSECONDS_PER_MS);
+    CHECK_EQUAL(fake.destroy.hanging, 1);
+
+    ring_the_evictors_alarm();
+    EVENTUALLY(fake.destroy.hanging == 3);
 }

@@ -118,6 +118,7 @@ void anp_start_check(anp_core *core, anp_slot *slot, bool keepalive);
 void anp_retire(anp_core *core, anp_slot *slot, anypool_reason reason);
 void anp_part_from_waiter(anp_core *core, anp_slot *creation);
 uint32_t anp_jobs_ready(const anp_core *core);
+void anp_pace_destroys(anp_core *core, const anp_slot *destroyed);
 void anp_job_begin(anp_core *core, anp_ticket *worker, anp_job *job);
 void anp_jobs_age(anp_core *core);
 int64_t anp_jobs_alarm(const anp_core *core);

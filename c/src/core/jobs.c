@@ -1,6 +1,12 @@
 /* Queues jobs, hands them to workers, and watches how long they take. */
 #include "core.h"
 
+/* Destroys this brief are all lock and no callback. More workers would not get through them sooner,
+ * but would stand ahead of borrowers at the lock. So after one, they go in single file, though only
+ * for a moment: the next may be stuck. */
+#define BRIEF_DESTROY (ANP_MILLISECOND / 50)
+#define SINGLE_FILE_FOR ANP_MILLISECOND
+
 static void queue_job(anp_core *core, anp_slot *slot, anp_job_kind kind, anp_state state,
                       anp_list *list)
 {
@@ -55,10 +61,26 @@ void anp_retire(anp_core *core, anp_slot *slot, anypool_reason reason)
     }
 }
 
+static bool in_single_file(const anp_core *core)
+{
+    return core->now < core->single_file.until;
+}
+
 static uint32_t destroys_ready(const anp_core *core)
 {
-    return (uint32_t)anp_min(core->doomed.count,
-                             ANP_MAX_CHORES - core->all.duties[ANP_DUTY_DESTROY]);
+    int64_t room = ANP_MAX_CHORES - core->all.duties[ANP_DUTY_DESTROY];
+    if (in_single_file(core)) {
+        room = anp_min(room, core->single_file.taken ? 0 : 1);
+    }
+    return (uint32_t)anp_min(core->doomed.count, room);
+}
+
+void anp_pace_destroys(anp_core *core, const anp_slot *destroyed)
+{
+    core->single_file.taken = false;
+    if (core->now - destroyed->started_at < BRIEF_DESTROY) {
+        core->single_file.until = core->now + SINGLE_FILE_FOR;
+    }
 }
 
 uint32_t anp_jobs_ready(const anp_core *core)
@@ -77,6 +99,9 @@ void anp_job_begin(anp_core *core, anp_ticket *worker, anp_job *job)
     }
     anp_slot *slot = anp_slot_of(core->queued.first ? core->queued.first : core->doomed.first);
     slot->started_at = core->now;
+    if (slot->job == ANP_JOB_DESTROY) {
+        core->single_file.taken = true;
+    }
     atomic_store_explicit(&slot->holder, worker->caller, memory_order_relaxed);
     anp_slot_move(core, slot, (anp_state)slot->state, &core->running);
     worker->slot = slot;
@@ -118,7 +143,9 @@ static int64_t write_off_at(const anp_core *core)
 
 int64_t anp_jobs_alarm(const anp_core *core)
 {
-    return anp_min(slow_at(core), write_off_at(core));
+    int64_t alarm = anp_min(slow_at(core), write_off_at(core));
+    bool held_back = core->doomed.first && in_single_file(core);
+    return held_back ? anp_min(alarm, core->single_file.until) : alarm;
 }
 
 void anp_jobs_age(anp_core *core)

@@ -121,6 +121,7 @@ void anp_job_end(anp_core *core, anp_ticket *worker, void *made, const anypool_e
         if (failure) {
             anp_emit(core, ANYPOOL_EVENT_WARNING, failure, "destroy failed");
         }
+        anp_pace_destroys(core, slot);
         anp_destroyed(core, slot);
         anp_slot_move(core, slot, ANP_FREE, &core->free);
         break;

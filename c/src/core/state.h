@@ -190,23 +190,25 @@ typedef struct anp_demand {
     int64_t blocked; /* and the rest */
 } anp_demand;
 
+/* What a lease does not touch comes first, so that the rest lies next to the name. Among many keys,
+ * a lease's time goes on cache misses. */
 struct anp_key {
-    anp_key *next_in_bucket;
-    uint64_t hash;
-    size_t size;
-    anp_list idle;    /* longest idle first */
-    anp_list open;    /* see anp_slot.open; some may have been retired since */
-    anp_list waiters; /* oldest first */
-    uint32_t doubts;  /* discards and failed checks so far */
-    bool touched;     /* the next dispatch must look at it */
-    anp_key *next_touched;
-    anp_demand demand;
-    anp_heap *heap; /* the core's 'wanting' or 'paused', or neither */
-    anp_tally tally;
+    anp_backoff backoff;
     anp_node node;
     anp_link link;
     void *tag;
-    anp_backoff backoff;
+    anp_tally tally;
+    anp_demand demand;
+    anp_heap *heap; /* the core's 'wanting' or 'paused', or neither */
+    anp_key *next_touched;
+    bool touched;     /* the next dispatch must look at it */
+    uint32_t doubts;  /* discards and failed checks so far */
+    anp_list open;    /* see anp_slot.open; some may have been retired since */
+    anp_list waiters; /* oldest first */
+    anp_list idle;    /* longest idle first */
+    anp_key *next_in_bucket;
+    uint64_t hash;
+    size_t size;
     char bytes[]; /* and a NUL */
 };
 
@@ -231,6 +233,12 @@ typedef struct anp_crew {
     void *context;
     pthread_cond_t *hire_ended; /* signalled whether it succeeded or not; may be NULL */
 } anp_crew;
+
+/* A spell in which destroys run one at a time. */
+typedef struct anp_single_file {
+    int64_t until; /* real time */
+    bool taken;    /* one has begun since the last ended */
+} anp_single_file;
 
 typedef struct anp_events {
     anp_list queue;
@@ -289,6 +297,7 @@ struct anp_core {
     anp_list waiters;  /* tickets for a lease, oldest first */
     anp_list watchers; /* tickets for a state of the pool */
     anp_crew crew;
+    anp_single_file single_file;
     anp_events events;
     anp_bell bell;
 
