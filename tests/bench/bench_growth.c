@@ -1,13 +1,16 @@
-/* What a large pool costs, beside a small one. */
+/* What a large pool costs, beside a small one.
+ *
+ * Turns that keep to a few waiters or keys show what the algorithm costs. Those that pick any also
+ * pay for the processor's cache misses. */
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 
 #include "handle.h"
 #include "ours.h"
 #include "report.h"
 
+#define FEW 10U
 #define LARGE 100000U
 #define PASSES 7U
 
@@ -50,15 +53,24 @@ static void *open_queue(unsigned length)
     return self;
 }
 
-static void cancel_and_join(void *state, bench_borrower *borrower)
+static void requeue(queue *self, uint32_t choices, bench_borrower *borrower)
 {
-    queue *self = state;
     uint64_t random = 0;
     while (bench_next_turn(borrower)) {
-        anp_ticket *waiter = &self->waiters[pick(&random, self->length)];
+        anp_ticket *waiter = &self->waiters[pick(&random, choices)];
         anp_ticket_cancel(self->core, waiter);
         join(self, waiter);
     }
+}
+
+static void requeue_few(void *self, bench_borrower *borrower)
+{
+    requeue(self, FEW, borrower);
+}
+
+static void requeue_any(void *self, bench_borrower *borrower)
+{
+    requeue(self, ((queue *)self)->length, borrower);
 }
 
 static void close_queue(void *state, uint64_t turns)
@@ -73,8 +85,10 @@ static void close_queue(void *state, uint64_t turns)
     free(self);
 }
 
-static const bench_contender queueing = {
-    .open = open_queue, .take_turns = cancel_and_join, .close = close_queue};
+static const bench_contender few_waiters = {
+    .open = open_queue, .take_turns = requeue_few, .close = close_queue};
+static const bench_contender any_waiter = {
+    .open = open_queue, .take_turns = requeue_any, .close = close_queue};
 
 /* --- Keys, each with one idle resource. Filling is slow, so a pool serves every round. --- */
 
@@ -83,11 +97,11 @@ typedef struct keyed {
     uint32_t keys;
 } keyed;
 
-static keyed few_keys, many_keys;
+static keyed small_keyed, large_keyed;
 
 static void *open_keys(unsigned keys)
 {
-    keyed *self = keys == LARGE ? &many_keys : &few_keys;
+    keyed *self = keys == LARGE ? &large_keyed : &small_keyed;
     if (!self->pool) {
         self->pool = bench_open_keyed(keys);
     }
@@ -97,13 +111,22 @@ static void *open_keys(unsigned keys)
     return self;
 }
 
-static void cycle_any_key(void *state, bench_borrower *borrower)
+static void cycle_keys(const keyed *self, uint32_t choices, bench_borrower *borrower)
 {
-    const keyed *self = state;
     uint64_t random = (uint64_t)bench_now();
     while (bench_next_turn(borrower)) {
-        bench_cycle_key(self->pool, pick(&random, self->keys));
+        bench_cycle_key(self->pool, pick(&random, choices));
     }
+}
+
+static void cycle_few_keys(void *self, bench_borrower *borrower)
+{
+    cycle_keys(self, FEW, borrower);
+}
+
+static void cycle_any_key(void *self, bench_borrower *borrower)
+{
+    cycle_keys(self, ((keyed *)self)->keys, borrower);
 }
 
 static void check_keys(void *state, uint64_t turns)
@@ -115,7 +138,9 @@ static void check_keys(void *state, uint64_t turns)
     bench_require(stats.created == self->keys, "a key's resource was made twice");
 }
 
-static const bench_contender keys = {
+static const bench_contender few_keys = {
+    .open = open_keys, .take_turns = cycle_few_keys, .close = check_keys};
+static const bench_contender any_key = {
     .open = open_keys, .take_turns = cycle_any_key, .close = check_keys};
 
 static void compare(const char *name, const bench_contender *contender, unsigned small,
@@ -202,10 +227,12 @@ int main(void)
     bench_begin_table("C: growth", "Turn | Small | Large | Ratio | Target");
     compare("A lease, by resources", &ours, 8, LARGE, 1.5);
     compare("Two leases at once, by resources", &ours_nested, 8, LARGE, 1.5);
-    compare("A waiter cancelled and another queued, by waiters", &queueing, 10, 10000, 1.2);
-    compare("A lease of a random key, by keys", &keys, 10, LARGE, 3);
-    anypool_free(few_keys.pool);
-    anypool_free(many_keys.pool);
+    compare("Cancelling and queueing one of ten, by waiters", &few_waiters, FEW, 10000, 1.2);
+    compare("Cancelling and queueing any one, by waiters", &any_waiter, FEW, 10000, 1.2);
+    compare("A lease of one of ten keys, by keys", &few_keys, FEW, LARGE, 3);
+    compare("A lease of any key, by keys", &any_key, FEW, LARGE, 3);
+    anypool_free(small_keyed.pool);
+    anypool_free(large_keyed.pool);
     measure_passes();
     bench_print_tally();
     return EXIT_SUCCESS;
