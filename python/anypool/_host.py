@@ -18,7 +18,7 @@ from ._units import NEVER
 
 CLOSE_TIMEOUT = 5.0
 
-_PLUMBING = ("anypool", "contextlib", "asyncio", "sqlalchemy")
+_PLUMBING = ("anypool", "contextlib", "asyncio", "sqlalchemy", "django")
 
 
 def _borrower(frame: FrameType) -> FrameType:
