@@ -1,0 +1,48 @@
+"""The totals in `get_stats`."""
+
+import os
+import threading
+from collections import defaultdict
+
+from .._registry import Registry
+from .._stats import Stats
+
+
+class Counters:
+    def __init__(self) -> None:
+        self._begin()
+        _every.add(self)
+
+    def _begin(self) -> None:
+        self._lock = threading.Lock()
+        self._own: defaultdict[str, float] = defaultdict(float)
+        self._popped: dict[str, float] = {}
+
+    def add(self, key: str, amount: float = 1.0) -> None:
+        with self._lock:
+            self._own[key] += amount
+
+    def read(self, now: Stats, *, pop: bool) -> dict[str, int]:
+        """What has been counted since the last pop. As in psycopg_pool, the rest have no key."""
+        with self._lock:
+            totals = dict(self._own)
+            # The core counts the requests that succeed, so those need not take this lock.
+            totals["requests_num"] = totals.get("requests_num", 0) + now.acquired + now.waiting
+            totals["requests_queued"] = now.waited + now.waiting
+            totals["requests_wait_ms"] = now.wait_time * 1000
+            fresh = {key: total - self._popped.get(key, 0) for key, total in totals.items()}
+            if pop:
+                self._popped |= {key: totals[key] for key in totals if fresh[key] > 0}
+        return {key: round(amount) for key, amount in fresh.items() if amount > 0}
+
+
+_every: Registry[Counters] = Registry()
+
+
+def _begin_afresh() -> None:
+    """A child's core counts from zero, and its parent's lock may be held for ever."""
+    for counters in _every.members():
+        counters._begin()
+
+
+os.register_at_fork(after_in_child=_begin_afresh)

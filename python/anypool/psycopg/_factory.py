@@ -1,0 +1,138 @@
+"""The callbacks that the core runs: how a connection is made, checked and closed."""
+
+import logging
+import weakref
+from time import monotonic
+from typing import Any
+
+from psycopg import ProgrammingError
+from psycopg.conninfo import conninfo_to_dict
+from psycopg.pq import TransactionStatus
+
+from .._events import Event
+from .._registry import Registry
+from ._berths import AnyConnection, Berth
+from ._counters import Counters
+from ._outage import Outage
+from ._steps import done
+
+logger = logging.getLogger("psycopg.pool")
+
+_RETIREMENTS = {
+    "idle": "shrinking pool %r: a connection was idle for max_idle",
+    "surplus": "shrinking pool %r: it was larger than max_size",
+    "hard_idle": "discarding expired connection in %r",
+    "lifetime": "discarding expired connection in %r",
+    "invalidated": "discarding drained connection in %r",
+}
+
+
+async def close(connection: AnyConnection) -> None:
+    connection._pool = None  # or with close_returns, it would only come back
+    await done(connection.close())
+
+
+async def run_callback(name: str, callback: Any, connection: AnyConnection) -> None:
+    """For `configure` and `reset`, which must leave no transaction open."""
+    await done(callback(connection))
+    status = TransactionStatus(connection.pgconn.transaction_status)
+    if status != TransactionStatus.IDLE:
+        raise ProgrammingError(
+            f"connection left in status {status.name} by {name} function {callback}: discarded"
+        )
+
+
+async def _resolve(parameter: Any) -> Any:
+    return await done(parameter()) if callable(parameter) else parameter
+
+
+def _refuse_if_malformed(conninfo: str) -> None:
+    try:
+        conninfo_to_dict(conninfo)
+    except ProgrammingError:
+        raise ProgrammingError(
+            "conninfo is malformed (libpq's message is withheld, since it can quote the password)"
+        ) from None
+
+
+class Factory:
+    """Holds the pool weakly, so that one that is dropped closes its connections at once."""
+
+    def __init__(self, pool: Any, outage: Outage) -> None:
+        self.counters = Counters()
+        self.berths: Registry[Berth] = Registry()
+        self.checks_under_way: list[None] = []
+        """One entry for each call of the pool's `check`."""
+        self._pool = weakref.ref(pool)
+        self._outage = outage
+
+    async def create(self) -> Berth:
+        began = monotonic()
+        if (pool := self._pool()) is None:
+            return Berth(None, began)
+        try:
+            connection = await self._connect(pool)
+        except Exception as error:
+            logger.warning("error connecting in %r: %s", pool.name, str(error))
+            if self._outage.note_failure(began, pool.reconnect_timeout) and not pool.closed:
+                await self._report_outage(pool)
+            raise
+        self._outage.end()
+        logger.info("adding new connection to the pool")
+        berth = Berth(connection, monotonic())
+        self.berths.add(berth)
+        return berth
+
+    async def _connect(self, pool: Any) -> AnyConnection:
+        self.counters.add("connections_num")
+        conninfo = await _resolve(pool.conninfo) or ""
+        kwargs = await _resolve(pool.kwargs) or {}
+        began = monotonic()
+        try:
+            connection: AnyConnection = await done(
+                pool.connection_class.connect(conninfo, **kwargs)
+            )
+        except Exception:
+            self.counters.add("connections_errors")
+            _refuse_if_malformed(conninfo)
+            raise
+        self.counters.add("connections_ms", (monotonic() - began) * 1000)
+
+        connection._pool = pool  # so that `with connection` in configure does not close it
+        try:
+            if pool._configure:
+                await run_callback("configure", pool._configure, connection)
+        except BaseException:
+            await close(connection)
+            raise
+        connection._pool = None
+        return connection
+
+    async def _report_outage(self, pool: Any) -> None:
+        logger.warning(
+            "reconnection attempt in pool %r failed after %s sec", pool.name, pool.reconnect_timeout
+        )
+        try:
+            await done(pool.reconnect_failed())
+        except Exception as error:
+            logger.warning("reconnect_failed of pool %r failed: %r", pool.name, error)
+
+    async def validate(self, berth: Berth) -> None:
+        if (pool := self._pool()) is None:
+            return
+        try:
+            await done(pool.check_connection(berth.connection))
+        except Exception:
+            self.counters.add("connections_lost")
+            level = logging.WARNING if self.checks_under_way else logging.INFO
+            logger.log(level, "discarding broken connection: %s", repr(berth.connection))
+            raise
+
+    async def destroy(self, berth: Berth) -> None:
+        connection, berth.connection = berth.connection, None
+        if connection is not None:
+            await close(connection)
+
+    async def on_event(self, event: Event) -> None:
+        if event.reason in _RETIREMENTS:
+            logger.info(_RETIREMENTS[event.reason], event.pool)

@@ -1,0 +1,95 @@
+"""psycopg_pool's ConnectionPool."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import psycopg_pool
+from psycopg_pool.abc import CT
+
+from .._pool import Pool
+from ._berths import LEASE, is_lent
+from ._block import Block
+from ._factory import Factory
+from ._shared import SharedPool
+from ._steps import blocking, run
+
+
+class ConnectionPool(SharedPool, psycopg_pool.ConnectionPool[CT]):
+    """A psycopg_pool.ConnectionPool on an anypool.Pool. docs/psycopg.md has the differences."""
+
+    __module__ = "anypool.psycopg"
+
+    def _new_engine(self, factory: Factory, options: Any) -> Any:
+        callbacks = blocking(factory.create), blocking(factory.destroy), blocking(factory.validate)
+        return Pool(*callbacks, on_event=blocking(factory.on_event), **options)
+
+    def _start_engine(self) -> None:
+        self._engine.start()
+
+    def _sleep(self, seconds: float) -> None:
+        time.sleep(seconds)
+
+    def __del__(self) -> None:
+        """There are no workers to stop, and the engine closes itself when it is collected."""
+
+    def open(self, wait: bool = False, timeout: float = 30.0) -> None:
+        """Begin to connect, and with `wait`, call `wait`. Safe to repeat until it is closed."""
+        self._open()
+        if wait:
+            self.wait(timeout)
+
+    def wait(self, timeout: float = 30.0) -> None:
+        """Wait until `min_size` connections exist, or else close the pool and raise PoolTimeout."""
+        run(self._wait(timeout))
+
+    def close(self, timeout: float = 5.0) -> None:
+        """Fail the waiters and close the idle connections. Lent ones are closed on their return."""
+        run(self._close(timeout))
+
+    @contextmanager
+    def connection(self, timeout: float | None = None) -> Iterator[CT]:
+        """Lend a connection for a block. Its transaction is committed, or on an error undone."""
+        connection = self.getconn(timeout=timeout)
+        lease = connection.__dict__[LEASE]  # no call before the try, since Ctrl-C comes at calls
+        try:
+            with Block(self, connection, lease):
+                yield connection
+        finally:
+            if is_lent(connection, lease):  # it came on the way into the block, or out of it
+                self.putconn(connection)
+
+    def getconn(self, timeout: float | None = None) -> CT:
+        """Borrow a connection until `putconn`.
+
+        Raises PoolTimeout, PoolClosed or TooManyRequests.
+        """
+        if (limit := self._plain_timeout(timeout)) is None:
+            return run(self._get(timeout))  # type: ignore[no-any-return]
+        try:
+            lease = self._engine.acquire(limit)
+        except BaseException as error:
+            self._fail_request(error, limit)
+            raise
+        return self._lend(lease)  # type: ignore[no-any-return]
+
+    def putconn(self, conn: CT) -> None:
+        """Give back a connection from `getconn`. An open transaction is rolled back."""
+        lease, is_ready = self._take_back(conn)
+        if is_ready:
+            lease.release()
+        else:
+            run(self._put(lease))
+
+    def resize(self, min_size: int, max_size: int | None = None) -> None:
+        """Change the limits. Surplus idle connections go at once, and lent ones on their return."""
+        self._resize(min_size, max_size)
+
+    def drain(self) -> None:
+        """Replace every connection: the idle now, and the lent on their return."""
+        self._drain()
+
+    def check(self) -> None:
+        """Test every idle connection, and replace those that are broken or expired."""
+        run(self._check_idle())

@@ -1,0 +1,77 @@
+"""Turns psycopg_pool's arguments into anypool's options."""
+
+from collections.abc import Iterable
+from typing import Any, Literal, TypedDict
+
+from .._clock import ManualClock
+from .._core import lib
+from .._recipe import Options, check_names
+from .._units import Duration, seconds
+
+
+class ExtraOptions(TypedDict, total=False):
+    """Those of anypool's options for which psycopg_pool has no argument."""
+
+    hard_idle_timeout: Duration | None
+    eviction_interval: Duration | Literal["auto"] | None
+    keepalive_interval: Duration | None
+    validate_after: Duration | None
+    max_uses: int | None
+    max_backoff: Duration | None
+    callback_timeout: Duration | None
+    leak_timeout: Duration | None
+    clock: ManualClock | None
+
+
+_ARGUMENTS = {
+    "name": "name",
+    "min_idle": "min_size",
+    "max_size": "max_size",
+    "acquire_timeout": "timeout",
+    "max_waiters": "max_waiting",
+    "idle_timeout": "max_idle",
+    "max_lifetime": "max_lifetime",
+    "max_creating": "num_workers",
+}
+
+HABITS: int = lib.ANP_GROWS_SINGLY | lib.ANP_EXPIRES_ON_RETURN
+
+_SHORTEST_BACKOFF = 0.05
+_LONGEST_BACKOFF = 5.0
+
+
+def check_extra(names: Iterable[str]) -> None:
+    check_names(names)
+    for name in names:
+        if name in _ARGUMENTS:
+            raise TypeError(f"{name} is set by the pool's own argument {_ARGUMENTS[name]}")
+        if name not in ExtraOptions.__annotations__:
+            raise TypeError(f"{name} is not for a psycopg pool")
+
+
+def options_for(pool: Any, extra: ExtraOptions) -> Options:
+    max_idle, max_lifetime, reconnect_timeout, _ = (
+        max(seconds(name, getattr(pool, name)), 0)
+        for name in ("max_idle", "max_lifetime", "reconnect_timeout", "timeout")
+    )
+    options: Options = {
+        "name": str(pool.name),
+        "min_idle": pool.min_size,
+        "max_size": pool.max_size,
+        "max_waiters": pool.max_waiting or None,
+        "idle_timeout": max_idle,
+        "hard_idle_timeout": None,
+        "max_creating": pool.num_workers,
+        "fail_fast": False,
+        # It takes a failed attempt to call reconnect_failed, which is thus at most 5% late.
+        "max_backoff": max(_SHORTEST_BACKOFF, min(reconnect_timeout / 20, _LONGEST_BACKOFF)),
+    }
+    if max_lifetime > 0:
+        options["max_lifetime"] = max_lifetime
+        # psycopg_pool lends its connections in turn, so each expires. Here one may lie unused.
+        options["hard_idle_timeout"] = max_lifetime + max_idle
+    else:
+        options["max_uses"] = 1
+    if pool._check:
+        options["validate_after"] = None
+    return {**options, **extra}

@@ -1,0 +1,70 @@
+"""anypool.psycopg under fork, Ctrl-C and exit, and as a user first meets it."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+HERE = Path(__file__).parent
+EXAMPLES = re.findall(
+    r"^```python\n(.*?)^```", (HERE.parents[1] / "docs/psycopg.md").read_text(), re.M | re.S
+)
+
+
+def run(*arguments, **environment):
+    return subprocess.run(
+        [sys.executable, *arguments],
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+        timeout=100,
+        check=False,
+    )
+
+
+@pytest.mark.parametrize(
+    "scenario", ["fork_in_a_block", "fork_beside_a_loop", "interrupts", "exit_without_closing"]
+)
+def test_scenario(postgres, scenario):
+    result = run("-Werror", HERE / "psycopg_programs.py", scenario, postgres.address)
+    assert (result.returncode, result.stderr) == (0, "")
+
+
+@pytest.mark.parametrize(
+    "code", [code for code in EXAMPLES if "print(" in code], ids=lambda code: code.split()[-1]
+)
+def test_an_example_in_the_docs_prints_what_it_says(postgres, code):
+    result = run("-Werror", "-c", code, DATABASE_URL=postgres.address)
+    assert (result.returncode, result.stderr) == (0, "")
+    assert result.stdout.splitlines() == re.findall(r"print\(.*# (.*)", code)
+
+
+@pytest.mark.parametrize(("extra", "missing"), [("psycopg", "psycopg_pool"), ("django", "django")])
+def test_a_missing_library_names_the_extra(extra, missing):
+    result = run("-c", f"import sys; sys.modules[{missing!r}] = None; import anypool.{extra}")
+    assert f"needs {missing}: pip install 'anypool[{extra}]'" in result.stderr
+
+
+def test_a_type_checker_knows_the_class_of_the_connections(tmp_path):
+    program = """
+from typing import assert_type
+from psycopg import AsyncConnection, Connection
+from psycopg.rows import DictRow, TupleRow
+from anypool.psycopg import AsyncConnectionPool, ConnectionPool
+
+assert_type(ConnectionPool().getconn(), Connection[TupleRow])
+with ConnectionPool(connection_class=Connection[DictRow]) as pool, pool.connection() as connection:
+    assert_type(connection, Connection[DictRow])
+with ConnectionPool.with_options(leak_timeout=60)() as watched:
+    assert_type(watched.getconn(), Connection[TupleRow])
+
+async def main() -> None:
+    async with AsyncConnectionPool(connection_class=AsyncConnection[DictRow]) as pool:
+        assert_type(await pool.getconn(), AsyncConnection[DictRow])
+"""
+    options = "--strict", "--config-file=", f"--cache-dir={tmp_path}", "--follow-imports=silent"
+    result = run("-m", "mypy", *options, "-c", program, MYPYPATH=str(HERE.parents[1] / "python"))
+    assert result.returncode == 0, result.stdout
