@@ -23,8 +23,8 @@ void anp_bell_review(anp_core *core)
     }
     /* Relaxed: whoever unmutes takes the lock afterwards, and so finds these tokens. */
     bool muted = atomic_load_explicit(&bell->mutes, memory_order_relaxed) > 0;
-    if ((bell->tokens.first && !muted) || core->keys.forgotten.first ||
-        core->crew.hiring == ANP_HIRE_WANTED || core->finished) {
+    bool to_hire = core->crew.hiring == ANP_HIRE_WANTED && !core->crew.start_worker;
+    if ((bell->tokens.first && !muted) || core->keys.forgotten.first || to_hire || core->finished) {
         bell->rung = true;
         anp_bell_ring(bell->descriptor);
     }

@@ -155,7 +155,8 @@ anypool_status anp_start(anp_core *core, anypool_error *error)
     if (core->started) {
         return ANYPOOL_OK;
     }
-    if (!core->crew.start_worker && core->bell.descriptor < 0) {
+    bool needs_bell = !core->crew.start_worker || anp_has(core, ANP_HAS_MESSENGER);
+    if (needs_bell && core->bell.descriptor < 0) {
         core->bell.descriptor = anp_bell_open();
         if (core->bell.descriptor < 0) {
             return cannot(core, "open a descriptor", errno, error);

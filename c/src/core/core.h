@@ -171,6 +171,12 @@ void anp_event_begin(anp_core *core, anp_ticket *worker, anp_event *event);
 void anp_event_end(anp_core *core);
 void anp_events_free(anp_core *core);
 
+/* messenger.c */
+void anp_messenger_join(anp_core *core, anp_ticket *messenger);
+void anp_messenger_leave(anp_core *core, anp_ticket *messenger);
+void anp_messenger_next(anp_core *core, anp_ticket *messenger, anp_job *job);
+void anp_messenger_review(anp_core *core);
+
 /* explain.c */
 void anp_explain_failure(const anp_core *core, anypool_status status, const anypool_error *cause,
                          anypool_error *error);

@@ -60,7 +60,9 @@ void anp_release_maker(anp_core *core, anp_slot *slot)
 int anp_worker_next(anp_core *core, anp_ticket *worker, anp_job *job)
 {
     job->kind = ANP_JOB_NONE;
-    if (worker->status == ANP_PENDING) {
+    if (worker == core->events.messenger) {
+        anp_messenger_next(core, worker, job);
+    } else if (worker->status == ANP_PENDING) {
         worker->woken = false;
         set_called(&core->crew, worker, false);
         if (anp_jobs_ready(core) > 0) {
@@ -87,7 +89,7 @@ void anp_job_finish(anp_core *core, anp_ticket *worker, void *made, const anypoo
 {
     anp_enter(core);
     anp_job_end(core, worker, made, failure);
-    set_called(&core->crew, worker, true);
+    set_called(&core->crew, worker, worker != core->events.messenger);
     anp_leave(core);
 }
 
@@ -177,7 +179,7 @@ void anp_crew_hire_failed(anp_core *core, const anypool_error *error)
 bool anp_hire_take(anp_core *core)
 {
     anp_lock(core);
-    bool wanted = anp_crew_begin_hire(core);
+    bool wanted = !core->crew.start_worker && anp_crew_begin_hire(core);
     anp_unlock(core);
     return wanted;
 }

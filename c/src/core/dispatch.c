@@ -117,6 +117,7 @@ void anp_dispatch(anp_core *core)
         core->finished = true;
     }
     anp_crew_review(core);
+    anp_messenger_review(core);
     anp_evictor_review(core);
     anp_bell_review(core);
 }

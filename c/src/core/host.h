@@ -19,7 +19,8 @@ enum {
     ANP_HAS_VALIDATE = 2,
     ANP_HAS_LISTENER = 4,
     ANP_HAS_TASKS = 8,
-    ANP_HAS_KEYS = 16
+    ANP_HAS_KEYS = 16,
+    ANP_HAS_MESSENGER = 32 /* its workers are C threads, which cannot reach its event handler */
 };
 
 /* Rules of another pool that the host stands in for, where they differ from anypool's. */
@@ -41,7 +42,8 @@ typedef enum anp_wait {
     ANP_WAIT_DUE_PASS, /* the same, if the manual clock has made one due */
     ANP_WAIT_CLOSED,   /* the end of every resource */
     ANP_WAIT_DRAINED,  /* the end of every resource that is not lent */
-    ANP_WAIT_WORK      /* jobs: the ticket is a worker's, until the core lets it go */
+    ANP_WAIT_WORK,     /* jobs: the ticket is a worker's, until the core lets it go */
+    ANP_WAIT_EVENTS    /* the same for the messenger, whose jobs are the events */
 } anp_wait;
 
 /* How a lease ends. */

@@ -83,16 +83,21 @@ void anp_pace_destroys(anp_core *core, const anp_slot *destroyed)
     }
 }
 
+static bool has_event_for_crew(const anp_core *core)
+{
+    return anp_event_is_ready(core) && !anp_has(core, ANP_HAS_MESSENGER);
+}
+
 uint32_t anp_jobs_ready(const anp_core *core)
 {
-    return core->queued.count + anp_event_is_ready(core) + destroys_ready(core);
+    return core->queued.count + has_event_for_crew(core) + destroys_ready(core);
 }
 
 /* Creates and validates come first, because somebody may be waiting for them. Events come before
  * destroys, which would otherwise overflow the queue with their own. */
 void anp_job_begin(anp_core *core, anp_ticket *worker, anp_job *job)
 {
-    if (!core->queued.first && anp_event_is_ready(core)) {
+    if (!core->queued.first && has_event_for_crew(core)) {
         job->kind = ANP_JOB_EVENT;
         anp_event_begin(core, worker, &job->event);
         return;

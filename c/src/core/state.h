@@ -244,7 +244,8 @@ typedef struct anp_events {
     anp_list queue;
     uint64_t emitted, delivered;
     uint64_t dropped;
-    anp_ticket *courier; /* the worker that is in the handler */
+    anp_ticket *courier;   /* the worker that is in the handler */
+    anp_ticket *messenger; /* see messenger.c */
 } anp_events;
 
 typedef struct anp_bell {

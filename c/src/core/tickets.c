@@ -23,6 +23,8 @@ void anp_ticket_end(anp_core *core, anp_ticket *ticket, anypool_status status)
         anp_waiter_leave(core, ticket);
     } else if (ticket->wait == ANP_WAIT_WORK) {
         anp_worker_leave(core, ticket);
+    } else if (ticket->wait == ANP_WAIT_EVENTS) {
+        anp_messenger_leave(core, ticket);
     }
     ticket->slot = NULL;
     ticket->status = (int)status;
@@ -79,6 +81,8 @@ static void queue(anp_core *core, anp_ticket *ticket, anp_wait wait, anp_key_nam
         anp_waiter_join(core, ticket, impatient);
     } else if (wait == ANP_WAIT_WORK) {
         anp_worker_join(core, ticket);
+    } else if (wait == ANP_WAIT_EVENTS) {
+        anp_messenger_join(core, ticket);
     } else {
         anp_watcher_join(core, ticket);
     }

@@ -8,6 +8,9 @@ static anp_runner *renew(anypool *pool, anp_runner *inherited)
     recipe.factory.dispose = NULL;
     anp_core *core = anp_core_renew(inherited->core);
     anp_runner *fresh = core ? anp_runner_new(core, &recipe) : NULL;
+    if (core && !fresh) {
+        anp_core_free(core);
+    }
     if (fresh && !atomic_compare_exchange_strong(&pool->runner, &inherited, fresh)) {
         anp_runner_shut_down(fresh); /* another thread was first */
         return inherited;

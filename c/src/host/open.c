@@ -28,7 +28,11 @@ static anypool_status open_runner(const anypool_factory *factory, const anypool_
                          .on_event_context = options.on_event_context};
     pthread_sigmask(SIG_SETMASK, NULL, &recipe.signal_mask);
     *runner = anp_runner_new(core, &recipe);
-    return *runner ? ANYPOOL_OK : anp_lack_memory(error);
+    if (!*runner) {
+        anp_core_free(core);
+        return anp_lack_memory(error);
+    }
+    return ANYPOOL_OK;
 }
 
 anypool_status anypool_open(const anypool_factory *factory, const anypool_options *options,

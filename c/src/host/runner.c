@@ -20,7 +20,6 @@ anp_runner *anp_runner_new(anp_core *core, const anp_recipe *recipe)
         pthread_cond_destroy(&runner->crew_changed);
     }
     free(runner);
-    anp_core_free(core);
     return NULL;
 }
 
@@ -79,10 +78,9 @@ void anp_runner_leave(anp_runner *runner)
     anp_runner_release(runner);
 }
 
-void anp_runner_shut_down(anp_runner *runner)
+void anp_runner_wind_down(anp_runner *runner)
 {
     anp_core *core = runner->core;
-    anp_clock_detach(runner);
     anp_core_close(core);
 
     anp_enter(core);
@@ -100,5 +98,11 @@ void anp_runner_shut_down(anp_runner *runner)
         anp_cond_wait_until(&runner->crew_changed, &core->lock, ANYPOOL_NEVER);
     }
     join_leaver(runner, false, deadline - core->now);
+}
+
+void anp_runner_shut_down(anp_runner *runner)
+{
+    anp_clock_detach(runner);
+    anp_runner_wind_down(runner);
     anp_runner_release(runner);
 }

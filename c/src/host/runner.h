@@ -30,14 +30,16 @@ typedef struct anp_runner {
 
 /* runner.c. None of these expects the lock. */
 
-/* Takes over the core, and frees it on failure. The caller is the first user. */
+/* Takes over the core, unless it fails. The caller is the first user. */
 anp_runner *anp_runner_new(anp_core *core, const anp_recipe *recipe);
 void anp_runner_retain(anp_runner *runner);
 /* The last user of a finished core frees it all and calls 'dispose'. */
 void anp_runner_release(anp_runner *runner);
 /* As that, for a worker whose thread is about to end. */
 void anp_runner_leave(anp_runner *runner);
-/* Closes the core, gives up its leases, and releases the caller's use of it. */
+/* Closes the core, gives up its leases, and waits a little for the workers' threads to end. */
+void anp_runner_wind_down(anp_runner *runner);
+/* That, and then releases the caller's use of it. */
 void anp_runner_shut_down(anp_runner *runner);
 
 /* workers.c */
