@@ -33,7 +33,7 @@ static bool await_result(const command *self)
         }
         short events = unsent ? POLLIN | POLLOUT : POLLIN;
         if (!anp_pq_wait(PQsocket(self->connection), events, self->deadline)) {
-            return fail(self, "the server did not answer within command_timeout_ms");
+            return fail(self, "the server did not answer within command_timeout");
         }
         if (!PQconsumeInput(self->connection)) {
             return fail_as_libpq_says(self);

@@ -11,8 +11,8 @@ enum { PASSWORD_SIZE = 16384 };
 /* Later keywords override what "dbname" expands to, unless their value is NULL or empty. */
 static PGconn *start(const anp_pq *pq, const char *password, const char *keyword, const char *value)
 {
-    const char *const keywords[] = {"dbname", "password", keyword, NULL};
-    const char *const values[] = {pq->conninfo, password, value, NULL};
+    const char *const keywords[] = {"dbname", "password", "client_encoding", keyword, NULL};
+    const char *const values[] = {pq->conninfo, password, pq->client_encoding, value, NULL};
     return PQconnectStartParams(keywords, values, true);
 }
 

@@ -15,6 +15,7 @@ static void dispose(void *context)
     }
     free(pq->conninfo);
     free(pq->connect_sql);
+    free(pq->client_encoding);
     free(pq);
 }
 
@@ -56,10 +57,13 @@ static anypool_status fill_context(anp_pq *pq, const char *conninfo,
     }
     const char *sql = pq->options.connect_sql;
     pq->options.connect_sql = pq->connect_sql = sql ? strdup(sql) : NULL;
+    const char *encoding = pq->options.client_encoding;
+    pq->options.client_encoding = pq->client_encoding = encoding ? strdup(encoding) : NULL;
     /* libpq would take a string of blanks, having no '=', for the name of a database. */
     pq->conninfo = strdup(conninfo[strspn(conninfo, " \t\r\n")] ? conninfo : "");
     pq->default_notice_receiver = default_notice_receiver();
-    if (!pq->conninfo || (sql && !pq->connect_sql) || !pq->default_notice_receiver) {
+    if (!pq->conninfo || (sql && !pq->connect_sql) || (encoding && !pq->client_encoding) ||
+        !pq->default_notice_receiver) {
         return ANYPOOL_NO_MEMORY;
     }
     return anp_pq_inspect_conninfo(pq, error);

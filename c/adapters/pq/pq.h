@@ -10,7 +10,8 @@
 typedef struct anp_pq {
     char *conninfo;
     char *connect_sql;
-    anypool_pq_options options; /* its connect_sql is the copy above */
+    char *client_encoding;
+    anypool_pq_options options; /* its strings are the copies above */
     bool password_may_stray;    /* libpq may have read part of it as a host, port or other name */
     PQnoticeReceiver default_notice_receiver;
 } anp_pq;

@@ -141,15 +141,26 @@ TEST(connect_sql_may_be_larger_than_the_socket_can_hold)
     destroy_and_dispose(&factory, connection);
 }
 
+TEST(client_encoding_overrides_the_conninfo)
+{
+    anypool_pq_options options = ANYPOOL_PQ_OPTIONS_INIT;
+    options.client_encoding = "LATIN2";
+    text conninfo = textf("%s client_encoding=LATIN1", postgres_address());
+    anypool_factory factory = make_factory(conninfo.chars, &options);
+    PGconn *connection = create(&factory);
+    CHECK_TEXT(PQparameterStatus(connection, "client_encoding"), "LATIN2");
+    destroy_and_dispose(&factory, connection);
+}
+
 TEST(bad_connect_sql_fails_the_connection_with_the_reason)
 {
     static const char *const cases[][2] = {
         {"SELECT 1; SELECT 1 / 0", "connect_sql failed: division by zero"},
         {"BEGIN", "left a transaction open"},
         {"COPY (SELECT 1) TO STDOUT", "must not COPY"},
-        {"SELECT pg_sleep(600)", "did not answer within command_timeout_ms"},
+        {"SELECT pg_sleep(600)", "did not answer within command_timeout"},
         {"DO $$BEGIN LOOP RAISE NOTICE 'still here'; PERFORM pg_sleep(0.001); END LOOP; END$$",
-         "did not answer within command_timeout_ms"},
+         "did not answer within command_timeout"},
     };
     for (size_t i = 0; i < LENGTH(cases); i++) {
         anypool_pq_options options = ANYPOOL_PQ_OPTIONS_INIT;
