@@ -19,7 +19,8 @@ C_FILES := $(shell find c python/binding tests -name '*.[ch]')
 EXTENSION_FILES := $(filter c/% python/%,$(C_FILES)) python/binding/build.py setup.py pyproject.toml
 
 WARNINGS := -Wall -Wextra -Werror
-BINDING_FLAGS = -std=c11 -D_GNU_SOURCE -Ic/include -Ic/src/core $(WARNINGS) \
+BINDING_FLAGS = -std=c11 -D_GNU_SOURCE -Ic/include -Ic/src/core -Ic/src/host -Ipython/binding \
+    $(WARNINGS) $(patsubst -I%,-isystem %,$(shell pkg-config --cflags libpq libffi)) \
     -isystem $(shell $(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("include"))')
 
 BUILDS := plain thread address
@@ -47,8 +48,8 @@ lint: .venv/tools build/plain
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
 	$(BIN)/mypy
-	$(CC) -fsyntax-only $(BINDING_FLAGS) python/binding/*.c
-	$(BIN)/clang-tidy --quiet python/binding/*.c -- $(BINDING_FLAGS)
+	$(CC) -fsyntax-only $(BINDING_FLAGS) $(filter python/%.c,$(C_FILES))
+	$(BIN)/clang-tidy --quiet $(filter python/%.c,$(C_FILES)) -- $(BINDING_FLAGS)
 	@echo 'clang-tidy c tests'
 	@echo $(filter-out python/% %.h,$(C_FILES)) | xargs -n 4 -P $(JOBS) \
 	    $(BIN)/clang-tidy --quiet -p build/plain
@@ -60,7 +61,7 @@ format: .venv/tools
 test-c: $(BUILDS:%=build/%)
 	for build in $^; do $(BIN)/ctest --test-dir $$build -j $(JOBS) --output-on-failure || exit; done
 
-test-python: .venv/anypool .venv/tools .venv/sqlalchemy-2.0
+test-python: .venv/tools .venv/anypool .venv/sqlalchemy-2.0
 	$(BIN)/pytest -q
 	PYTHONPATH=$(CURDIR)/.venv/sqlalchemy-2.0 $(BIN)/pytest -q tests/integration/test_sqlalchemy*.py
 
@@ -108,6 +109,7 @@ $(BUILDS:%=build/%): build/%: .venv/tools FORCE
 	@echo 'Installing the dev group of pyproject.toml in .venv'
 	@$(PIP) 'pip>=25.1'
 	@$(PIP) --group dev
+	@rm -f .venv/anypool # it may have been built before the adapters' libraries were installed
 	@touch $@
 
 .venv/bench: .venv/tools

@@ -26,7 +26,7 @@ _LONGEST_ALARM = 24 * 3600.0
 
 
 class LoopHost(Host):
-    has_tasks = True
+    traits = lib.ANP_HAS_TASKS
     crew: LoopCrew
 
     def __init__(self, recipe: Recipe, pointer: Any = None) -> None:

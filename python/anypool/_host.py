@@ -37,12 +37,12 @@ class Host(Mortal, ABC):
     audits: ClassVar[list[dict[Core, str]]] = []
     """While there are any, every lease is traced, and each collects the cores that lend."""
 
-    has_tasks: ClassVar[bool] = False
+    traits: int = 0
     crew: Crew
 
     def __init__(self, recipe: Recipe, pointer: Any = None) -> None:
         self.recipe = recipe
-        self.pointer = pointer or recipe.new_core(has_tasks=self.has_tasks)
+        self.pointer = pointer or recipe.new_core(self.traits)
         self.core = Core(int(ffi.cast("uintptr_t", self.pointer)), self._resets_in_release())
         default_ms = lib.anp_core_acquire_timeout_ms(self.pointer)
         self.default_timeout: float = math.inf if default_ms == NEVER else default_ms / 1000

@@ -159,8 +159,8 @@ class Recipe:
         merged.pop(self._foreign_option, None)
         return replace(self, options=cast(AnyOptions, merged))
 
-    def new_core(self, *, has_tasks: bool) -> Any:
-        """An `anp_core *`, which the caller must free."""
+    def new_core(self, traits: int) -> Any:
+        """An `anp_core *`, which the caller must free. `traits` are the host's ANP_HAS_ flags."""
         fields = ffi.new("anypool_options *")
         lib.anp_options_init(fields)
         for name, value in self.options.items():
@@ -171,13 +171,11 @@ class Recipe:
         if clock := self.options.get("clock"):
             fields.clock = clock._pointer
 
-        callbacks = lib.ANP_HAS_DESTROY | lib.ANP_HAS_LISTENER
+        callbacks = traits | lib.ANP_HAS_DESTROY | lib.ANP_HAS_LISTENER
         if self.validate is not None:
             callbacks |= lib.ANP_HAS_VALIDATE
         if self.keyed:
             callbacks |= lib.ANP_HAS_KEYS
-        if has_tasks:
-            callbacks |= lib.ANP_HAS_TASKS
         made, error = ffi.new("anp_core **"), ffi.new("anypool_error *")
         status = lib.anp_core_new(fields, callbacks, made, error)
         if status == lib.ANYPOOL_NO_MEMORY:

@@ -20,12 +20,15 @@ class ThreadHost(Host):
         return self.recipe.reset is not None
 
     def _new_crew(self) -> ThreadCrew:
+        self._refuse_async_callbacks()
+        return ThreadCrew(self.core, self.pointer, self.factory)
+
+    def _refuse_async_callbacks(self) -> None:
         for name, callback in self.recipe.callbacks().items():
             if is_async(callback):
                 raise TypeError(
                     f"{name} is an async function, which a Pool cannot await: use AsyncPool"
                 )
-        return ThreadCrew(self.core, self.pointer, self.factory)
 
     def _own_name(self) -> str:
         return f"thread {threading.current_thread().name!r}"

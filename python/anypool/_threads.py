@@ -12,7 +12,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 from . import _exit
 from ._core import Core, Ticket, lib
@@ -44,6 +44,8 @@ def _find_getcurrent() -> Callable[[], object] | None:
 
 
 class ThreadCrew(Crew):
+    _workers_wait_for: ClassVar[int] = lib.ANP_WAIT_WORK
+
     def __init__(self, core: Core, pointer: Any, factory: Factory) -> None:
         super().__init__(core, pointer, factory)
         self.started = False
@@ -148,7 +150,7 @@ class ThreadCrew(Crew):
 
     def _work(self, ticket: Ticket, *, stay: bool = True) -> None:
         # The core hires no other worker until this one has joined.
-        _insist(lambda: ticket.queue(lib.ANP_WAIT_WORK, self.caller(), False))
+        _insist(lambda: ticket.queue(self._workers_wait_for, self.caller(), False))
         try:
             while not self.core.inherited and self._take_job(ticket, stay):
                 pass

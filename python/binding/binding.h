@@ -7,22 +7,20 @@
 #ifndef ANP_BINDING_H
 #define ANP_BINDING_H
 
-#include <Python.h>
-
+#include "extension.h"
 #include "seats.h"
 
-#ifdef Py_GIL_DISABLED
-#define ANP_PY_LOCK(object) Py_BEGIN_CRITICAL_SECTION(object);
-#define ANP_PY_UNLOCK() Py_END_CRITICAL_SECTION();
-#else
-#define ANP_PY_LOCK(object) {
-#define ANP_PY_UNLOCK() }
-#endif
+/* What a core needs if its factory is written in C, and its resources are that factory's handles.
+ */
+typedef struct anp_py_native {
+    struct anp_runner *runner; /* NULL in any other core */
+    PyObject *wrap;            /* makes a lease's resource from a handle's address */
+    anp_py_revoke *revoke;     /* may be NULL */
+    PyObject *needs;           /* whatever must outlive the factory's last callback */
+} anp_py_native;
 
-#define ANP_PY_METHOD(function) ((PyCFunction)(void (*)(void))(function))
-
-/* Owns a core. A resource in it is a strong reference that the collector cannot see, which is what
- * keeps a forked child from finalising its parent's resources. */
+/* Owns a core. Unless that is native, a resource in it is a strong reference that the collector
+ * cannot see, which is what keeps a forked child from finalising its parent's resources. */
 typedef struct anp_py_core {
     PyObject ob_base;
     anp_core *core;
@@ -31,6 +29,7 @@ typedef struct anp_py_core {
     atomic_bool has_tasks; /* a caller is not a thread, but what host.caller returns */
     PyObject *sites;       /* dict: where each traced lease was taken, by id */
     PyObject *dropped;     /* list: the ids in it whose leases were dropped */
+    anp_py_native native;
 } anp_py_core;
 
 typedef struct anp_py_ticket {
@@ -86,6 +85,14 @@ void anp_py_mute(anp_py_core *owner);
 void anp_py_unmute(anp_py_core *owner);
 /* Reads a (code, message) tuple. */
 bool anp_py_read_failure(PyObject *failure, anypool_error *error);
+
+/* native.c. The first two are methods of Core. */
+PyObject *anp_py_native_adopt(anp_py_core *owner, PyObject *args);
+PyObject *anp_py_native_join(anp_py_core *owner, PyObject *ignored);
+PyObject *anp_py_native_wrap(const anp_py_native *native, void *handle);
+bool anp_py_native_reset(const anp_py_native *native, void *handle, anypool_error *error);
+/* In place of anp_core_free. */
+void anp_py_native_free(anp_py_core *owner);
 
 /* ticket.c */
 anp_py_ticket *anp_py_ticket_new(anp_py_core *owner, PyObject *token);

@@ -1,12 +1,19 @@
-"""Describes the extension to CFFI. setup.py runs this from the top of the source tree."""
+"""Describes the extensions. setup.py runs this from the top of the source tree.
+
+Each adapter has an extension of its own, so that the main one needs neither libpq nor libffi.
+"""
 
 import re
+import shlex
+import shutil
+import subprocess
 import sysconfig
 from pathlib import Path
+from typing import Any
 
 from cffi import FFI
 
-DIRECTORIES = ["c/include", "c/src/core", "python/binding"]
+LIMITED_API = not sysconfig.get_config_var("Py_GIL_DISABLED")
 
 
 def declarations(header: str) -> str:
@@ -21,28 +28,74 @@ def without_threaded_host(text: str) -> str:
     return re.sub(r"^(anypool_status \w+|void anypool_free)\(.*?;", "", text, flags=re.M | re.S)
 
 
-def files(pattern: str) -> list[str]:
-    return sorted(str(path) for folder in DIRECTORIES for path in Path(folder).glob(pattern))
+def files(*patterns: str) -> list[str]:
+    return sorted(str(path) for pattern in patterns for path in Path().glob(pattern))
 
 
-limited_api = not sysconfig.get_config_var("Py_GIL_DISABLED")
+def settings(*sources: str) -> dict[str, Any]:
+    """The arguments of a setuptools Extension."""
+    return {
+        "sources": files(*sources),
+        "depends": files("c/**/*.h", "python/binding/**/*.h"),
+        "include_dirs": ["c/include", "c/src/core", "c/src/host", "python/binding"],
+        "define_macros": [("_GNU_SOURCE", "1"), *[("Py_LIMITED_API", "0x030B0000")] * LIMITED_API],
+        "py_limited_api": LIMITED_API,
+        "extra_compile_args": ["-std=c11", "-fvisibility=hidden", "-fno-plt", "-pthread"],
+        "extra_link_args": ["-pthread"],
+    }
 
-ffi = FFI()
-ffi.cdef(without_threaded_host(declarations("c/include/anypool.h")))
-ffi.cdef(declarations("c/src/core/host.h"))
-ffi.cdef("""
-    static const int64_t ANYPOOL_NEVER, ANYPOOL_DEFAULT;
-    static char *const ANYPOOL_VERSION;
-    bool anp_py_add_types(void *module);
-""")
-ffi.set_source(
-    "anypool._cffi",
-    '#include "binding.h"',
-    sources=files("*.c"),
-    depends=files("*.h"),
-    include_dirs=DIRECTORIES,
-    define_macros=[("_GNU_SOURCE", "1"), *[("Py_LIMITED_API", "0x030B0000")] * limited_api],
-    py_limited_api=limited_api,
-    extra_compile_args=["-std=c11", "-fvisibility=hidden", "-fno-plt", "-pthread"],
-    extra_link_args=["-pthread"],
-)
+
+def is_installed(library: str) -> bool:
+    """`library` is as pkg-config takes it, such as "libpq >= 14"."""
+    command = ["pkg-config", "--exists", library]
+    return bool(shutil.which("pkg-config")) and subprocess.call(command) == 0
+
+
+def library_flags(kind: str, library: str) -> list[str]:
+    return shlex.split(subprocess.check_output(["pkg-config", kind, library], text=True))
+
+
+def adapter_settings(name: str) -> dict[str, Any]:
+    own = f"python/binding/{name}"
+    adapter = settings(
+        f"{own}/*.c", f"c/adapters/{name}/*.c", "c/adapters/common/*.c", "c/src/core/text.c"
+    )
+    adapter["include_dirs"] += [own, "c/adapters/common"]
+    adapter["extra_compile_args"] += library_flags("--cflags", f"lib{name}")
+    adapter["extra_link_args"] += library_flags("--libs", f"lib{name}")
+    return adapter
+
+
+def core() -> FFI:
+    ffi = FFI()
+    ffi.cdef(without_threaded_host(declarations("c/include/anypool.h")))
+    ffi.cdef(declarations("c/src/core/host.h"))
+    ffi.cdef("""
+        static const int64_t ANYPOOL_NEVER, ANYPOOL_DEFAULT;
+        static char *const ANYPOOL_VERSION;
+        bool anp_py_add_types(void *module);
+    """)
+    workers = [f"c/src/host/{name}.c" for name in ("runner", "workers", "advance")]
+    sources = settings("c/src/core/*.c", *workers, "python/binding/*.c")
+    ffi.set_source("anypool._cffi", '#include "binding.h"', **sources)
+    return ffi
+
+
+def libffi_adapter() -> FFI:
+    ffi = FFI()
+    # The factory and the error come from the main extension, whose types are not this one's.
+    ffi.cdef("""
+        typedef void anypool_factory, anypool_error;
+        typedef int... anypool_status;
+        typedef struct _ffi_type ffi_type;
+        struct _ffi_type { unsigned short type; ffi_type **elements; ...; };
+        extern ffi_type ffi_type_void, ffi_type_pointer, ffi_type_float, ffi_type_double,
+            ffi_type_longdouble, ffi_type_uint8, ffi_type_sint8, ffi_type_uint16, ffi_type_sint16,
+            ffi_type_uint32, ffi_type_sint32, ffi_type_uint64, ffi_type_sint64;
+        static const int FFI_TYPE_STRUCT;
+    """)
+    ffi.cdef(declarations("c/include/anypool_ffi.h"))
+    ffi.cdef(declarations("python/binding/ffi/pin.h"))
+    source = '#include <anypool_ffi.h>\n#include "pin.h"'
+    ffi.set_source("anypool._ffi", source, libraries=["dl"], **adapter_settings("ffi"))
+    return ffi

@@ -94,7 +94,11 @@ static void core_dealloc(anp_py_core *self)
     /* At exit, an abandoned worker may still be inside it. */
     if (!anp_is_inherited(self->core) && Py_IsInitialized()) {
         drop_tokens(self->core);
-        anp_core_free(self->core);
+        if (self->native.runner) {
+            anp_py_native_free(self);
+        } else {
+            anp_core_free(self->core);
+        }
     }
     Py_XDECREF(self->sites);
     Py_XDECREF(self->dropped);
@@ -143,6 +147,8 @@ static PyMethodDef methods[] = {
     {"forget_keys", ANP_PY_METHOD(core_forget_keys), METH_NOARGS, NULL},
     {"set_tracing", ANP_PY_METHOD(core_set_tracing), METH_O, NULL},
     {"use_tasks", ANP_PY_METHOD(core_use_tasks), METH_NOARGS, NULL},
+    {"adopt", ANP_PY_METHOD(anp_py_native_adopt), METH_VARARGS, NULL},
+    {"join_workers", ANP_PY_METHOD(anp_py_native_join), METH_NOARGS, NULL},
     {"lend", ANP_PY_METHOD(core_lend), METH_FASTCALL, NULL},
     {0},
 };

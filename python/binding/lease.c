@@ -24,7 +24,11 @@ static bool claim(lease *self, loan *claimed)
     *claimed = self->loan;
     self->loan = (loan){0};
     ANP_PY_UNLOCK()
-    return claimed->owner != NULL;
+    const anp_py_core *owner = claimed->owner;
+    if (owner && owner->native.revoke && !anp_is_inherited(owner->core)) {
+        owner->native.revoke(claimed->resource);
+    }
+    return owner != NULL;
 }
 
 static void forget(loan *loan)
@@ -108,11 +112,13 @@ PyObject *anp_py_lend(anp_py_core *owner, PyObject *host, PyObject *token, anp_p
     }
     loan.owner = (anp_py_core *)Py_NewRef((PyObject *)owner);
     loan.host = Py_NewRef(host);
-    loan.resource = Py_NewRef((PyObject *)taken.resource);
+    loan.resource = owner->native.runner ? anp_py_native_wrap(&owner->native, taken.resource)
+                                         : Py_NewRef((PyObject *)taken.resource);
     loan.id = taken.id;
 
     bool tracing = atomic_load_explicit(&owner->tracing, memory_order_relaxed);
-    lease *self = !tracing || trace(&loan) ? PyObject_GC_New(lease, anp_py.lease_type) : NULL;
+    bool ready = loan.resource && (!tracing || trace(&loan));
+    lease *self = ready ? PyObject_GC_New(lease, anp_py.lease_type) : NULL;
     if (!self) {
         settle(&loan, ANP_RETURNED, NULL);
         return NULL;
@@ -124,32 +130,43 @@ PyObject *anp_py_lend(anp_py_core *owner, PyObject *host, PyObject *token, anp_p
 
 /* False if the reset is another borrower's to run. The core has then ended the lease, and takes no
  * notice when the loan is settled. */
-static bool begin_reset(loan *loan, uint64_t caller, anp_ending ending)
+static bool begin_reset(loan *loan, uint64_t caller, anp_ending ending, anypool_lease *held)
 {
-    anypool_lease held = {.id = loan->id};
-    loan->resetting =
-        anp_lease_begin_reset(loan->owner->core, caller, &held, ending) == ANP_PENDING;
+    held->id = loan->id;
+    loan->resetting = anp_lease_begin_reset(loan->owner->core, caller, held, ending) == ANP_PENDING;
     return loan->resetting;
+}
+
+/* False if the host's reset was interrupted. */
+static bool run_reset(const loan *loan, void *handle, bool *clean, anypool_error *error)
+{
+    if (loan->owner->native.runner) {
+        *clean = anp_py_native_reset(&loan->owner->native, handle, error);
+        return true;
+    }
+    PyObject *failure = PyObject_CallMethodObjArgs(loan->host, anp_py.reset, loan->resource, NULL);
+    *clean = failure == Py_None;
+    bool finished = *clean || (failure && anp_py_read_failure(failure, error));
+    Py_XDECREF(failure);
+    return finished;
 }
 
 /* False if the reset was interrupted, which leaves an exception for the caller. */
 static bool reset(loan *loan, anp_ending *ending, anypool_error *error)
 {
     PyObject *task = NULL;
-    PyObject *failure = NULL;
-    if (find_task(loan->owner, loan->host, &task)) {
-        failure = begin_reset(loan, caller_of(task), *ending)
-                      ? PyObject_CallMethodObjArgs(loan->host, anp_py.reset, loan->resource, NULL)
-                      : Py_NewRef(Py_None);
+    anypool_lease held = {0};
+    bool finished = find_task(loan->owner, loan->host, &task);
+    bool clean = finished;
+    if (finished && begin_reset(loan, caller_of(task), *ending, &held)) {
+        finished = run_reset(loan, held.resource, &clean, error);
     }
-    bool finished = failure && (failure == Py_None || anp_py_read_failure(failure, error));
     if (!finished) {
         anp_say(error, "it was interrupted");
     }
-    if (failure != Py_None) {
+    if (!clean) {
         *ending = ANP_RESET_FAILED;
     }
-    Py_XDECREF(failure);
     Py_XDECREF(task);
     return finished;
 }
@@ -202,7 +219,8 @@ static PyObject *lease_exit(lease *self, PyObject *const *args, Py_ssize_t count
 static PyObject *lease_begin_reset(lease *self, PyObject *const *args, Py_ssize_t Py_UNUSED(count))
 {
     uint64_t caller = PyLong_AsUnsignedLongLongMask(args[0]);
-    return PyBool_FromLong(begin_reset(&self->loan, caller, (anp_ending)PyLong_AsLong(args[1])));
+    anp_ending ending = (anp_ending)PyLong_AsLong(args[1]);
+    return PyBool_FromLong(begin_reset(&self->loan, caller, ending, &(anypool_lease){0}));
 }
 
 static PyObject *lease_end(lease *self, PyObject *const *args, Py_ssize_t Py_UNUSED(count))
