@@ -70,7 +70,7 @@ test-pythons: .venv/created
 
 bench: WITH_POSTGRES := $(BIN)/python tests/integration/servers.py postgres --
 bench: export CLASSPATH := build/java:$(subst $() ,:,$(JARS))
-bench: .venv/anypool .venv/bench build/plain
+bench: .venv/bench build/plain .venv/anypool
 	javac -Xlint:all,-path -Werror -d build/java tests/bench/JvmPool.java
 	build/plain/tests/bench/bench_speed docs/speed-and-fairness.svg
 	build/plain/tests/bench/bench_growth
@@ -78,7 +78,7 @@ bench: .venv/anypool .venv/bench build/plain
 	$(WITH_POSTGRES) build/plain/tests/bench/bench_pq
 	$(WITH_POSTGRES) sh -ec 'for script in tests/bench/bench_*.py; do echo; python $$script; done'
 
-soak: .venv/anypool build/plain
+soak: build/plain .venv/anypool
 	build/plain/tests/c/test_fork 1000
 	build/plain/tests/c/stress 600
 	ANYPOOL_SOAK=1 $(BIN)/pytest -q -m soak

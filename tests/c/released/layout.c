@@ -126,13 +126,14 @@ FIELD(anypool_stats, destroyed, 120, 8);
 FIELD(anypool_stats, destroyed_by, 128, 128);
 FIELD(anypool_stats, wait_histogram, 256, 192);
 
-SIZE(anypool_pq_options, 48);
+SIZE(anypool_pq_options, 56);
 FIELD(anypool_pq_options, struct_size, 0, 8);
 FIELD(anypool_pq_options, connect_sql, 8, 8);
 FIELD(anypool_pq_options, command_timeout_ms, 16, 8);
 FIELD(anypool_pq_options, reset_session, 24, 8);
 FIELD(anypool_pq_options, get_password, 32, 8);
 FIELD(anypool_pq_options, get_password_context, 40, 8);
+FIELD(anypool_pq_options, client_encoding, 48, 8);
 
 SIZE(anypool_ffi_kind, 4);
 VALUE(ANYPOOL_FFI_KIND_VALUE, 0);
