@@ -68,15 +68,14 @@ test-python: .venv/tools .venv/anypool .venv/sqlalchemy-2.0
 test-pythons: .venv/created
 	scripts/test-pythons $(PYTHONS)
 
-bench: WITH_POSTGRES := $(BIN)/python tests/integration/servers.py postgres --
 bench: export CLASSPATH := build/java:$(subst $() ,:,$(JARS))
 bench: .venv/bench build/plain .venv/anypool
 	javac -Xlint:all,-path -Werror -d build/java tests/bench/JvmPool.java
 	build/plain/tests/bench/bench_speed docs/speed-and-fairness.svg
 	build/plain/tests/bench/bench_growth
 	build/plain/tests/bench/bench_memory
-	$(WITH_POSTGRES) build/plain/tests/bench/bench_pq
-	$(WITH_POSTGRES) sh -ec 'for script in tests/bench/bench_*.py; do echo; python $$script; done'
+	$(BIN)/python tests/integration/servers.py postgres -- build/plain/tests/bench/bench_pq
+	for script in tests/bench/bench_*.py; do echo; $(BIN)/python $$script || exit; done
 
 soak: build/plain .venv/anypool
 	build/plain/tests/c/test_fork 1000

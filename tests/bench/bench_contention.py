@@ -1,12 +1,10 @@
-"""Many threads and few PostgreSQL connections: anypool.Pool beside psycopg_pool, which is fair too.
+"""Many threads and few PostgreSQL connections: anypool.Pool beside psycopg_pool, also fair."""
 
-python3 tests/integration/servers.py postgres -- python3 tests/bench/bench_contention.py
-"""
-
-import os
+import sys
 import time
 from functools import partial
 from operator import attrgetter
+from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
@@ -15,6 +13,10 @@ import psycopg_pool
 from harness import begin_table, interleave, print_row, ratio, run_threads, verdict
 
 import anypool
+
+sys.path.append(str(Path(__file__).parents[1] / "integration"))
+
+from servers import Postgres
 
 THREADS = 32
 SIZE = 4
@@ -74,4 +76,5 @@ def compare(conninfo):
 
 
 if __name__ == "__main__":
-    compare(os.environ["ANYPOOL_TEST_POSTGRES"])
+    with Postgres() as postgres:
+        compare(postgres.address)
