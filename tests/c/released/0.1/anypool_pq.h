@@ -41,9 +41,11 @@ typedef struct anypool_pq_options {
      * or returns false, and may say why in 'error'. */
     bool (*get_password)(void *context, char *password, size_t size, anypool_error *error);
     void *get_password_context;
+    /* Such as "UTF8". Unless NULL, it overrides the conninfo and PGCLIENTENCODING. Copied. */
+    const char *client_encoding;
 } anypool_pq_options;
 
-#define ANYPOOL_PQ_OPTIONS_INIT {sizeof(anypool_pq_options), NULL, 5000, false, NULL, NULL}
+#define ANYPOOL_PQ_OPTIONS_INIT {sizeof(anypool_pq_options), NULL, 5000, false, NULL, NULL, NULL}
 
 /* Fills in 'factory', which starts from ANYPOOL_FACTORY_INIT, for one anypool_open. That call takes
  * it over even if it fails; if you make none, call factory->dispose(factory->context).
