@@ -31,7 +31,7 @@ flags_address := -fsanitize=address,undefined -fno-sanitize-recover=all
 .NOTPARALLEL:
 
 help:
-	@echo 'make demo          watch two pools grow and shrink'
+	@echo 'make demo          watch two pools grow and shrink; with MONITOR=1, in a browser too'
 	@echo 'make test          all that CI runs: lint, test-c and test-python'
 	@echo 'make test-pythons  the Python tests on each installed Python, or on PYTHONS="..."'
 	@echo 'make bench         anypool beside its peers'
@@ -39,7 +39,7 @@ help:
 	@echo 'make format        reformat the C and the Python'
 
 demo: .venv/anypool
-	@$(BIN)/python python/examples/demo.py
+	@$(BIN)/python python/examples/demo.py $(if $(filter-out 0,$(MONITOR)),--monitor)
 
 test: lint test-c test-python
 

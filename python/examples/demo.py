@@ -1,5 +1,6 @@
 """Two pools of real resources grow under a burst of work, and the evictor shrinks them again."""
 
+import argparse
 import sqlite3
 import subprocess
 import sys
@@ -7,13 +8,15 @@ import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
 import anypool
+import anypool.monitor
 
 BURST_SECONDS = 5
+TROUBLE_SECONDS = 8
 THREADS = 8
 
 SQUARER = """
@@ -30,7 +33,9 @@ class Worker:
     def __init__(self) -> None:
         command = [sys.executable, "-c", SQUARER]
         pipe = subprocess.PIPE
-        self.process = subprocess.Popen(command, stdin=pipe, stdout=pipe, bufsize=0)
+        self.process = subprocess.Popen(
+            command, stdin=pipe, stdout=pipe, bufsize=0, process_group=0
+        )
 
     def square(self, number: int) -> int:
         assert self.process.stdin
@@ -126,16 +131,35 @@ def run(connections: anypool.Pool[sqlite3.Connection], workers: anypool.Pool[Wor
         )
 
 
+def cause_trouble(
+    connections: anypool.Pool[sqlite3.Connection], workers: anypool.Pool[Worker], database: Path
+) -> None:
+    display = Display(connections, workers)
+    display.note("Trouble: the database has gone missing, and a job sits on its worker.")
+    hidden = database.rename(database.with_suffix(".hidden"))
+    connections.invalidate()
+    with workers.acquire():
+        display.show_until(lambda: time.monotonic() - display.began > TROUBLE_SECONDS)
+    hidden.rename(database)
+    display.note("Both are over. The pool reconnects by itself.")
+    display.show_until(lambda: connections.stats().idle > 0)
+
+
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--monitor", action="store_true", help="serve the monitor, until Ctrl-C")
+    monitored = parser.parse_args().monitor
+
     with tempfile.TemporaryDirectory() as folder:
         database = Path(folder, "demo.db")
         with closing(sqlite3.connect(database)) as setup, setup:
             setup.execute("CREATE TABLE numbers (n INTEGER)")
             setup.executemany("INSERT INTO numbers VALUES (?)", zip(range(1000)))
 
+        address = f"{database.as_uri()}?mode=ro"
         connections = anypool.Pool(
             # A connection is made on one of the pool's threads, and used on others.
-            lambda: sqlite3.connect(database, check_same_thread=False),
+            lambda: sqlite3.connect(address, uri=True, check_same_thread=False),
             name="sqlite",
             min_idle=2,
             max_size=8,
@@ -149,9 +173,17 @@ def main() -> None:
             min_idle=1,
             max_size=6,
             idle_timeout=3,
+            leak_timeout=2,
         )
         with connections, workers:
-            run(connections, workers)
+            if not monitored:
+                run(connections, workers)
+                return
+            with anypool.monitor.serve() as monitor, suppress(KeyboardInterrupt):
+                while True:
+                    print(f"\nThe monitor is at {monitor.url}  (Ctrl-C stops it)\n", flush=True)
+                    run(connections, workers)
+                    cause_trouble(connections, workers, database)
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ PAGES = [
     "docs/async.md",
     "docs/eviction.md",
     "docs/keys-and-shares.md",
+    "docs/monitoring.md",
     "docs/processes.md",
     "docs/python-api.md",
     "docs/testing.md",

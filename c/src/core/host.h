@@ -133,6 +133,8 @@ double anp_core_stats(anp_core *core, const anp_key_name *name, anypool_stats *s
 /* Copies out as many leases as there is room for, and returns how many there are in all. The
  * longest held come first, to within a tick. */
 uint32_t anp_core_leases(anp_core *core, anp_lease_info *leases, uint32_t room);
+/* The oldest waiter's seconds so far, or 0. The stats count a wait only when it has ended. */
+double anp_core_longest_wait(anp_core *core);
 void anp_core_warn(anp_core *core, const char *message);
 void anp_core_close(anp_core *core);
 bool anp_core_is_closed(anp_core *core);

@@ -86,3 +86,12 @@ uint32_t anp_core_leases(anp_core *core, anp_lease_info *leases, uint32_t room)
     anp_unlock(core);
     return count;
 }
+
+double anp_core_longest_wait(anp_core *core)
+{
+    anp_lock(core);
+    const anp_ticket *oldest = anp_ticket_of(core->waiters.first);
+    int64_t waited = oldest ? core->now - oldest->since : 0;
+    anp_unlock(core);
+    return (double)waited / 1e9;
+}

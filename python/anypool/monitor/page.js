@@ -1,0 +1,304 @@
+// Polls the page's own address for JSON, and keeps the history itself: the server keeps none.
+// Whatever comes from there is only ever set as text.
+
+const POLL_EVERY = 1; // These are all seconds.
+const GIVE_UP_AFTER = 5;
+const STALE_AFTER = 10;
+const FORGET_AFTER = 60;
+const OLD_AFTER = 60;
+const RATE_OVER = 5;
+const WINDOWS = [30, 60, 120, 300, 600];
+
+// The chart's own units. Resources lie below the cap, and waiters above it, squeezed if need be.
+const WIDTH = 1000;
+const FLOOR = 100;
+const CAP = 30;
+
+const LEVELS = ["ok", "warning", "critical"];
+const FAULTS = ["invalid", "discarded", "leaked"];
+const LABELLED_BOUNDS = [0.001, 0.01, 0.1, 1, 10];
+
+// --- Words ---
+
+const whole = (number) => Math.round(number).toLocaleString("en");
+const short = new Intl.NumberFormat("en", { notation: "compact" }).format;
+const rough = (number) => (number < 10 ? String(+number.toFixed(1)) : whole(number));
+const plural = (count, noun) => `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;
+
+function span(seconds) {
+  if (seconds < 1) return `${rough(seconds * 1000)} ms`;
+  if (seconds < 120) return `${rough(seconds)} s`;
+  if (seconds < 7200) return `${rough(seconds / 60)} min`;
+  return seconds < 172800 ? `${rough(seconds / 3600)} h` : `${rough(seconds / 86400)} days`;
+}
+
+const ago = (seconds) => (seconds < 1 ? "just now" : `${span(Math.round(seconds))} ago`);
+
+// --- Elements. They are changed in place, so that a selection outlasts a poll. ---
+
+const find = (selector, within = document) => within.querySelector(selector);
+const stamp = (template) => find(`template#${template}`).content.firstElementChild.cloneNode(true);
+
+function write(element, text) {
+  if (element.textContent !== text) element.textContent = text;
+}
+
+function list(parent, template, items, fill) {
+  while (parent.children.length > items.length) parent.lastChild.remove();
+  while (parent.children.length < items.length) parent.append(stamp(template));
+  items.forEach((item, index) => fill(parent.children[index], item, index));
+}
+
+// --- The chart ---
+
+/** The samples in unbroken runs: where the page heard nothing, it draws nothing. */
+function runsOf(samples) {
+  const runs = [];
+  samples.forEach((sample, index) => {
+    if (index === 0 || sample.at - samples[index - 1].at > STALE_AFTER) runs.push([]);
+    runs.at(-1).push(sample);
+  });
+  return runs;
+}
+
+function drawChart(card, samples, now, pointer) {
+  const seconds = WINDOWS.find((one) => one >= now - samples[0].at) ?? WINDOWS.at(-1);
+  const most = (field) => Math.max(...samples.map((sample) => sample[field]));
+  const cap = samples.at(-1).max_size;
+  // Under a cap that is never approached, all else would be a flat line.
+  const top = Math.max(most("size"), Math.min(most("max_size"), Math.max(50, 4 * most("size"))));
+  const queue = most("waiting");
+  const x = (sample) => (WIDTH * (1 - (now - sample.at) / seconds)).toFixed(1);
+  const below = (count) => FLOOR - ((FLOOR - CAP) * count) / top;
+  const above = (count) => CAP - count * Math.min(CAP / (queue || 1), (FLOOR - CAP) / top);
+
+  const runs = runsOf(samples);
+  const points = (run, y) => run.map((sample) => `${x(sample)} ${y(sample).toFixed(1)}`).join("L");
+  const draw = (name, path) => find(`path.${name}`, card).setAttribute("d", path);
+  const area = (name, base, y) =>
+    draw(name, runs.map((run) => `M${x(run[0])} ${base}L${points(run, y)}V${base}Z`).join(""));
+  area("pending", FLOOR, (sample) => below(sample.size));
+  area("idle", FLOOR, (sample) => below(sample.in_use + sample.idle));
+  area("in-use", FLOOR, (sample) => below(sample.in_use));
+  area("waiting", CAP, (sample) => above(sample.waiting));
+  const capLine = (sample) => below(Math.min(sample.max_size, top));
+  draw("cap", cap > top ? "" : `M0 ${capLine(samples[0])}L${points(samples, capLine)}H${WIDTH}`);
+
+  const capLabel = find(".cap-label", card);
+  write(capLabel, cap > top ? `${short(top)} of ${short(cap)}` : `cap ${short(cap)}`);
+  capLabel.style.top = `${capLine(samples.at(-1))}%`;
+  const queueLabel = find(".queue-top", card);
+  write(queueLabel, queue ? `+${short(queue)}` : "");
+  queueLabel.style.top = `${Math.min(above(queue), CAP / 2)}%`;
+  write(find(".start", card), ago(seconds));
+  write(find(".middle", card), ago(seconds / 2));
+
+  const pointedAt = now - (1 - (pointer ?? 1)) * seconds;
+  const shown = samples.findLast((sample) => sample.at <= pointedAt) ?? samples[0];
+  draw("cursor", pointer === null ? "" : `M${x(shown)} 0V${FLOOR}`);
+  showLegend(card, shown, samples);
+}
+
+function showLegend(card, sample, samples) {
+  const { in_use, idle, waiting, size } = sample;
+  const counts = { "in-use": in_use, idle, pending: size - in_use - idle, waiting };
+  for (const [name, count] of Object.entries(counts)) {
+    write(find(`.legend .${name} b`, card), whole(count));
+  }
+  const earlier = samples.findLast((one) => one.at <= sample.at - RATE_OVER) ?? samples[0];
+  const rate = (sample.acquired - earlier.acquired) / (sample.at - earlier.at);
+  write(find(".rate", card), earlier === sample ? "" : `${rough(rate)} leases/s`);
+}
+
+// --- The rest of a pool's card ---
+
+function showWaits(section, stats) {
+  const { waited, timeouts, rejected, wait_histogram: buckets } = stats;
+  const mean = `${whole(waited)}, of ${span(stats.wait_time / waited)} on average`;
+  write(find("h3 span", section), waited ? mean : "none");
+  const ends = [plural(stats.acquired, "lease"), plural(timeouts, "timeout")];
+  if (rejected) ends.push(`${whole(rejected)} refused`);
+  write(find(".summary", section), ends.join(", "));
+
+  const tallest = Math.max(1, ...buckets.map((bucket) => bucket.count));
+  list(find(".bars", section), "bar", buckets, (bar, { up_to, count }, index) => {
+    const range = up_to ? `up to ${span(up_to)}` : `over ${span(buckets[index - 1].up_to)}`;
+    bar.title = `${plural(count, "wait")} of ${range}`;
+    find("i", bar).style.height = count ? `max(2px, ${(100 * count) / tallest}%)` : "0";
+    write(find("span", bar), LABELLED_BOUNDS.includes(up_to) ? span(up_to) : "");
+  });
+}
+
+function showDestroyed(section, stats) {
+  const failed = stats.create_failures ? `, ${whole(stats.create_failures)} failed` : "";
+  write(find("h3 span", section), stats.destroyed ? whole(stats.destroyed) : "none");
+  write(find(".summary", section), `${whole(stats.created)} created${failed}`);
+  const reasons = Object.entries(stats.destroyed_by).filter(([, count]) => count);
+  reasons.sort((a, b) => b[1] - a[1]);
+  list(find("ul", section), "reason", reasons, (row, [reason, count]) => {
+    row.classList.toggle("fault", FAULTS.includes(reason));
+    write(find("span", row), reason);
+    write(find("b", row), whole(count));
+    find("i", row).style.width = `${(100 * count) / reasons[0][1]}%`;
+  });
+}
+
+function showLease(row, lease) {
+  row.classList.toggle("overdue", lease.overdue);
+  write(find("b", row), span(lease.held));
+  write(find("bdi", row), lease.holder);
+  write(find("code", row), lease.site ?? "");
+}
+
+function showError(row, error) {
+  row.classList.toggle("old", error.ago > OLD_AFTER);
+  write(find("time", row), ago(error.ago));
+  write(find("bdi", row), error.message);
+  write(find("b", row), error.times > 1 ? `×${whole(error.times)}` : "");
+}
+
+class PoolView {
+  #card = stamp("pool");
+  #link = stamp("link");
+  #samples = [];
+  #leaseRows = 1;
+  #pointer = null; // how far across the chart it is, from 0 to 1
+
+  constructor(key, source) {
+    this.source = source;
+    this.#card.id = key;
+    this.#link.href = `#${key}`;
+    const chart = find("svg", this.#card);
+    chart.onpointermove = (event) => this.#point(event.offsetX / chart.clientWidth);
+    chart.onpointerleave = () => this.#point(null);
+    find("main").append(this.#card);
+    find("nav").append(this.#link);
+  }
+
+  #point(pointer) {
+    this.#pointer = pointer;
+    this.#drawChart();
+  }
+
+  #drawChart() {
+    drawChart(this.#card, this.#samples, this.heardAt, this.#pointer);
+  }
+
+  get heardAt() {
+    return this.#samples.at(-1).at;
+  }
+
+  update(pool, now) {
+    const card = this.#card;
+    const { size, idle, in_use, waiting, max_size, acquired } = pool.stats;
+    this.#samples = this.#samples.filter((sample) => now - sample.at <= WINDOWS.at(-1));
+    this.#samples.push({ at: now, size, idle, in_use, waiting, max_size, acquired });
+    this.kind = pool.kind;
+    this.level = card.dataset.level = this.#link.dataset.level = pool.health.level;
+    write(find("bdi", this.#link), pool.name);
+    write(find(".name", card), pool.name);
+    write(find(".health", card), pool.health.message);
+    this.#drawChart();
+    showWaits(find(".waits", card), pool.stats);
+    showDestroyed(find(".destroyed", card), pool.stats);
+    list(find(".leases ul", card), "lease", pool.leases, showLease);
+    // The list never shrinks, or the page would jump at every poll.
+    this.#leaseRows = Math.max(this.#leaseRows, pool.leases.length);
+    card.style.setProperty("--lease-rows", this.#leaseRows);
+    list(find(".errors ul", card), "error", pool.errors, showError);
+  }
+
+  review({ stale, withSource }) {
+    for (const element of [this.#card, this.#link]) element.classList.toggle("stale", stale);
+    write(find(".kind", this.#card), withSource ? `${this.kind} · ${this.source}` : this.kind);
+  }
+
+  remove() {
+    this.#card.remove();
+    this.#link.remove();
+  }
+}
+
+// --- The page. Behind a server with several workers, each answer may be another process's. ---
+
+const views = new Map();
+
+function take(report) {
+  const now = Date.now() / 1000;
+  const source = `${report.host}, pid ${report.pid}`;
+  for (const pool of report.pools) {
+    const key = `${report.pid}-${pool.id}`;
+    if (!views.has(key)) views.set(key, new PoolView(key, source));
+    views.get(key).update(pool, now);
+  }
+  for (const [key, view] of views) {
+    if (view.source === source ? view.heardAt !== now : now - view.heardAt > FORGET_AFTER) {
+      view.remove();
+      views.delete(key);
+    }
+  }
+  const sources = new Set([source, ...[...views.values()].map((view) => view.source)]);
+  for (const view of views.values()) {
+    view.review({ stale: now - view.heardAt > STALE_AFTER, withSource: sources.size > 1 });
+  }
+  write(find("#process"), sources.size > 1 ? `${sources.size} processes` : source);
+  find("#no-pools").hidden = views.size > 0;
+
+  const unwell = [...views.values()].filter((view) => view.level !== "ok");
+  const worst = LEVELS.findLast((level) => unwell.some((view) => view.level === level)) ?? "ok";
+  markTab(unwell.length ? `(${unwell.length}) anypool` : "anypool", worst);
+}
+
+/** So that a tab in the background still says how things are. */
+function markTab(title, colour) {
+  const fill = getComputedStyle(document.documentElement).getPropertyValue(`--${colour}`);
+  const dot = `<circle r="6" cx="8" cy="8" fill="${fill}"/>`;
+  const svg = `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 16 16">${dot}</svg>`;
+  const icon = `data:image/svg+xml,${encodeURIComponent(svg)}`;
+  if (find("link").href !== icon) find("link").href = icon;
+  document.title = title;
+}
+
+function showOutage(problem) {
+  const banner = find("#outage");
+  banner.hidden = !problem;
+  find("main").classList.toggle("stale", Boolean(problem));
+  find("nav").classList.toggle("stale", Boolean(problem));
+  if (!problem) return;
+  const since = answeredAt ? ` These figures are from ${answeredAt.toLocaleTimeString()}.` : "";
+  write(banner, `${problem}${since} Still trying.`);
+  markTab("(offline) anypool", "quiet");
+}
+
+// The rest of the query stays, since a login may be in it.
+const address = new URL(location.origin + location.pathname + location.search);
+address.searchParams.set("format", "json");
+find("#json").href = address;
+
+let answeredAt = null;
+
+/** Gives a report, or else a sentence on why there is none. */
+async function ask() {
+  try {
+    const signal = AbortSignal.timeout(GIVE_UP_AFTER * 1000);
+    const response = await fetch(address, { signal, redirect: "manual" });
+    if (response.type === "opaqueredirect") return { problem: "The server wants a new login." };
+    if (!response.ok) return { problem: `The server answers with status ${response.status}.` };
+    const report = await response.json();
+    return report.pools ? { report } : { problem: "Something else answers at this address." };
+  } catch {
+    return { problem: "The server does not answer." };
+  }
+}
+
+async function poll() {
+  const { report, problem } = await ask();
+  setTimeout(poll, POLL_EVERY * 1000);
+  showOutage(problem);
+  if (report) {
+    answeredAt = new Date();
+    take(report);
+  }
+}
+
+poll();

@@ -1,0 +1,225 @@
+"""The monitor's page in Chromium, from its own server and mounted in applications."""
+
+import re
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from urllib.parse import urlsplit
+from wsgiref.simple_server import WSGIRequestHandler, make_server
+
+import pytest
+import uvicorn
+from fastapi import FastAPI
+from playwright.sync_api import expect, sync_playwright
+from processes import running
+from support import PATIENCE, in_thread, queue_waiter, use, wait_for_stats
+
+import anypool
+from anypool import monitor
+
+ROOT = Path(__file__).parents[2]
+DEMO = ROOT / "python/examples/demo.py"
+MARKUP = "<img src=x onerror=alert(1)>"
+
+expect.set_options(timeout=PATIENCE * 1000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path="/usr/bin/chromium")
+
+
+@pytest.fixture
+def page(browser):
+    """It must raise nothing, break none of its policy, and ask no other host for anything."""
+    complaints, hosts = [], set()
+    with browser.new_page() as page:
+        page.on("pageerror", lambda error: complaints.append(error.message))
+        page.on("dialog", lambda dialog: complaints.append(dialog.message))
+        page.on("console", lambda line: complaints.append(line.text))
+        page.on("request", lambda request: hosts.add(urlsplit(request.url).netloc))
+        yield page
+    assert [text for text in complaints if not text.startswith("Failed to load resource")] == []
+    assert len(hosts) == 1
+
+
+@pytest.fixture
+def server():
+    with monitor.serve() as server:
+        yield server
+
+
+def card_of(page, name):
+    return page.locator("article").filter(has=page.get_by_text(name, exact=True))
+
+
+def heights(card, series):
+    """Of one of the chart's areas, from left to right, in hundredths of the chart."""
+    outline = card.locator(f"path.{series}").get_attribute("d")
+    base, *levels = map(float, re.findall(r"[ML][-\d.]+ ([-\d.]+)", outline))
+    return [base - level for level in levels]
+
+
+def test_it_follows_a_burst_and_the_eviction_after_it(page, server, anypool_factory, anypool_clock):
+    options = {"min_idle": 1, "max_size": 4, "idle_timeout": 60, "clock": anypool_clock}
+    with anypool_factory.pool(name="burst", **options) as pool:
+        page.goto(server.url)
+        card = card_of(page, "burst")
+        legend = card.locator(".legend b")
+        expect(legend).to_have_text(["0", "1", "0", "0"])
+
+        with ExitStack() as held:
+            for _ in range(4):
+                held.enter_context(pool.acquire())
+            waiters = [queue_waiter(pool) for _ in range(3)]
+            expect(legend).to_have_text(["4", "0", "0", "3"])
+            expect(card.locator(".health")).to_contain_text("too small for this load: 4 of 4")
+            expect(card.locator(".leases li")).to_have_count(4)
+        for waiter in waiters:
+            waiter.result(PATIENCE).release()
+        expect(legend).to_have_text(["0", "4", "0", "0"])
+
+        anypool_clock.advance(60)
+        expect(legend).to_have_text(["0", "1", "0", "0"])
+        expect(card.locator(".destroyed li")).to_have_text(["idle3"])
+        expect(card.locator(".health")).to_have_text("All is well: 0 of 4 in use.")
+        expect(card.locator(".waits h3")).to_contain_text(f"{pool.stats().waited}, of ")
+        idle = heights(card, "idle")
+        assert (idle[0], max(idle), idle[-1]) == (17.5, 70, 17.5)
+        assert (max(heights(card, "in-use")), max(heights(card, "waiting"))) == (70, 30)
+    expect(card).to_have_count(0)
+
+
+def test_it_shows_a_leak_and_a_failing_backend_from_before_it_was_opened(
+    page, server, anypool_factory, anypool_clock
+):
+    leaky = anypool_factory.pool(name="leaky", leak_timeout=10, clock=anypool_clock)
+    with leaky, leaky.acquire(), anypool_factory.pool(name="failing") as failing:
+        anypool_clock.advance(45)
+        anypool_factory.fail_next("create", ConnectionRefusedError("port 5432"))
+        with pytest.raises(anypool.CreateError):
+            failing.acquire()
+        page.goto(server.url)
+
+        card = card_of(page, "leaky")
+        expect(card.locator(".health")).to_contain_text("A lease may have leaked")
+        lease = re.compile(r"45 s\s*thread 'MainThread' test_monitor_page\.py:\d+")
+        expect(card.locator(".leases .overdue")).to_have_text(lease)
+
+        card = card_of(page, "failing")
+        expect(card).to_have_attribute("data-level", "critical")
+        expect(card.locator(".health")).to_contain_text("The backend is failing")
+        expect(card.locator(".errors li")).to_contain_text("ConnectionRefusedError: port 5432")
+
+
+def test_names_and_errors_stay_text_and_fit_a_phone(page, server, anypool_factory):
+    with anypool_factory.pool(name=MARKUP, leak_timeout=60) as pool:
+        anypool_factory.fail_next("reset", OSError(f"</script>{MARKUP}{'x' * 300}"))
+        use(pool)
+        with in_thread(pool.acquire, name=MARKUP * 5).result(PATIENCE):
+            wait_for_stats(pool, destroyed=1)
+            page.set_viewport_size({"width": 320, "height": 600})
+            page.goto(server.url)
+            card = card_of(page, MARKUP)
+            for part in ".name", ".leases li", ".errors li":
+                expect(card.locator(part)).to_contain_text(MARKUP)
+            expect(page.locator("nav")).to_contain_text(MARKUP)
+            assert page.locator("img").count() == 0
+            assert page.evaluate("document.documentElement.scrollWidth") == 320
+
+
+def test_it_says_when_the_server_has_gone_and_carries_on_when_it_is_back(page, server):
+    with anypool.Pool(object, name="steady"):
+        page.goto(server.url)
+        expect(card_of(page, "steady")).to_be_visible()
+        server.close()
+        expect(page.get_by_role("alert")).to_contain_text("The server does not answer.")
+        expect(card_of(page, "steady")).to_be_visible()
+        with monitor.serve(server.port):
+            expect(page.get_by_role("alert")).to_be_hidden()
+
+
+class Quiet(WSGIRequestHandler):
+    timeout = 1  # a browser may open a connection that it never uses
+
+    def log_message(self, *_):
+        pass
+
+
+@contextmanager
+def wsgi_site(app):
+    with make_server("127.0.0.1", 0, app, handler_class=Quiet) as site:
+        in_thread(site.serve_forever, 0.01)
+        try:
+            yield f"http://127.0.0.1:{site.server_port}"
+        finally:
+            site.shutdown()
+
+
+def test_behind_a_login_it_keeps_the_query_and_says_when_that_is_refused(page):
+    tokens = ["token=a%26b"]
+
+    def guarded(environ, start_response):
+        if any(token in environ["QUERY_STRING"] for token in tokens):
+            return monitor.wsgi_app(environ, start_response)
+        start_response("302 Found", [("Location", "/login")])
+        return []
+
+    with anypool.Pool(object, name="guarded"), wsgi_site(guarded) as site:
+        page.goto(f"{site}/admin/caf%C3%A9/pools?token=a%26b#top")
+        expect(card_of(page, "guarded")).to_be_visible()
+        tokens.clear()
+        expect(page.get_by_role("alert")).to_contain_text("The server wants a new login.")
+
+
+def test_it_works_mounted_in_fastapi(page):
+    app = FastAPI()
+    app.mount("/admin/pools", monitor.asgi_app)
+    site = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none"))
+    with anypool.Pool(object, name="mounted"), socket.create_server(("127.0.0.1", 0)) as listener:
+        port = listener.getsockname()[1]
+        serving = in_thread(site.run, [listener])
+        try:
+            page.goto(f"http://127.0.0.1:{port}/admin/pools/")
+            expect(card_of(page, "mounted")).to_be_visible()
+        finally:
+            site.should_exit = True
+            serving.result(PATIENCE)
+
+
+DJANGO = """
+import django.conf, django.test, anypool.monitor
+from django.contrib.admin.views.decorators import staff_member_required
+from django.http import HttpResponse
+from types import SimpleNamespace
+
+django.conf.settings.configure()
+{view}
+request = django.test.RequestFactory().get("/pools", dict(format="json"))
+request.user = SimpleNamespace(is_active=True, is_staff=True)
+response = pools(request)
+assert (response.status_code, response["Content-Type"]) == (200, "application/json")
+assert response.content.endswith(b'"pools": []}}')
+"""
+
+
+def test_the_django_view_in_the_docs_works():
+    view = re.search(r"@staff.*?(?=```)", (ROOT / "docs/monitoring.md").read_text(), re.S)[0]
+    with running("-c", DJANGO.format(view=view)) as (process, _):
+        assert process.wait(PATIENCE) == 0
+
+
+def test_the_demo_prints_the_monitors_address_and_ends_at_ctrl_c(page):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, DEMO, "--monitor"], **pipes) as demo:
+        try:
+            page.goto(next(filter(None, map(re.compile(r"http://\S+").search, demo.stdout)))[0])
+            expect(page.locator(".name")).to_have_text(["sqlite", "workers"])
+            demo.send_signal(signal.SIGINT)
+            assert (demo.communicate(timeout=PATIENCE)[1], demo.returncode) == ("", 0)
+        finally:
+            demo.kill()
