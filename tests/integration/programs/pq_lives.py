@@ -15,7 +15,7 @@ import warnings
 from pathlib import Path
 
 import pytest
-from support import in_thread, run_together, wait_until
+from support import fill, in_thread, run_together, wait_until
 
 import anypool
 import anypool.pq
@@ -62,7 +62,7 @@ def on_fork():
 def on_exit():
     """One pool is idle, and a daemon thread is still busy with another."""
     kept.extend(anypool.pq.pool(CONNINFO, max_uses=uses) for uses in (None, 2))
-    query(kept[0])
+    fill(kept[0], 3)
     in_thread(lambda: [query(kept[1]) for _ in iter(int, 1)])
     wait_until(lambda: kept[1].stats().destroyed)
 
