@@ -10,7 +10,7 @@ export PATH := $(BIN):$(PATH)
 # Debian's own Python comes without its headers and venv. Any other has them.
 SYSTEM_PYTHON := $(filter /usr/bin/% /bin/%,$(shell command -v $(PYTHON) || echo /usr/bin/python3))
 BUILD_PACKAGES := gcc libc6-dev $(if $(SYSTEM_PYTHON),python3 python3-dev python3-venv)
-TEST_PACKAGES := g++ pkg-config libaprutil1-dev chromium openssh-server prometheus \
+TEST_PACKAGES := g++ git pkg-config libaprutil1-dev chromium openssh-server prometheus \
     libpq-dev libffi-dev libhiredis-dev libsqlite3-dev postgresql pgbouncer redis-server
 BENCH_PACKAGES := default-jdk-headless libhikaricp-java libcommons-pool2-java
 JARS := $(patsubst %,/usr/share/java/%.jar,HikariCP commons-pool2 slf4j-api slf4j-nop)

@@ -1,0 +1,95 @@
+"""The sdist, the wheel and a Git URL each give a package that works outside the checkout."""
+
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+
+import pytest
+from test_docs import ROOT, examples, promised_output
+
+[README_EXAMPLE] = examples("python", pages=["README.md"])[0].values
+
+pytestmark = pytest.mark.timeout(600)
+
+
+def run(*command, cwd=None, **variables):
+    # What is tested is the packaging, and -O0 compiles in a third of the time.
+    environment = os.environ | {"CFLAGS": "-O0 -g0"} | variables
+    environment.pop("PYTHONPATH", None)
+    done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    """Today's files, committed, with nothing left from any build."""
+    folder = tmp_path_factory.mktemp("source") / "anypool"
+    shutil.copytree(ROOT, folder, ignore=shutil.ignore_patterns(".git", ".venv", "build"))
+    author = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    for command in ["init"], ["add", "."], [*author, "commit", "-m", "All"], ["clean", "-dfx"]:
+        run("git", *command, cwd=folder, GIT_CONFIG_GLOBAL=os.devnull)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def built(repository, tmp_path_factory):
+    """The sdist, and the wheel that was built from it."""
+    folder = tmp_path_factory.mktemp("dist")
+    run(sys.executable, "-m", "build", "--outdir", folder, repository)
+    [sdist], [wheel] = folder.glob("*.tar.gz"), folder.glob("*.whl")
+    return sdist, wheel
+
+
+@pytest.fixture
+def install(tmp_path):
+    """Installs into a new environment, runs the README's example, and gives a way to run more."""
+    python = tmp_path / "venv/bin/python"
+
+    def run_code(code):
+        return run(python, "-Werror", "-c", code, cwd=tmp_path).splitlines()
+
+    def install(requirement, **variables):
+        run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv")
+        pip = sys.executable, "-m", "pip", "--python", python
+        run(*pip, "install", "--no-cache-dir", requirement, **variables)
+        assert run_code(README_EXAMPLE) == promised_output(README_EXAMPLE)
+        return run_code
+
+    return install
+
+
+def test_the_wheel_is_for_the_stable_abi(built):
+    _, wheel = built
+    assert "-cp311-abi3-" in wheel.name
+    run(sys.executable, "-m", "abi3audit", "--strict", wheel)
+
+
+def test_the_wheel_holds_every_file_of_the_package(repository, built):
+    with zipfile.ZipFile(built[1]) as wheel:
+        shipped = {name for name in wheel.namelist() if name.startswith("anypool/")}
+    sources = run("git", "ls-files", "anypool", cwd=repository / "python").split()
+    assert {name for name in shipped if not name.endswith(".abi3.so")} == set(sources)
+
+
+def test_the_wheel_installs_with_its_adapters_and_needs_only_cffi(built, install):
+    run_code = install(built[1])
+    assert run_code(
+        "import anypool.monitor, anypool.native, anypool.pq, anypool.testing, importlib.metadata\n"
+        "print(*sorted(package.name for package in importlib.metadata.distributions()))"
+    ) == ["anypool cffi pycparser"]
+
+
+def test_a_git_url_installs(repository, install):
+    install(f"git+{repository.as_uri()}")
+
+
+def test_the_sdist_installs_without_the_headers_of_libpq_and_libffi(built, install, tmp_path):
+    for header in ("libpq-fe.h", "ffi.h"):
+        (tmp_path / header).write_text("#error not installed\n")
+    run_code = install(built[0], CFLAGS=f"-O0 -g0 -I{tmp_path}", PKG_CONFIG_LIBDIR=str(tmp_path))
+    for module, package in [("pq", "libpq-dev"), ("native", "libffi-dev")]:
+        [message] = run_code(f"try: import anypool.{module}\nexcept ImportError as e: print(e)")
+        assert package in message
