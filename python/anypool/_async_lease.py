@@ -2,6 +2,7 @@
 
 from asyncio import Future, get_running_loop
 from collections.abc import Coroutine, Generator
+from threading import get_ident
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
@@ -21,9 +22,11 @@ _RETURNED: int = lib.ANP_RETURNED
 class _Holder(Generic[T_co]):
     """Holds a lease of the core's, and ends it at the end of an `async with`."""
 
-    __slots__ = ("_host", "_lease")
+    __slots__ = ("_host", "_lease", "_thread")
     _host: LoopHost
     _lease: Lease[T_co] | None
+    _thread: int
+    """Where the pool's loop was running when the lease began."""
 
     def _end(self, ending: int) -> Future[None] | None:
         lease, host = self._lease, self._host
@@ -42,8 +45,11 @@ class _Holder(Generic[T_co]):
     ) -> None:
         if error is None:
             lease, host = self._lease, self._host
-            if lease and host.recipe.reset is None and running_loop() is host.crew.loop:
-                self._lease = None  # what _end would do, without two calls
+            loop = host.crew.loop
+            # What _end would do, without the system call by which Python 3.11 finds the loop.
+            on_loop = self._thread == get_ident() and loop and loop.is_running()
+            if on_loop and lease and host.recipe.reset is None:
+                self._lease = None
                 lease._end(_RETURNED, None)
                 return
             resetting = self._end(_RETURNED)
@@ -108,7 +114,7 @@ class Acquisition(_Holder[T_co], Coroutine[Any, Any, AsyncLease[T_co]]):
             host.bind()
         timeout = self._timeout
         limit = host.default_timeout if timeout is ... else patience(timeout, 0)
-        self._host = host
+        self._host, self._thread = host, get_ident()
         token = host.token(self._key) if host.recipe.keyed else None
         lease = self._lease = host.core.lend(host, token) or await host.wait_for(
             LEASE, limit, token
@@ -118,7 +124,8 @@ class Acquisition(_Holder[T_co], Coroutine[Any, Any, AsyncLease[T_co]]):
     async def _as_lease(self) -> AsyncLease[T_co]:
         await self.__aenter__()
         lease: AsyncLease[T_co] = AsyncLease()
-        lease._host, lease._lease, self._lease = self._host, self._lease, None
+        lease._host, lease._thread = self._host, self._thread
+        lease._lease, self._lease = self._lease, None
         return lease
 
     def _own_coroutine(self) -> Coroutine[Any, Any, AsyncLease[T_co]]:

@@ -60,6 +60,23 @@ async def test_a_second_loop_cannot_end_a_lease(make_async_pool, loop_module, na
     assert pool.stats().idle == 1
 
 
+def test_a_second_loop_cannot_end_a_block_on_any_thread(backend, loop_module):
+    pool = backend.pool()
+    block = pool.acquire()
+
+    def leave_on_a_second_loop():
+        with pytest.raises(PoolError, match="is another one"):
+            loop_module.run(block.__aexit__(None, None, None))
+
+    with asyncio.Runner(loop_factory=loop_module.new_event_loop) as runner:
+        runner.run(block.__aenter__())
+        leave_on_a_second_loop()
+        runner.run(asyncio.to_thread(leave_on_a_second_loop))
+        runner.run(block.__aexit__(None, None, None))
+        assert pool.stats().idle == 1
+        assert runner.run(pool.close())
+
+
 @pytest.mark.parametrize("name", CALLS)
 def test_a_pool_whose_loop_has_closed_says_so(backend, loop_module, name):
     pool = backend.pool()
