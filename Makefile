@@ -75,7 +75,7 @@ bench: .venv/bench build/plain .venv/anypool
 	build/plain/tests/bench/bench_growth
 	build/plain/tests/bench/bench_memory
 	$(BIN)/python tests/integration/servers.py postgres -- build/plain/tests/bench/bench_pq
-	for script in tests/bench/bench_*.py; do echo; $(BIN)/python $$script || exit; done
+	for script in tests/bench/bench_*.py; do $(BIN)/python $$script || exit; done
 
 soak: build/plain .venv/anypool
 	build/plain/tests/c/test_fork 1000

@@ -16,7 +16,15 @@ import asyncpg
 import psycopg
 import psycopg_pool
 import uvloop
-from harness import Round, compare_rates, interleave, verdict
+from harness import (
+    Round,
+    begin_comparison,
+    begin_table,
+    compare_rates,
+    interleave,
+    print_row,
+    verdict,
+)
 
 import anypool
 
@@ -78,7 +86,9 @@ async def crowded(acquire: Callable) -> Round:
     return Round(await asyncio.gather(*(work() for _ in range(CROWD))), time.perf_counter() - start)
 
 
-def compare(loops, conninfo: str) -> None:
+def compare(loops, conninfo: str) -> list[float]:
+    """Returns, for each pool, the most turns that a task of the crowd got less the fewest."""
+
     def measure(scene) -> dict[str, list[Round]]:
         contestants = [lambda a=acquire: runner.run(scene(a)) for acquire in pools.values()]
         return dict(zip(pools, interleave(*contestants), strict=True))
@@ -102,17 +112,18 @@ def compare(loops, conninfo: str) -> None:
     ]:
         for peer in peers:
             ours, theirs = rates(rounds["anypool"]), rates(rounds[peer])
-            compare_rates(title, ours, f"{peer:12}", theirs, targets.get(peer))
-    # In a strict rotation, no task gets two turns more than another.
-    spread = {name: median(max(r.turns) - min(r.turns) for r in many[name]) for name in pools}
-    print(
-        f"{'  most turns less fewest':34}",
-        *(f"{name} {turns:g}  " for name, turns in spread.items()),
-        verdict(spread["anypool"], at_most=1),
-    )
+            compare_rates(title, ours, peer, theirs, targets.get(peer))
+    return [median(max(r.turns) - min(r.turns) for r in many[name]) for name in pools]
 
 
 if __name__ == "__main__":
+    begin_comparison("Python: AsyncPool")
     with Postgres() as postgres:
-        compare(asyncio, postgres.address)
-        compare(uvloop, postgres.address)
+        spreads = {loops: compare(loops, postgres.address) for loops in (asyncio, uvloop)}
+    begin_table(
+        "Python: most turns less fewest", "Loop | anypool | psycopg_pool | asyncpg | Target"
+    )
+    for loops, spread in spreads.items():
+        # In a strict rotation, no task gets two turns more than another.
+        judged = verdict(spread[0], "", at_most=1)
+        print_row(loops.__name__, *(f"{turns:g}" for turns in spread), judged)

@@ -7,7 +7,16 @@ from contextlib import closing
 from pathlib import Path
 
 from generic_connection_pool.threading import BaseConnectionManager, ConnectionPool
-from harness import compare_rates, interleave, ratio, run_threads, verdict
+from harness import (
+    begin_comparison,
+    begin_table,
+    compare_rates,
+    interleave,
+    print_row,
+    ratio,
+    run_threads,
+    verdict,
+)
 
 import anypool
 
@@ -50,15 +59,19 @@ def rates(threads, *batches):
 def beside_the_peer():
     with new_pool(100) as pool, closing(ConnectionPool(Objects())) as peer:
         batches = going_round(pool.acquire, 10), going_round(peer.connection, 10)
-        for threads in (1, 8):
+        for load, threads in [("1 thread", 1), ("8 threads", 8)]:
             ours, theirs = rates(threads, *batches)
-            compare_rates(f"10 keys, {threads} threads", ours, "generic-connection-pool", theirs, 5)
+            compare_rates(load, ours, "generic-connection-pool", theirs, 5)
 
 
 def as_keys_grow():
     with new_pool(10) as few, new_pool(100_000) as many:
         cost = ratio(*rates(1, going_round(few.acquire, 10), going_round(many.acquire, 100_000)))
-        print(f"{'100,000 keys over 10':34} {cost:.2f}x the cost   {verdict(cost, at_most=3)}")
+        print_row(
+            "Cost of a lease at 100,000 keys, over that at 10",
+            f"{cost:.2f}x",
+            verdict(cost, at_most=3),
+        )
         many.close(None)
 
 
@@ -75,13 +88,16 @@ def as_keys_pass_through():
             if number % 100_000 == 0:
                 sizes.append(resident_megabytes())
     growth = max(sizes) - sizes[0]
-    print(
-        f"{'1,000,000 keys through 100 places':34} {sizes[0]:.1f} MB resident after the first "
-        f"tenth, then {growth:.1f} MB more   {verdict(growth, at_most=1)}"
+    print_row(
+        "Memory gained after the first tenth, as a million keys pass through 100 places",
+        f"{growth:.1f} MB",
+        verdict(growth, " MB", at_most=1),
     )
 
 
 if __name__ == "__main__":
+    begin_table("Python: many keys", "Measure | Reached | Target")
     as_keys_pass_through()  # first, since memory that the others free would hide any growth
-    beside_the_peer()
     as_keys_grow()
+    begin_comparison("Python: KeyedPool with 10 keys")
+    beside_the_peer()

@@ -5,10 +5,9 @@ import queue
 import threading
 from contextlib import contextmanager, nullcontext
 from functools import partial
-from statistics import median
 
 from dbutils.pooled_db import PooledDB
-from harness import begin_table, interleave, print_row, ratio, run_threads, verdict
+from harness import begin_table, interleave, microseconds, print_row, ratio, run_threads, verdict
 from sqlalchemy.pool import QueuePool
 
 import anypool
@@ -110,10 +109,6 @@ def rates(threads, *batches):
         return run_threads(batch, threads, seconds=0.15).rate
 
     return interleave(*(partial(rate, batch) for batch in batches))
-
-
-def microseconds(rates):
-    return f"{1e6 / median(rates):.2f}"
 
 
 def compare(load, threads, background=nullcontext):

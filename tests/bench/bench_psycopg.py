@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 import psycopg_pool
-from harness import compare_rates, interleave, run_threads
+from harness import begin_comparison, compare_rates, interleave, run_threads
 
 import anypool.psycopg
 
@@ -63,7 +63,8 @@ def compare_tasks(title, conninfo):
 
 
 if __name__ == "__main__":
+    begin_comparison("Python: getconn and putconn")
     with Postgres() as server:
-        compare_threads("getconn and putconn, 1 thread", server.address, 1)
-        compare_threads("getconn and putconn, 8 threads", server.address, 8)
-        compare_tasks("getconn and putconn, 1 task", server.address)
+        compare_threads("1 thread", server.address, 1)
+        compare_threads("8 threads", server.address, 8)
+        compare_tasks("1 task", server.address)

@@ -5,7 +5,15 @@ import time
 from functools import partial
 from statistics import median
 
-from harness import compare_rates, interleave, run_threads, verdict
+from harness import (
+    begin_comparison,
+    begin_table,
+    compare_rates,
+    interleave,
+    print_row,
+    run_threads,
+    verdict,
+)
 from sqlalchemy import QueuePool
 
 from anypool.sqlalchemy import AnyPool
@@ -53,17 +61,20 @@ def compare_fairness():
         return 1
 
     results = race(pools, turn, 32, 1, 3)
-    print_rates("32 threads, 4 held for 200 us", *results, target=None)
+    print_rates("The same, each held for 200 µs", *results, target=None)
+    begin_table("Python: AnyPool with that hold", "Pool | Fairness | Worst wait | Target fairness")
     for pool, rounds in zip(pools, results, strict=True):
         fairness = median(each.fairness for each in rounds)
-        print(
-            f"  {type(pool).__name__:9}  least over most served thread {fairness:.2f}   "
-            f"worst wait {worst_wait[pool] * 1000:5.0f} ms   "
-            f"{verdict(fairness, at_least=0.5) if isinstance(pool, AnyPool) else ''}"
+        print_row(
+            type(pool).__name__,
+            f"{fairness:.2f}",
+            f"{worst_wait[pool] * 1000:.0f} ms",
+            verdict(fairness, "", at_least=0.9) if isinstance(pool, AnyPool) else "",
         )
 
 
 if __name__ == "__main__":
+    begin_comparison("Python: AnyPool")
     compare_speed("1 thread", 1, 8)
     compare_speed("8 threads, 8 connections", 8, 8)
     compare_speed("8 threads, 5 and 10 of overflow", 8, 5, 10)

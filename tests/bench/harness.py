@@ -19,10 +19,12 @@ def ratio(ours: list[float], theirs: list[float]) -> float:
     return median(a / b for a, b in zip(ours, theirs, strict=True))
 
 
-def verdict(figure: float, *, at_least: float | None = None, at_most: float | None = None) -> str:
+def verdict(
+    figure: float, unit: str = "x", *, at_least: float | None = None, at_most: float | None = None
+) -> str:
     if at_least is not None:
-        return f"target {at_least:g} or more: {'met' if figure >= at_least else 'MISSED'}"
-    return f"target {at_most:g} or less: {'met' if figure <= at_most else 'MISSED'}"
+        return f"at least {at_least:g}{unit}: {'met' if figure >= at_least else 'MISSED'}"
+    return f"at most {at_most:g}{unit}: {'met' if figure <= at_most else 'MISSED'}"
 
 
 def print_row(*cells: str) -> None:
@@ -34,16 +36,24 @@ def begin_table(title: str, columns: str) -> None:
     print(f"\n{title}\n\n| {columns} |\n|---|{'--:|' * columns.count('|')}")
 
 
-def compare_rates(
-    title: str, ours: list[float], peer: str, theirs: list[float], target: float | None = None
-) -> None:
+def microseconds(rates: list[float]) -> str:
     """Rates are turns a second."""
-    times = ratio(ours, theirs)
-    print(
-        f"{title:34} anypool {1e6 / median(ours):8.2f} us   {peer} {1e6 / median(theirs):8.2f} us"
-        f"   {times:6.2f}x   {verdict(times, at_least=target) if target else ''}",
-        flush=True,
+    return f"{1e6 / median(rates):.2f}"
+
+
+def begin_comparison(title: str) -> None:
+    begin_table(
+        f"{title}, in microseconds a turn", "Load | anypool | Peer | Its time | Throughput | Target"
     )
+
+
+def compare_rates(
+    load: str, ours: list[float], peer: str, theirs: list[float], target: float | None = None
+) -> None:
+    """One row of a comparison."""
+    times = ratio(ours, theirs)
+    judged = verdict(times, at_least=target) if target else ""
+    print_row(load, microseconds(ours), peer, microseconds(theirs), f"{times:.1f}x", judged)
 
 
 @dataclass

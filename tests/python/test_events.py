@@ -4,7 +4,6 @@ import dataclasses
 import logging
 import subprocess
 import sys
-import sys
 import threading
 import time
 
