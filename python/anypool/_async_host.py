@@ -10,7 +10,7 @@ from typing import Any
 
 from ._alarms import Alarms, wake
 from ._core import Lease, Ticket, lib
-from ._errors import PoolError
+from ._errors import PoolError, PoolTimeout
 from ._host import Host
 from ._keys import Token
 from ._loop import LoopCrew
@@ -56,6 +56,7 @@ class LoopHost(Host):
         deadline = now + limit
         caller = id(self.caller()) if what == LEASE else self.crew.caller()
         ticket = Ticket(self.core, token)
+        del token
         try:
             status = ticket.queue(what, caller, limit <= 0)
             while status == PENDING:
@@ -105,7 +106,7 @@ class LoopHost(Host):
         self.begin_close()
         try:
             await self.wait_for(lib.ANP_WAIT_CLOSED, limit)
-        except TimeoutError:
+        except PoolTimeout:
             return False
         crew.answer_bell()  # now, since this may be the loop's last turn
         return True

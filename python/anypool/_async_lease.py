@@ -116,9 +116,11 @@ class Acquisition(_Holder[T_co], Coroutine[Any, Any, AsyncLease[T_co]]):
         limit = host.default_timeout if timeout is ... else patience(timeout, 0)
         self._host, self._thread = host, get_ident()
         token = host.token(self._key) if host.recipe.keyed else None
-        lease = self._lease = host.core.lend(host, token) or await host.wait_for(
-            LEASE, limit, token
-        )
+        try:
+            lease = host.core.lend(host, token) or await host.wait_for(LEASE, limit, token)
+        finally:
+            del token
+        self._lease = lease
         return lease.resource  # type: ignore[no-any-return]
 
     async def _as_lease(self) -> AsyncLease[T_co]:

@@ -11,7 +11,9 @@ from ._core import ffi
 class Token:
     """Stands for a key and all that equal it. Its address is the key's name in the core.
 
-    The core holds it until it forgets the key, and each ticket until its wait is over.
+    The core holds it until it forgets the key, and each ticket until its wait is over. No frame
+    that an error may keep holds it: a key's last error lives as long as its token, and once raised
+    again, that error has every frame of the wait.
     """
 
     __slots__ = ("__weakref__", "key")

@@ -35,12 +35,13 @@ void anp_py_ticket_cancel(anp_py_ticket *self)
         disarm(self);
         anp_ticket_cancel(self->owner->core, &self->ticket);
     }
+    /* Now, since an error's frames may keep the ticket: see anypool/_keys.py. */
+    Py_CLEAR(self->token);
 }
 
 static void ticket_dealloc(anp_py_ticket *self)
 {
     anp_py_ticket_cancel(self);
-    Py_XDECREF(self->token);
     Py_DECREF((PyObject *)self->owner);
     anp_py_free(self);
 }

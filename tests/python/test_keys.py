@@ -6,6 +6,7 @@ import inspect
 import os
 import threading
 import weakref
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import pytest
@@ -201,6 +202,15 @@ def is_freed(watch):
     return watch() is None
 
 
+@contextmanager
+def unwrapped():
+    """Raises what `create` did, which then holds every frame of the wait."""
+    try:
+        yield
+    except CreateError as error:
+        raise error.__cause__ from None
+
+
 def test_a_failing_key_is_freed_after_its_back_off():
     with KeyedPool(refuse) as pool:
         key = Tenant("acme")
@@ -221,6 +231,35 @@ async def test_an_async_pools_failing_key_is_freed_after_its_back_off(create):
         watch = weakref.ref(key)
         del key
         await until(lambda: is_freed(watch))
+
+
+def test_errors_that_are_raised_again_do_not_keep_their_keys():
+    keys = weakref.WeakSet()
+
+    def fail(key):
+        keys.add(key)
+        with pytest.raises(ConnectionError), unwrapped():
+            pool.acquire(key, PATIENCE)
+
+    with KeyedPool(refuse) as pool:
+        for number in range(50):
+            fail(Tenant(str(number)))
+        wait_until(lambda: gc.collect() >= 0 and len(keys) < 25)
+
+
+@pytest.mark.anyio
+async def test_an_async_pools_errors_that_are_raised_again_do_not_keep_their_keys():
+    keys = weakref.WeakSet()
+
+    async def fail(key):
+        keys.add(key)
+        with pytest.raises(ConnectionError), unwrapped():
+            await pool.acquire(key, PATIENCE)
+
+    async with AsyncKeyedPool(refuse_on_the_loop) as pool:
+        for number in range(50):
+            await fail(Tenant(str(number)))
+        await until(lambda: gc.collect() >= 0 and len(keys) < 25)
 
 
 def test_a_key_that_goes_quiet_just_as_it_is_acquired_is_served(make_keyed, factory):
