@@ -28,10 +28,7 @@ def reduce(pool: "BasePool") -> tuple[Any, ...]:
     recipe: Recipe = pool._host.recipe.with_options(
         {"name": pool.name, "min_idle": now.min_idle, "max_size": now.max_size}
     )
-    state = pool.__getstate__()
-    if isinstance(state, dict):  # Pool["Browser"](...) leaves this, and it does not pickle
-        state = {name: value for name, value in state.items() if name != "__orig_class__"}
-    contents = pool._identity, vars(recipe), state
+    contents = pool._identity, vars(recipe), _without_type_argument(pool.__getstate__())
     return find, (type(pool), pool._identity), contents, None, None, fill
 
 
@@ -59,8 +56,19 @@ def forget(pool: "BasePool") -> None:
             del _kept[pool._identity]
 
 
+def _without_type_argument(state: Any) -> Any:
+    """`Pool["Browser"](...)` leaves one among the attributes, and it does not pickle."""
+    if type(state) is tuple and len(state) == 2:  # the attributes, and the slots
+        return _without_type_argument(state[0]), state[1]
+    if type(state) is dict:
+        return {name: value for name, value in state.items() if name != "__orig_class__"}
+    return state
+
+
 def _set_state(pool: "BasePool", state: Any) -> None:
     """What a subclass added, by pickle's own rules."""
+    if state is None:
+        return
     if hasattr(pool, "__setstate__"):
         pool.__setstate__(state)
         return

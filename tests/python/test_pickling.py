@@ -8,6 +8,7 @@ import pickle
 import threading
 import weakref
 from datetime import timedelta
+from typing import TypeVar
 
 import pytest
 from processes import run
@@ -16,6 +17,7 @@ from support import PATIENCE, counts, run_together, use
 import anypool
 from anypool import AsyncKeyedPool, AsyncPool, KeyedPool, Pool, _pickling
 
+T = TypeVar("T")
 KINDS = [Pool, KeyedPool, AsyncPool, AsyncKeyedPool]
 START_METHODS = ["fork", "spawn", "forkserver"]
 
@@ -254,8 +256,25 @@ def test_create_may_be_a_method_of_the_pools_owner(first):
     assert use(pool).getvalue() == "hello"
 
 
-def test_a_type_argument_does_not_stand_in_the_way():
-    assert type(elsewhere(Pool["io.StringIO"](io.StringIO))) is Pool
+class Slotted(Pool[T]):
+    __slots__ = ("word",)
+
+
+@pytest.mark.parametrize("kind", [Pool, Slotted])
+def test_a_type_argument_does_not_stand_in_the_way(kind):
+    original = kind["io.StringIO"](io.StringIO)
+    original.word = "hello"
+    pool = elsewhere(original)
+    assert (type(pool), pool.word) == (kind, "hello")
+
+
+class Stateless(Guarded):
+    def __getstate__(self):
+        return None
+
+
+def test_as_with_any_object_no_state_means_no_call_of_setstate():
+    assert not hasattr(elsewhere(Stateless()), "note")
 
 
 @pytest.mark.parametrize("callback", ["create", "destroy", "validate", "reset", "on_event"])
