@@ -10,7 +10,7 @@ from contextlib import suppress
 from time import monotonic
 from typing import Any, TypeVar, cast
 
-from ._core import Core, Ticket, ffi, lib
+from ._core import Core, Ticket, address_of, ffi, lib
 from ._factory import Factory
 from ._pool import Pool
 from ._recipe import Options, Recipe
@@ -18,6 +18,8 @@ from ._thread_host import ThreadHost
 from ._threads import ThreadCrew
 
 T = TypeVar("T")
+
+_RETRY_MS = 50
 
 
 class Adapter(ABC):
@@ -58,10 +60,14 @@ class AdapterCrew(ThreadCrew):
 
     def _answer_bell(self) -> bool:
         if not self._has_messenger:
-            with suppress(RuntimeError):  # the events wait until a later ring can start one
+            with suppress(RuntimeError):
                 self._start_worker(Ticket(self.core))
                 self._has_messenger = True
         return super()._answer_bell()
+
+    def _longest_sleep_ms(self) -> int | None:
+        """The bell does not ring for events, so the pump must come back by itself to try again."""
+        return None if self._has_messenger else _RETRY_MS
 
     def _work(self, ticket: Ticket, *, stay: bool = True) -> None:
         """Nobody would replace a messenger that left for want of memory."""
@@ -101,14 +107,10 @@ class AdapterPool(Pool[T]):
         self._open(Recipe(adapter, None, None, None, options))
 
 
-def address_of(pointer: Any) -> int:
-    return int(ffi.cast("uintptr_t", pointer))
-
-
 def not_built(module: str, library: str, debian_package: str) -> ImportError:
     return ImportError(
         f"{module} was not built, because {library} was not found when anypool was installed. "
         f"Install its headers and pkg-config (on Debian: apt install {debian_package} pkg-config), "
-        "and then install anypool again with pip's --force-reinstall and --no-cache-dir.",
+        "and then install anypool again: pip install --force-reinstall . in a clone.",
         name=module,
     )

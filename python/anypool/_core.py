@@ -13,4 +13,8 @@ def text(characters: object) -> str:
     return ffi.string(characters).decode(errors="replace")
 
 
+def address_of(pointer: object) -> int:
+    return int(ffi.cast("uintptr_t", pointer))
+
+
 version = text(lib.ANYPOOL_VERSION)

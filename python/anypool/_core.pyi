@@ -10,6 +10,7 @@ lib: Any
 version: str
 
 def text(characters: object) -> str: ...
+def address_of(pointer: object) -> int: ...
 
 @final
 class Core:

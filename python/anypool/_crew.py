@@ -73,12 +73,8 @@ class Crew(ABC):
         """The number by which the core is to know the running code, or 0 for its thread."""
 
     @abstractmethod
-    def name_of(self, holder: int) -> str | None:
-        """Words such as "thread 'crawl-2'" for a caller's number."""
-
     def names_of(self, holders: Set[int]) -> dict[int, str]:
-        """The same for many at once, and from any thread."""
-        return {holder: name for holder in holders if (name := self.name_of(holder))}
+        """Words such as "thread 'crawl-2'" for callers' numbers. It works from any thread."""
 
     @abstractmethod
     def close_at_exit(self) -> Callable[[float], object] | None:
@@ -135,7 +131,7 @@ class Crew(ABC):
         key = report.lease, report.holder
         last_key, name = self._last_named
         if key != last_key:
-            name = self.name_of(report.holder)
+            name = self.names_of({report.holder}).get(report.holder)
             self._last_named = key, name
         return name
 

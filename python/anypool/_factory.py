@@ -125,9 +125,8 @@ class Factory:
 
     def judge(self, error: BaseException) -> int:
         """How a lease ends when `error` leaves its block."""
-        interrupted = self.recipe.options.get("discard_on_interrupt", True) and is_interruption(
-            error
-        )
+        minds_interrupts = self.recipe.options.get("discard_on_interrupt", True)
+        interrupted = minds_interrupts and is_interruption(error)
         ending: int = lib.ANP_DISCARDED if interrupted or self._is_fatal(error) else lib.ANP_DOUBTED
         return ending
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from types import FrameType
 from typing import Any, ClassVar, Self
 
-from ._core import Core, Mortal, Ticket, ffi, lib
+from ._core import Core, Mortal, Ticket, address_of, ffi, lib
 from ._crew import Crew, error_for
 from ._factory import Factory
 from ._keys import Tokens
@@ -43,7 +43,7 @@ class Host(Mortal, ABC):
     def __init__(self, recipe: Recipe, pointer: Any = None) -> None:
         self.recipe = recipe
         self.pointer = pointer or recipe.new_core(self.traits)
-        self.core = Core(int(ffi.cast("uintptr_t", self.pointer)), self._resets_in_release())
+        self.core = Core(address_of(self.pointer), self._resets_in_release())
         default_ms = lib.anp_core_acquire_timeout_ms(self.pointer)
         self.default_timeout: float = math.inf if default_ms == NEVER else default_ms / 1000
         self.factory = Factory(recipe)

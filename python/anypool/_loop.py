@@ -141,9 +141,6 @@ class LoopCrew(Crew):
     def caller(self) -> int:
         return enclosing_caller() or id(asyncio.current_task())
 
-    def name_of(self, holder: int) -> str | None:
-        return self.names_of({holder})[holder]
-
     def names_of(self, holders: Set[int]) -> dict[int, str]:
         names = dict.fromkeys(holders, "a task that has ended")
         for task in asyncio.all_tasks(self.loop):

@@ -2,16 +2,19 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from enum import Enum
 from types import BuiltinFunctionType
 from typing import Any, Literal, TypeAlias, final
+
+from cffi import CDefError
 
 from ._ffi import ffi, lib
 from ._native_types import is_byte, is_pointer, points_to, result_type, value_type
 
 Success: TypeAlias = int | Literal["nonzero", "nonnegative"] | None
 
+_CHARACTERS = ("char", "wchar_t", "char16_t", "char32_t")
 _COMPARISONS = {"nonzero": lib.ANYPOOL_FFI_DIFFERS, "nonnegative": lib.ANYPOOL_FFI_AT_LEAST}
 
 
@@ -89,6 +92,8 @@ def _check_result(role: str, result: Any) -> None:
 def _judging(result: Any, success: Success) -> dict[str, Any]:
     if success is None:
         success = "nonzero" if is_pointer(result) or result.cname in ("_Bool", "bool") else 0
+    elif result.kind == "void":
+        raise ValueError("it returns nothing, so success cannot be given")
     if isinstance(success, int):
         return {"success": lib.ANYPOOL_FFI_EQUALS, "status": success}
     if not isinstance(success, str) or success not in _COMPARISONS:
@@ -121,10 +126,16 @@ class Binder:
                     self.handle_type = parameter.item
             if self.handle_type.kind != "pointer":
                 raise TypeError(f"{name} returns no pointer, so one of its args must be OUT")
+            has_out = any(value is Placeholder.OUT for value in call._args)
+            if call._success is not None and not has_out:
+                raise ValueError("success is only for one that has OUT: test a handle with accept")
             return self._bind_call(function, name, call)
 
     def bind(self, role: str, given: Any) -> Any:
         with _blaming(role):
+            is_judged = isinstance(given, Call | Field) and given._success is not None
+            if is_judged and role in ("destroy", "explain"):
+                raise ValueError("its result is not judged, so success cannot be given")
             if isinstance(given, Field):
                 return self._bind_field(role, given)
             call = given if isinstance(given, Call) else self._call_with_handle(given)
@@ -224,7 +235,7 @@ class Binder:
             )
 
     def _pointer(self, parameter: Any, value: Any) -> Any:
-        """Takes what a call through CFFI would, and None, and a string or a path for a `char *`."""
+        """Takes what a call through CFFI would, and None, and a str or a path for any string."""
         if value is None or (isinstance(value, ffi.CData) and value == ffi.NULL):
             return ffi.NULL
         if parameter.kind == "function":
@@ -236,10 +247,11 @@ class Binder:
             if own.kind in ("pointer", "array") and points_to(parameter, own.item):
                 self._kept.append(value)
                 return value
-        elif isinstance(value, str | os.PathLike) and parameter.item.cname == "char":
-            if b"\0" in (text := os.fsencode(value)):
+        elif isinstance(value, str | os.PathLike) and parameter.item.cname in _CHARACTERS:
+            if "\0" in (text := os.fsdecode(value)):
                 raise ValueError("a string must not contain a NUL character")
-            return self._new("char[]", text)
+            character = parameter.item.cname
+            return self._new(f"{character}[]", os.fsencode(text) if character == "char" else text)
         elif isinstance(value, bytes) and points_to(parameter, ffi.typeof("char")):
             return self._new("char[]", value)
         elif isinstance(value, list | tuple):
@@ -249,7 +261,11 @@ class Binder:
 
     def _derived(self, ctype: Any, suffix: str) -> Any:
         """Only the user's FFI knows the names of the user's types."""
-        return self._users_ffi.typeof(self._users_ffi.getctype(ctype, suffix))
+        with suppress(CDefError, ffi.error):
+            derived = self._users_ffi.typeof(self._users_ffi.getctype(ctype, suffix))
+            if derived.item is ctype:
+                return derived
+        raise TypeError(f"ffi does not declare this {ctype.cname!r}: give the function's own FFI")
 
     def _keep_parts(self, value: object) -> None:
         """A struct may point to any cdata in its initialiser, which its owner may empty later."""

@@ -12,7 +12,7 @@ from ._clock import ManualClock
 from ._core import ffi, lib, text
 from ._events import Event
 from ._keys import Token
-from ._units import NEVER, Duration, count, milliseconds, wrong_type
+from ._units import NEVER, Duration, count, flag, milliseconds, wrong_type
 
 ErrorClass: TypeAlias = type[BaseException]
 
@@ -77,16 +77,10 @@ def _is_auto(value: object) -> bool:
     return isinstance(value, str) and value == "auto"
 
 
-def _flag(name: str, value: object, wanted: str = "True or False") -> bool:
-    if not isinstance(value, bool):
-        raise wrong_type(name, wanted, value)
-    return value
-
-
 def _set_field(fields: Any, name: str, value: object) -> None:
     if name == "fail_fast":
         if not _is_auto(value):
-            fields.fail_fast = _flag(name, value, "True, False or 'auto'")
+            fields.fail_fast = flag(name, value, "True, False or 'auto'")
     elif name in ("max_waiters", "max_uses", "max_creating", "max_shares", "max_per_key"):
         setattr(fields, name, NEVER if value is None else count(name, value))
     elif f"{name}_ms" in _C_FIELDS and not (name == "eviction_interval" and _is_auto(value)):
@@ -136,7 +130,7 @@ class Recipe:
             if not callable(callback):
                 raise wrong_type(name, "callable", callback)
         _check_discard_on(self.options.get("discard_on"))
-        _flag("discard_on_interrupt", self.options.get("discard_on_interrupt", True))
+        flag("discard_on_interrupt", self.options.get("discard_on_interrupt", True))
         if not isinstance(clock := self.options.get("clock"), ManualClock | None):
             raise wrong_type("clock", "an anypool.testing.ManualClock", clock)
 

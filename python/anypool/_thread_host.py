@@ -75,6 +75,7 @@ class ThreadHost(Host):
     def close(self, limit: float) -> bool:
         deadline = monotonic() + limit
         self.begin_close()
+        self.crew.resume_start()
         try:
             self.wait_for(lib.ANP_WAIT_CLOSED, limit)
         except PoolTimeout:

@@ -11,7 +11,8 @@ import select
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Set
+from contextlib import suppress
 from typing import Any, ClassVar, TypeAlias
 
 from . import _exit
@@ -61,6 +62,15 @@ class ThreadCrew(Crew):
         if sys.is_finalizing():  # a new thread would never run
             lib.anp_core_close(self.pointer)
         call_core(lib.anp_core_start, self.pointer)
+        self._start_pump()
+
+    def resume_start(self) -> None:
+        """After a start that failed halfway, a closed core may have work that needs the pump."""
+        if not (self.started or sys.is_finalizing() or lib.anp_core_is_finished(self.pointer)):
+            with suppress(PoolError):
+                self._start_pump()
+
+    def _start_pump(self) -> None:
         # Ctrl-C inside Thread.start can strand the thread, or come out as a RuntimeError. So that
         # is called on a bare thread, where no signal handler runs and no context is inherited.
         outcome: _Outcome = queue.SimpleQueue()
@@ -89,11 +99,9 @@ class ThreadCrew(Crew):
     def caller(self) -> int:
         return id(self.getcurrent()) if self.getcurrent else 0
 
-    def name_of(self, holder: int) -> str | None:
-        for thread in threading.enumerate():
-            if holder == (thread.ident if self.getcurrent else thread.native_id):
-                return f"thread {thread.name!r}"
-        return None
+    def names_of(self, holders: Set[int]) -> dict[int, str]:
+        threads = {t.ident if self.getcurrent else t.native_id: t for t in threading.enumerate()}
+        return {each: f"thread {threads[each].name!r}" for each in holders if each in threads}
 
     def close_at_exit(self) -> Callable[[float], object]:
         lib.anp_core_close(self.pointer)
@@ -127,10 +135,14 @@ class ThreadCrew(Crew):
         bell = select.poll()
         bell.register(lib.anp_bell_descriptor(self.pointer), select.POLLIN)
         while not self._answer_bell():
-            bell.poll()
+            bell.poll(self._longest_sleep_ms())
             if self.core.inherited:  # a greenlet outlives a fork
                 return
         _insist(self._disband)
+
+    def _longest_sleep_ms(self) -> int | None:
+        """How long the pump may wait for the bell."""
+        return None
 
     def _hire_failed(self, error: Exception) -> None:
         _insist(super()._hire_failed, error)

@@ -1,4 +1,4 @@
-"""Turns numbers and durations, as users write them, into the core's integers."""
+"""Turns flags, numbers and durations, as users write them, into the core's integers."""
 
 import math
 import operator
@@ -19,6 +19,12 @@ NEVER: int = lib.ANYPOOL_NEVER
 
 def wrong_type(name: str, wanted: str, value: object) -> TypeError:
     return TypeError(f"{name} must be {wanted}, not {type(value).__name__}")
+
+
+def flag(name: str, value: object, wanted: str = "True or False") -> bool:
+    if not isinstance(value, bool):
+        raise wrong_type(name, wanted, value)
+    return value
 
 
 def _fit(number: float) -> int:

@@ -73,7 +73,7 @@ def pool(
 
     They run without the GIL, and all but `reset` on C threads. Other options are as in `Pool`.
     """
-    if not hasattr(ffi, "getctype"):
+    if isinstance(ffi, type) or not hasattr(ffi, "getctype"):
         raise wrong_type("ffi", "the cffi.FFI that declares the functions", ffi)
     if not isinstance(args, tuple | list):
         raise wrong_type("args", "a tuple or a list", args)

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Unpack, final
 
-from ._adapter import Adapter, AdapterPool, address_of, not_built
+from ._adapter import Adapter, AdapterPool, not_built
+from ._core import address_of
 from ._errors import PoolError
 from ._pool import Pool
 from ._pq_text import Param, encode, encode_params
 from ._recipe import Options
-from ._units import NEVER, Duration, milliseconds, wrong_type
+from ._units import NEVER, Duration, flag, milliseconds
 
 try:
     from ._pq import Session, fill_factory, revoke
@@ -129,8 +130,7 @@ def pool(
     """
     if connect_sql is not None:
         encode("connect_sql", connect_sql)
-    if not isinstance(reset_session, bool):
-        raise wrong_type("reset_session", "True or False", reset_session)
+    flag("reset_session", reset_session)
     limit = NEVER if command_timeout is None else milliseconds("command_timeout", command_timeout)
     if limit <= 0:
         raise ValueError("command_timeout must be more than zero, or None for no limit")

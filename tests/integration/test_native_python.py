@@ -4,15 +4,26 @@ import ctypes
 import gc
 import pickle
 import sys
+import threading
 import weakref
 from pathlib import Path
 
 import cffi
 import pytest
 import widgets
+from footprint import footprint, others_are_asleep
 from processes import running
 from servers import Redis
-from support import destroyed_by, fill, run_together, use, wait_until
+from support import (
+    PATIENCE,
+    destroyed_by,
+    fill,
+    no_threads,
+    run_together,
+    use,
+    wait_for_stats,
+    wait_until,
+)
 from test_docs import examples, promised_output, run
 from widgets import CHECKED, FREED, MADE, ON_PYTHON_THREAD, WITH_GIL
 
@@ -67,6 +78,16 @@ def name_of(ffi, pool):
 def test_a_string_is_bytes_or_text_or_a_path_or_cdata(ffi, make_pool):
     for name in (b"n\xc3\xa9", "né", Path("né"), ffi.new("char[]", "né".encode())):
         assert name_of(ffi, make_pool(args=[name])) == "né"
+
+
+def test_a_wide_string_is_text():
+    ffi = cffi.FFI()
+    ffi.cdef("wchar_t *wcsdup(const wchar_t *); void free(void *);")
+    lib = ffi.dlopen(None)
+    with native.pool(ffi, lib.wcsdup, ["né 🐘"], destroy=lib.free) as pool:
+        assert ffi.string(use(pool)) == "né 🐘"
+    with pytest.raises(ValueError, match="NUL"):
+        native.pool(ffi, lib.wcsdup, ["a\0"], destroy=lib.free)
 
 
 def test_each_kind_of_argument_arrives_as_its_value(ffi, lib, make_pool):
@@ -179,12 +200,52 @@ def test_any_other_bad_call_is_refused_with_the_reason(ffi, lib, make_pool):
         ({"accept": Field("error", success="yes")}, ValueError, "success must be an integer"),
         ({"explain": Field("alive")}, TypeError, "explain: it must give a string, not '_Bool'"),
         ({"explain": lib.widget_is_alive}, TypeError, "explain: it must give a string"),
+        ({"success": 0}, ValueError, "constructor: success is only for one that has OUT"),
+        ({"destroy": Call(lib.widget_set, 0, HANDLE, success=0)}, ValueError, "is not judged"),
+        ({"explain": Field("name", success=0)}, ValueError, "explain: .* is not judged"),
+        ({"reset": Call(lib.widget_free, HANDLE, success=0)}, ValueError, "returns nothing"),
         ({"keepalive_interval": 1}, ValueError, "validate"),
     ]:
         with pytest.raises(error, match=message):
             make_pool(**options)
-    with pytest.raises(TypeError, match=r"ffi must be the cffi\.FFI"):
-        native.pool(lib, lib.widget_new, [b"w"], destroy=lib.widget_free)
+    for not_an_ffi in (lib, cffi.FFI):
+        with pytest.raises(TypeError, match=r"ffi must be the cffi\.FFI"):
+            native.pool(not_an_ffi, lib.widget_new, [b"w"], destroy=lib.widget_free)
+
+
+def test_another_ffi_than_the_functions_own_is_refused(lib):
+    stranger = cffi.FFI()
+    for declaration in ("", "typedef char direction;"):
+        stranger.cdef(declaration)
+        with pytest.raises(TypeError, match=r"argument 5 .* ffi does not declare this 'direction'"):
+            native.pool(stranger, lib.widget_of, [0] * 8, destroy=lib.widget_free)
+
+
+def test_events_wait_out_a_want_of_threads(make_pool, monkeypatch):
+    events = []
+    pool = make_pool(on_event=events.append)
+    start = threading.Thread.start
+
+    def start_only_the_pump(thread):
+        if not thread.name.endswith("-pump"):
+            raise RuntimeError("can't start new thread")
+        start(thread)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(threading.Thread, "start", start_only_the_pump)
+        use(pool)
+        wait_until(others_are_asleep)
+    wait_until(lambda: events)
+
+
+def test_closing_a_pool_that_filled_but_could_not_start_leaves_nothing(make_pool):
+    before = footprint()
+    pool = make_pool(min_idle=1)
+    with no_threads(), pytest.raises(anypool.PoolError):
+        pool.start()
+    wait_for_stats(pool, idle=1)
+    assert pool.close(PATIENCE)
+    wait_until(lambda: footprint() <= before)
 
 
 def test_it_cannot_be_pickled(make_pool):

@@ -3,6 +3,7 @@
 import threading
 import time
 from concurrent.futures import Future
+from contextlib import contextmanager
 
 import pytest
 
@@ -37,6 +38,16 @@ def run_together(count, function):
     """Calls `function(number)` on that many threads at once, and returns the results."""
     futures = [in_thread(function, number) for number in range(count)]
     return [future.result(PATIENCE) for future in futures]
+
+
+@contextmanager
+def no_threads():
+    """No machine has room for such a stack."""
+    previous = threading.stack_size(2**60)
+    try:
+        yield
+    finally:
+        threading.stack_size(previous)
 
 
 def counts(pool, *names):

@@ -2,26 +2,15 @@
 
 import itertools
 import threading
-from contextlib import contextmanager
 
 import pytest
 from footprint import footprint
 from processes import run
-from support import PATIENCE, fill, use, wait_until
+from support import PATIENCE, fill, no_threads, use, wait_until
 
 import anypool
 from anypool._crew import Crew
 from anypool._threads import ThreadCrew
-
-
-@contextmanager
-def no_threads():
-    """No machine has room for such a stack."""
-    previous = threading.stack_size(2**60)
-    try:
-        yield
-    finally:
-        threading.stack_size(previous)
 
 
 def fail_first(monkeypatch, owner, name, error, times=1):
@@ -64,6 +53,16 @@ def test_closing_a_pool_that_could_not_start_leaves_nothing(make_pool):
     with no_threads(), pytest.raises(anypool.PoolError):
         pool.start()
     assert pool.close(PATIENCE)
+    wait_until(lambda: footprint() <= before)
+
+
+def test_a_pool_that_could_not_start_still_delivers_its_events_when_closed(make_pool, events):
+    before = footprint()
+    pool = make_pool(hard_idle_timeout=1)
+    with no_threads(), pytest.raises(anypool.PoolError):
+        pool.start()
+    assert pool.close(PATIENCE)
+    assert [event.kind for event in events] == ["warning"]
     wait_until(lambda: footprint() <= before)
 
 
