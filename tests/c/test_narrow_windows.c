@@ -5,6 +5,7 @@
 
 #include "fixture.h"
 #include "handle.h"
+#include "seats.h"
 
 #define NANOSECONDS_PER_MS INT64_C(1000000)
 #define NANOSECONDS_PER_SECOND (SECOND * NANOSECONDS_PER_MS)
@@ -145,6 +146,49 @@ static void ring_the_evictors_alarm(void)
     time_now = core->evictor_alarm;
     pthread_cond_signal(&core->evictor_cond);
     anp_unlock(core);
+}
+
+/* Returns a lease from the fast path of a pool so busy that its releases read no clock. */
+static resource *hold_in_a_busy_pool(void)
+{
+    options.clock = NULL;
+    open_with_time_stopped(1);
+    for (int turn = 0; turn < 1000; turn++) {
+        release(acquire());
+    }
+    time_now += NANOSECONDS_PER_MS;
+    release(acquire());
+    EVENTUALLY(evictor_sleeps_for() == 10 * NANOSECONDS_PER_MS);
+    return acquire();
+}
+
+TEST(a_long_lease_in_a_busy_pool_is_idle_only_from_its_end)
+{
+    resource *held = hold_in_a_busy_pool();
+    ring_the_evictors_alarm();
+    EVENTUALLY(evictor_sleeps_for() > 10 * NANOSECONDS_PER_MS);
+    time_now += NANOSECONDS_PER_SECOND;
+    release(held);
+    CHECK_EQUAL(acquire()->checks, 0);
+}
+
+TEST(a_busy_pool_lends_nothing_too_old_however_late_its_evictor_is)
+{
+    options.max_lifetime_ms = SECOND;
+    resource *held = hold_in_a_busy_pool();
+    time_now += NANOSECONDS_PER_SECOND;
+    release(held);
+    CHECK_EQUAL(acquire()->number, 1);
+}
+
+TEST(a_pool_that_is_not_busy_leaves_its_evictor_asleep)
+{
+    open_with_time_stopped(1);
+    for (int turn = 0; turn < 2000; turn++) {
+        time_now += turn % 100 ? 0 : NANOSECONDS_PER_MS;
+        release(acquire());
+    }
+    CHECK(!anp_seats_are_patrolled(anp_runner_of(pool)->core));
 }
 
 TEST(after_a_brief_destroy_the_next_go_in_single_file_for_a_millisecond)

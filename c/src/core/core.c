@@ -64,6 +64,7 @@ static anp_core *allocate(const anp_config *config, const char *name)
     }
     *core = (anp_core){
         .fork_generation = anp_fork_generation,
+        .patrol_ends = ANYPOOL_NEVER,
         .config = *config,
         .random = anp_random_seed(),
         .sole_key = sole_key,

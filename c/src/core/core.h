@@ -57,6 +57,9 @@ void anp_unseat(anp_core *core, anp_slot *slot);
 void anp_unseat_own(anp_core *core);
 void anp_unseat_all(anp_core *core);
 void anp_unseat_lapsed(anp_core *core);
+/* The evictor's part: it empties every seat, and ends a patrol that no tick has prolonged. */
+void anp_seats_age(anp_core *core);
+int64_t anp_seats_alarm(const anp_core *core);
 bool anp_seats_search(anp_core *core, uint64_t caller, anypool_lease *lease);
 
 /* leases.c */

@@ -18,6 +18,7 @@ static int64_t next_alarm(const anp_core *core)
         return core->now;
     }
     int64_t alarm = anp_min(core->refill_retry_at, anp_demand_alarm(core));
+    alarm = anp_min(alarm, anp_seats_alarm(core));
     alarm = anp_min(alarm, anp_jobs_alarm(core));
     alarm = anp_min(alarm, anp_crew_alarm(core));
     if (anp_pass_can_go_on(core)) {
@@ -51,7 +52,7 @@ static void hire(anp_core *core)
 
 static void do_what_is_due(anp_core *core)
 {
-    anp_unseat_all(core);
+    anp_seats_age(core);
     anp_jobs_age(core);
     if (!schedules_passes(core) || !anp_pass_begin_if_due(core)) {
         anp_pass_go_on(core);

@@ -1,6 +1,10 @@
 /* The locked half of the fast path: filling seats and emptying them. */
 #include "seats.h"
 
+/* So many fast leases in one tick repay the evictor's waking to patrol the seats. */
+#define BUSY_TICK 1000
+#define PATROL_SPAN (10 * ANP_MILLISECOND)
+
 ANP_THREAD_LOCAL anp_thread anp_own_thread;
 
 void anp_thread_enrol(anp_thread *thread)
@@ -37,7 +41,9 @@ void anp_unseat(anp_core *core, anp_slot *slot)
     /* Relaxed: a thread that still finds the slot here fails its swap. */
     atomic_store_explicit(&core->seats[slot->seat], NULL, memory_order_relaxed);
     /* The fast path keeps no count: the generation is one. */
-    core->all.totals.acquired += (word - core->seated_words[slot->seat]) >> ANP_INDEX_BITS;
+    uint64_t leases = (word - core->seated_words[slot->seat]) >> ANP_INDEX_BITS;
+    core->all.totals.acquired += leases;
+    core->fast_leases += leases;
     if (word & ANP_WORD_LENT) {
         anp_slot_move(core, slot, ANP_LENT, &core->lent);
     } else {
@@ -71,12 +77,38 @@ void anp_unseat_all(anp_core *core)
     }
 }
 
+/* Every seat is empty. */
+static void patrol_until(anp_core *core, int64_t time)
+{
+    /* Release: pairs with anp_seats_are_patrolled. */
+    atomic_store_explicit(&core->patrol_ends, time, memory_order_release);
+    anp_evictor_review(core);
+}
+
+int64_t anp_seats_alarm(const anp_core *core)
+{
+    /* Relaxed: it is written only under the lock. */
+    return atomic_load_explicit(&core->patrol_ends, memory_order_relaxed);
+}
+
+void anp_seats_age(anp_core *core)
+{
+    anp_unseat_all(core);
+    if (core->now >= anp_seats_alarm(core)) {
+        patrol_until(core, ANYPOOL_NEVER);
+    }
+}
+
 void anp_unseat_lapsed(anp_core *core)
 {
     int64_t tick = anp_tick();
     /* Relaxed: it is written only under the lock. */
     if (atomic_load_explicit(&core->seat_tick, memory_order_relaxed) != tick) {
         anp_unseat_all(core);
+        if (core->fast_leases >= BUSY_TICK) {
+            patrol_until(core, core->now + PATROL_SPAN);
+        }
+        core->fast_leases = 0;
         /* Release: pairs with anp_seats_are_current. */
         atomic_store_explicit(&core->seat_tick, tick, memory_order_release);
     }

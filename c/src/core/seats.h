@@ -5,7 +5,12 @@
  * SEATED flags first, so that a racing swap fails and its thread falls back on the lock.
  *
  * Every seat lapses at each tick of the coarse clock. So nothing here needs to look at an age, and
- * a waiter is never overtaken for longer than a tick. */
+ * a waiter is never overtaken for longer than a tick.
+ *
+ * An acquire always reads that clock. A release reads it only so that the end of a long lease is
+ * dated, and in a busy pool that read would be a quarter of the lease's cost. There the evictor
+ * patrols the seats instead, and empties them if nobody else has for 10 ms. Should it wake late, a
+ * resource seems older by that much, and never younger. */
 #ifndef ANP_SEATS_H
 #define ANP_SEATS_H
 
@@ -85,13 +90,18 @@ static inline bool anp_seats_are_current(anp_core *core)
     return atomic_load_explicit(&core->seat_tick, memory_order_acquire) == tick;
 }
 
-/* NULL if the seat is empty or has lapsed. The slot may be unseated at any moment: only a swap on
- * its word proves that it was not. */
+static inline bool anp_seats_are_patrolled(anp_core *core)
+{
+    /* Acquire: as for the tick. */
+    return atomic_load_explicit(&core->patrol_ends, memory_order_acquire) != ANYPOOL_NEVER;
+}
+
+/* NULL if the seat is empty. The slot may be unseated at any moment: only a swap on its word proves
+ * that it was not. */
 static inline anp_slot *anp_slot_in_seat(anp_core *core, const anp_thread *thread)
 {
     /* Acquire: pairs with anp_seat, for a slot that this thread has never seen. */
-    anp_slot *slot = atomic_load_explicit(&core->seats[thread->seat], memory_order_acquire);
-    return slot && anp_seats_are_current(core) ? slot : NULL;
+    return atomic_load_explicit(&core->seats[thread->seat], memory_order_acquire);
 }
 
 static inline bool anp_take_seated(anp_slot *slot, uint64_t caller, anypool_lease *lease)
@@ -114,13 +124,12 @@ static inline bool anp_fast_acquire(anp_core *core, const anp_thread *thread, ui
                                     anypool_lease *lease)
 {
     anp_slot *slot = anp_slot_in_seat(core, thread);
-    return slot && anp_take_seated(slot, caller, lease);
+    return slot && anp_seats_are_current(core) && anp_take_seated(slot, caller, lease);
 }
 
-/* False means nothing: the caller goes on to anp_lease_end, which also tells a stale lease.
- * The seat is a shorter way to the slot than the id is. A lease that ends on another thread
+/* The seat is a shorter way to the slot than the id is. A lease that ends on another thread
  * therefore takes the lock, and its slot moves to that thread's seat. */
-static inline bool anp_fast_release(anp_core *core, uint64_t id, bool resetting)
+static inline bool anp_return_seated(anp_core *core, uint64_t id, bool resetting)
 {
     /* The thread need not be enrolled: any seat is safe to look in. */
     anp_slot *slot = anp_slot_in_seat(core, &anp_own_thread);
@@ -136,6 +145,13 @@ static inline bool anp_fast_release(anp_core *core, uint64_t id, bool resetting)
     return atomic_compare_exchange_strong_explicit(&slot->word, &word,
                                                    (id & ~ANP_INDEX_MASK) | ANP_WORD_SEATED,
                                                    memory_order_release, memory_order_relaxed);
+}
+
+/* False means nothing: the caller goes on to anp_lease_end, which also tells a stale lease. */
+static inline bool anp_fast_release(anp_core *core, uint64_t id, bool resetting)
+{
+    return (anp_seats_are_patrolled(core) || anp_seats_are_current(core)) &&
+           anp_return_seated(core, id, resetting);
 }
 
 #endif

@@ -264,6 +264,7 @@ struct anp_core {
     unsigned fork_generation; /* fixed */
     _Atomic uint32_t slots_made;
     _Atomic int64_t seat_tick;
+    _Atomic int64_t patrol_ends; /* real time; ANYPOOL_NEVER unless the evictor patrols the seats */
     anp_slot *_Atomic seats[ANP_SEATS];
     anp_slot *chunks[ANP_CHUNKS];
 
@@ -284,6 +285,7 @@ struct anp_core {
     anp_list running; /* oldest first, */
     anp_list slow;    /* and these are older still */
     uint64_t seated_words[ANP_SEATS];
+    uint64_t fast_leases; /* since the seats last lapsed */
     uint64_t last_rank;
     uint64_t random;
 

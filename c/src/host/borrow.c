@@ -44,7 +44,8 @@ anypool_status anypool_acquire_keyed(anypool *pool, const void *key, size_t key_
     return acquire_slowly(pool, &(anp_key_name){key, key_size, NULL}, timeout_ms, lease, error);
 }
 
-static inline anypool_status give_back(anp_core *core, uint64_t id, bool resetting)
+__attribute__((noinline)) static anypool_status give_back(anp_core *core, uint64_t id,
+                                                          bool resetting)
 {
     if (anp_fast_release(core, id, resetting)) {
         return ANYPOOL_OK;
@@ -88,6 +89,10 @@ anypool_status anypool_release(anypool *pool, anypool_lease lease)
     }
     if (runner->recipe.factory.reset) {
         return reset_and_give_back(runner, lease);
+    }
+    /* Ahead of give_back, whose call to the clock makes it save registers. */
+    if (anp_seats_are_patrolled(runner->core) && anp_return_seated(runner->core, lease.id, false)) {
+        return ANYPOOL_OK;
     }
     return give_back(runner->core, lease.id, false);
 }
