@@ -6,7 +6,7 @@ try:
     from opentelemetry.metrics import CallbackOptions, MeterProvider, Observation, get_meter
 except ImportError as error:
     raise ImportError(
-        "anypool.otel needs opentelemetry-api: pip install 'anypool[otel]'"
+        "anypool.otel needs opentelemetry-api: in a clone of anypool, run pip install '.[otel]'"
     ) from error
 
 from . import _metrics

@@ -7,7 +7,8 @@ try:
     from prometheus_client.registry import Collector
 except ImportError as error:
     raise ImportError(
-        "anypool.prometheus needs prometheus_client: pip install 'anypool[prometheus]'"
+        "anypool.prometheus needs prometheus_client: "
+        "in a clone of anypool, run pip install '.[prometheus]'"
     ) from error
 
 from . import _metrics

@@ -11,6 +11,7 @@ import sys
 import threading
 import weakref
 from contextlib import ExitStack, closing
+from dataclasses import fields
 from http.client import HTTPConnection
 from wsgiref.util import setup_testing_defaults
 from wsgiref.validate import validator
@@ -100,6 +101,34 @@ def test_the_json_has_the_stats_and_the_five_longest_leases(make_pool, clock):
     assert entry["stats"]["in_use"] == 7
 
 
+def test_the_json_has_the_released_fields(make_pool):
+    """A release may add a field. It never removes or renames one."""
+    pool = make_pool(max_size=1)
+    with pool.acquire():
+        fail(pool, PoolTimeout, 0)
+        assert errors(pool)
+        entry = shown(pool)
+    stats = entry["stats"]
+    parts = entry["health"], entry["leases"][0], entry["errors"][0], stats["wait_histogram"][0]
+    assert [" ".join(part) for part in (_report.report(), entry, *parts)] == [
+        "host pid time pools",
+        "id name kind closed health stats leases errors",
+        "level message",
+        "holder held site overdue",
+        "kind message times ago",
+        "up_to count",
+    ]
+    assert list(stats) == [field.name for field in fields(anypool.Stats)]
+
+
+@pytest.mark.parametrize("kind", ["Pool", "AsyncPool", "KeyedPool", "AsyncKeyedPool"])
+def test_a_subclass_has_the_kind_of_its_public_base(kind):
+    class Private(getattr(anypool, kind)):
+        pass
+
+    assert shown(Private(object))["kind"] == kind
+
+
 def test_pools_of_one_name_have_ids_of_their_own(make_pool):
     make_pool(name="twin"), make_pool(name="twin")
     first, again = (
@@ -169,10 +198,22 @@ def test_a_failing_backend_is_critical_until_it_is_back(make_pool, factory, a_mi
     pool.invalidate()
     use(pool)
     pool.evict(PATIENCE)
-    assert health(pool).startswith("warning: The backend is back, but a creation failed ")
+    assert health(pool).startswith("warning: A creation failed ")
     a_minute_passes()
     assert health(pool) == "ok: All is well: 0 of 8 in use."
     assert errors(pool) == [("create_failed", 1)]
+
+
+@pytest.mark.parametrize(
+    ("callback", "words"), [("validate", "A check failed"), ("reset", "It gave a warning")]
+)
+def test_all_is_not_well_beside_a_recent_error(make_pool, factory, callback, words):
+    pool = make_pool(validate_after=0)
+    use(pool)
+    factory.fail_next(callback)
+    use(pool)
+    assert errors(pool)
+    assert health(pool).startswith(f"warning: {words} ")
 
 
 def test_an_overdue_lease_is_named_with_its_line(make_pool, clock):
@@ -385,4 +426,4 @@ def test_a_forked_child_has_empty_pools_and_no_server():
 def test_an_exporter_without_its_library_names_the_extra(module, library):
     code = f"import sys; sys.modules[{library!r}] = None; import anypool.{module}"
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert result.stderr.endswith(f"pip install 'anypool[{module}]'\n")
+    assert result.stderr.endswith(f"in a clone of anypool, run pip install '.[{module}]'\n")

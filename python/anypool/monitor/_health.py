@@ -45,8 +45,10 @@ class Symptoms:
 _AFTERMATHS = {
     "callback_stuck": "A callback was written off as stuck",
     "leak": "A lease was found to have leaked",
-    "create_failed": "The backend is back, but a creation failed",
+    "create_failed": "A creation failed",
     "timeout": "An acquire timed out",
+    "validation_failed": "A check failed",
+    "warning": "It gave a warning",
 }
 
 

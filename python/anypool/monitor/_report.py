@@ -7,12 +7,16 @@ from dataclasses import asdict, fields
 from time import monotonic, time
 from typing import Any
 
+from .. import AsyncKeyedPool, AsyncPool, KeyedPool, Pool
 from .._base import BasePool, Keyed, pools
 from .._core import lib
 from .._host import Host
 from ._health import Symptoms, Trouble, diagnose
 
 _LEASES_SHOWN = 5
+
+_KINDS = Pool, AsyncPool, KeyedPool, AsyncKeyedPool
+"""A pool's own class may be private, as an adapter's is."""
 
 
 def _describe(pool: BasePool) -> dict[str, Any]:
@@ -42,7 +46,7 @@ def _describe(pool: BasePool) -> dict[str, Any]:
         # Pickles share an identity, and a later pool may get the same address.
         "id": f"{abs(hash((pool._identity, id(pool)))):x}",
         "name": pool.name,
-        "kind": type(pool).__name__,
+        "kind": next(kind.__name__ for kind in _KINDS if isinstance(pool, kind)),
         "closed": symptoms.closed,
         "health": diagnose(symptoms)._asdict(),
         "stats": counts | {"wait_histogram": waits},
