@@ -50,6 +50,10 @@ class PoolCollector(Collector):
     Register it once: `prometheus_client.REGISTRY.register(PoolCollector())`.
     """
 
+    def __init__(self) -> None:
+        # Collector is a Protocol, which would otherwise put one of its own here at the first call.
+        super().__init__()
+
     def describe(self) -> Iterator[Family]:
         """The metrics without their samples, by which a registry refuses a second collector."""
         return _families({})
