@@ -101,12 +101,12 @@ class Keyed(BasePool):
     def stats(self, key: Hashable = ...) -> Stats:
         """One consistent snapshot, of one key or of all. A key's totals go when it is forgotten."""
         host: Host = self._own_host()
-        return snapshot(host.pointer, None if key is ... else host.token(key))
+        return snapshot(host.pointer, None if key is ... else host.tokens.peek(key))
 
     def invalidate(self, key: Hashable = ...) -> None:
         """Retire all that exists or is being created, for one key or for all."""
         host: Host = self._own_host()
-        token = None if key is ... else host.token(key)
+        token = None if key is ... else host.tokens.peek(key)
         call_core(lib.anp_core_invalidate, host.pointer, name_in_core(token))
 
 

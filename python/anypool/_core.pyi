@@ -3,6 +3,7 @@ from types import TracebackType
 from typing import Any, Generic, TypeAlias, TypeVar, final
 
 _T_co = TypeVar("_T_co", covariant=True)
+_R = TypeVar("_R")
 _Failure: TypeAlias = tuple[int, bytes]
 
 ffi: Any
@@ -11,6 +12,8 @@ version: str
 
 def text(characters: object) -> str: ...
 def address_of(pointer: object) -> int: ...
+def call_locked(lock: object, function: Callable[[], _R], /) -> _R:
+    """Unlike `with lock:`, it lets go of the lock wherever an interrupt lands."""
 
 @final
 class Core:

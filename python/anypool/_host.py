@@ -49,7 +49,8 @@ class Host(Mortal, ABC):
         self.factory = Factory(recipe)
         self.judge = self.factory.judge
         if recipe.keyed:
-            self.token = Tokens().of
+            self.tokens = Tokens()
+            self.token = self.tokens.of
         self.crew = self._new_crew()
         self.every.add(self)
         self.review_tracing()

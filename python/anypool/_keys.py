@@ -3,9 +3,10 @@
 import threading
 import weakref
 from collections.abc import Hashable
+from functools import partial
 from typing import Any
 
-from ._core import ffi
+from ._core import call_locked, ffi
 
 
 class Token:
@@ -31,9 +32,12 @@ class Tokens:
     def of(self, key: Hashable) -> Token:
         token = self._live.get(key)
         if token is None:
-            with self._adding:
-                token = self._live.setdefault(key, Token(key))
+            token = call_locked(self._adding, partial(self._live.setdefault, key, Token(key)))
         return token
+
+    def peek(self, key: Hashable) -> Token:
+        """Lists no new key, whose removal would be a callback that swallows a Ctrl-C."""
+        return self._live.get(key) or Token(key)
 
 
 def name_in_core(token: Token | None) -> Any:

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 from . import _exit
-from ._core import Core, Ticket, lib
+from ._core import Core, Ticket, call_locked, lib
 from ._crew import Crew, call_core
 from ._errands import Errand, Report, enclosing_caller
 from ._errors import PoolError
@@ -57,17 +57,19 @@ class LoopCrew(Crew):
     def bind(self) -> None:
         """Starts the core on the running loop, unless it has another."""
         loop = asyncio.get_running_loop()
-        with self._binding:
-            if not self.stranded:
-                call_core(lib.anp_core_start, self.pointer)  # raises if the pool is closed
-            if self.loop is None:
-                self._bell = lib.anp_bell_descriptor(self.pointer)
-                # In a context of its own, or it would keep the first caller's alive.
-                Context().run(loop.add_reader, self._bell, _Reader(self))
-                self.loop = loop
-                _exit.crews.add(self)
+        call_locked(self._binding, partial(self._start_on, loop))
         if self.loop is not loop:
             raise self.foreign_loop_error()
+
+    def _start_on(self, loop: asyncio.AbstractEventLoop) -> None:
+        if not self.stranded:
+            call_core(lib.anp_core_start, self.pointer)  # raises if the pool is closed
+        if self.loop is None:
+            self._bell = lib.anp_bell_descriptor(self.pointer)
+            # In a context of its own, or it would keep the first caller's alive.
+            Context().run(loop.add_reader, self._bell, _Reader(self))
+            self.loop = loop
+            _exit.crews.add(self)
 
     def foreign_loop_error(self) -> PoolError:
         which = "has closed" if self.loop and self.loop.is_closed() else "is another one"

@@ -8,6 +8,7 @@ from itertools import accumulate
 from typing import NamedTuple, TypeAlias
 
 from ._base import BasePool
+from ._core import call_locked
 from ._lease_info import longest_held
 
 Figures: TypeAlias = dict[tuple[str, str], float]
@@ -95,16 +96,18 @@ class _Ledger:
         self._bequests: dict[str, Figures] = {}
 
     def read(self) -> dict[str, Figures]:
-        with self._lock:
-            now = {weakref.ref(pool): _sample(pool) for pool in BasePool._every.members()}
-            namesakes: dict[str, list[_Sample]] = {}
-            for sample in now.values():
-                namesakes.setdefault(sample.name, []).append(sample)
-            bequests = {name: self._bequests.get(name, {}) for name in namesakes}
-            for pool, last in self._last.items():
-                if pool not in now and last.name in bequests:
-                    bequests[last.name] = _add(bequests[last.name], last.totals)
-            self._last, self._bequests = now, bequests
+        return call_locked(self._lock, self._update)
+
+    def _update(self) -> dict[str, Figures]:
+        now = {weakref.ref(pool): _sample(pool) for pool in BasePool._every.members()}
+        namesakes: dict[str, list[_Sample]] = {}
+        for sample in now.values():
+            namesakes.setdefault(sample.name, []).append(sample)
+        bequests = {name: self._bequests.get(name, {}) for name in namesakes}
+        for pool, last in self._last.items():
+            if pool not in now and last.name in bequests:
+                bequests[last.name] = _add(bequests[last.name], last.totals)
+        self._last, self._bequests = now, bequests
         return {
             name: _add(bequests[name], *(sample.levels | sample.totals for sample in samples))
             | {(LONGEST_LEASE.name, ""): max(sample.longest_lease for sample in samples)}

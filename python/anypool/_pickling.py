@@ -8,7 +8,7 @@ import os
 import threading
 from typing import TYPE_CHECKING, Any
 
-from ._core import lib
+from ._core import call_locked, lib
 from ._recipe import Recipe
 
 if TYPE_CHECKING:
@@ -33,27 +33,34 @@ def reduce(pool: "BasePool") -> tuple[Any, ...]:
 
 
 def find(kind: "type[BasePool]", identity: bytes) -> "BasePool":
-    with _lock:
+    def look_up() -> "BasePool":
         for pool in kind._every.members():
             if pool._identity == identity and _can_lend(pool):
                 _kept[identity] = pool
                 return pool
         return _blank.setdefault(identity, kind.__new__(kind))
 
+    return call_locked(_lock, look_up)
+
 
 def fill(pool: "BasePool", contents: tuple[bytes, dict[str, Any], Any]) -> None:
     identity, recipe, state = contents
-    with _lock:
+
+    def open_if_blank() -> None:
         if _blank.get(identity) is pool:
             pool._open(Recipe(**recipe), identity)
             _set_state(pool, state)
             _kept[identity] = _blank.pop(identity)
 
+    call_locked(_lock, open_if_blank)
+
 
 def forget(pool: "BasePool") -> None:
-    with _lock:
+    def let_go() -> None:
         if _kept.get(pool._identity) is pool:
             del _kept[pool._identity]
+
+    call_locked(_lock, let_go)
 
 
 def _without_type_argument(state: Any) -> Any:

@@ -1,12 +1,13 @@
 """A wrapper for objects that work only on the thread that made them."""
 
 import os
+import queue
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
 from functools import partial
-from typing import Concatenate, Generic, ParamSpec, Self, TypeVar
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
+from ._core import call_locked
 from ._errors import PoolError
 from ._solo import SoloThread
 from ._units import wrong_type
@@ -16,11 +17,26 @@ R = TypeVar("R")
 P = ParamSpec("P")
 
 
-def _fulfil(future: Future[R], work: Callable[[], R]) -> None:
-    try:
-        future.set_result(work())
-    except BaseException as error:
-        future.set_exception(error)
+class _Reply(Generic[R]):
+    """For one reader. Not a Future, whose lock an interrupted reader can leave held for ever."""
+
+    def __init__(self) -> None:
+        self._outcome: queue.SimpleQueue[tuple[Any, BaseException | None]] = queue.SimpleQueue()
+
+    def fulfil(self, work: Callable[[], R]) -> None:
+        try:
+            self._outcome.put((work(), None))
+        except BaseException as error:
+            self._outcome.put((None, error))
+
+    def result(self) -> R:
+        value, error = self._outcome.get()
+        if error is None:
+            return value  # type: ignore[no-any-return]
+        try:
+            raise error
+        finally:
+            del error  # it holds this frame
 
 
 def _close(thing: object) -> None:
@@ -67,7 +83,7 @@ class ThreadBound(Generic[T]):
             raise wrong_type("destroy", "callable", destroy)
         self._cell: _Cell[T] = _Cell(_close if destroy is None else destroy)
         self._lock = threading.RLock()  # so that nothing is posted behind the thread's last work
-        self._closing: Future[None] | None = None
+        self._closing: _Reply[None] | None = None
         self._solo = SoloThread(f"{threading.current_thread().name}-bound")
         self._process = os.getpid()
         try:
@@ -102,24 +118,21 @@ class ThreadBound(Generic[T]):
             raise PoolError("the ThreadBound's thread is in the parent process")
         if threading.current_thread() is self._solo.thread:
             return work()
-        with self._lock:
-            if self._closing:
-                raise PoolError("the ThreadBound is closed")
-            future = self._post(work)
-        return future.result()
+        return call_locked(self._lock, lambda: self._post(work)).result()
 
-    def _post(self, work: Callable[[], R]) -> Future[R]:
-        future: Future[R] = Future()
-        self._solo.post(partial(_fulfil, future, work))
-        return future
+    def _post(self, work: Callable[[], R]) -> _Reply[R]:
+        if self._closing:
+            raise PoolError("the ThreadBound is closed")
+        reply: _Reply[R] = _Reply()
+        self._solo.post(partial(reply.fulfil, work))
+        return reply
 
     def _begin_close(self) -> bool:
         """Returns whether it was this call that began it."""
-        if self._process != os.getpid():
-            return False
-        with self._lock:
-            if self._closing:
-                return False
-            self._closing = self._post(self._cell.empty)
-            self._solo.stop()
-        return True
+        return self._process == os.getpid() and call_locked(self._lock, self._post_close)
+
+    def _post_close(self) -> bool:
+        is_first = self._closing is None
+        self._closing = self._closing or self._post(self._cell.empty)
+        self._solo.stop()  # each time, since an interrupt may have come just before
+        return is_first

@@ -79,6 +79,9 @@ static inline anp_key_name anp_py_key_name(PyObject *const *token)
 bool anp_py_add_types(void *module);
 void anp_py_free(void *object);
 
+/* locked.c */
+extern PyMethodDef anp_py_functions[];
+
 /* core.c. Between these two the bell stays silent, and the caller wakes the sleepers itself, which
  * saves them a trip through the pump. Not for destructors, which run on any thread. */
 void anp_py_mute(anp_py_core *owner);

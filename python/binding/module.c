@@ -29,7 +29,8 @@ static bool fill(PyObject *module)
            add_type(module, &anp_py_ticket_spec, &anp_py.ticket_type) &&
            add_type(module, &anp_py_lease_spec, &anp_py.lease_type) &&
            add_type(module, &anp_py_gate_spec, &anp_py.gate_type) &&
-           add_type(module, &anp_py_mortal_spec, &anp_py.mortal_type);
+           add_type(module, &anp_py_mortal_spec, &anp_py.mortal_type) &&
+           PyModule_AddFunctions(module, anp_py_functions) == 0;
 }
 
 /* Called through CFFI, and so without the GIL. */

@@ -1,7 +1,9 @@
 """Ctrl-C ends a wait, and wherever it lands it costs no place, thread or descriptor."""
 
+import asyncio
 import gc
 import itertools
+import pickle
 import signal
 import sys
 import threading
@@ -121,6 +123,60 @@ def test_an_interrupt_at_any_bytecode_reaches_the_caller_and_loses_nothing(facto
     assert step > 100
     assert factory.destroyed == factory.created
     wait_until(lambda: footprint() <= before)
+
+
+def interrupts_of(action, *arguments):
+    """Interrupts it at each bytecode in turn, on another thread, and yields after each."""
+    for step in itertools.count():
+        if not in_thread(interrupt_at, step, action, *arguments).result(PATIENCE):
+            assert step > 10
+            return
+        yield
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+def test_an_interrupt_at_a_new_key_holds_up_no_other_thread():
+    keys = itertools.count()
+    with anypool.KeyedPool(str, id, max_size=1000) as pool:
+        for _ in interrupts_of(lambda: pool.acquire(next(keys), PATIENCE).release()):
+            pool.acquire(next(keys), PATIENCE).release()
+
+
+def test_a_look_at_an_unknown_key_swallows_no_interrupt():
+    """A finaliser in Python would, and pytest fails a test in which one raises."""
+    with anypool.KeyedPool(str, id) as pool:
+        for call in (pool.stats, pool.invalidate):
+            assert list(interrupts_of(call, "unknown"))
+
+
+def test_an_interrupt_in_unpickling_or_closing_holds_up_no_other_thread():
+    pool = anypool.Pool(object, id)
+    data = pickle.dumps(pool)
+    for _ in interrupts_of(pickle.loads, data):
+        assert pickle.loads(data) is pool
+    for _ in interrupts_of(pool.close):
+        assert pool.close()
+
+
+def test_an_interrupt_in_a_call_leaves_a_thread_bound_object_usable():
+    with anypool.ThreadBound(list) as bound:
+        for _ in interrupts_of(bound.call, len):
+            assert bound.call(len) == 0
+
+
+def test_an_interrupt_in_an_async_pools_start_holds_up_no_later_call():
+    async def start_twice(step):
+        async with anypool.AsyncPool(object, id) as pool:
+            with suppress(StopIteration):
+                interrupt_at(step, pool.start().send, None)
+                await pool.start()
+                return True
+        return False
+
+    for step in itertools.count():
+        if not in_thread(asyncio.run, start_twice(step)).result(PATIENCE):
+            break
+    assert step > 10
 
 
 def test_a_pool_is_closed_though_an_interrupt_lands_in_its_finaliser(factory, monkeypatch):

@@ -1,0 +1,28 @@
+/* A 'with lock:' that Ctrl-C cannot cut short. In Python 3.14 an interrupt can come between taking
+ * the lock and entering the block, and then no other thread would ever get it. */
+#include "binding.h"
+
+static bool call_method(PyObject *lock, const char *name)
+{
+    PyObject *result = PyObject_CallMethod(lock, name, NULL);
+    Py_XDECREF(result);
+    return result != NULL;
+}
+
+static PyObject *call_locked(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    PyObject *lock;
+    PyObject *function;
+    if (!PyArg_ParseTuple(args, "OO", &lock, &function) || !call_method(lock, "acquire")) {
+        return NULL;
+    }
+    PyObject *result = PyObject_CallNoArgs(function);
+    anp_py_raised raised = anp_py_set_aside();
+    if (!call_method(lock, "release")) {
+        PyErr_WriteUnraisable(lock);
+    }
+    anp_py_raise_again(raised);
+    return result;
+}
+
+PyMethodDef anp_py_functions[] = {{"call_locked", call_locked, METH_VARARGS, NULL}, {0}};
