@@ -305,6 +305,19 @@ async def test_it_goes_on_trying_after_reconnect_failed(open_pool, postgres, now
     assert stats(pool, "connections_errors", "pool_available") == [1, 1]
 
 
+async def test_attempts_on_a_server_that_is_down_are_not_in_pool_size(open_pool, nowhere):
+    sizes = []
+    pool = await open_pool(
+        nowhere,
+        wait=False,
+        reconnect_timeout=0,
+        reconnect_failed=lambda pool: sizes.extend(stats(pool, "pool_size")),
+    )
+    await until(lambda: sizes)
+    await done(pool.close())
+    assert sizes[0] == 0
+
+
 async def test_check_passes_over_dead_connections(open_pool, kind, postgres, logged):
     pool = await open_pool(min_size=3, check=kind.check_connection)
     dead = await fill(pool, 3)
@@ -344,6 +357,20 @@ async def test_the_check_method_replaces_the_dead_and_is_not_a_use(
     assert "broken" in warning
     await clock.advance_async(60)
     assert stats(pool, "pool_size", "connections_lost", "requests_num") == [0, 1, 3]
+
+
+@pytest.mark.parametrize("interruption", [KeyboardInterrupt, asyncio.CancelledError])
+async def test_an_interrupted_test_comes_out_of_the_check_method(open_pool, interruption):
+    def interrupt(connection):
+        raise interruption
+
+    pool = await open_pool(min_size=2)
+    pool.check_connection = interrupt
+    with pytest.raises(interruption):
+        await done(pool.check())
+    del pool.check_connection
+    await done(pool.check())
+    assert stats(pool, "pool_available") == [2]
 
 
 async def test_light_use_lets_the_whole_surplus_go(open_pool, postgres, clock, logged):
@@ -393,6 +420,16 @@ async def test_resize_grows_and_shrinks(open_pool, postgres):
     await until(lambda: len(sessions(postgres)) == 1)
 
 
+async def test_after_a_resize_putconn_closes_the_surplus(open_pool):
+    pool = await open_pool(min_size=3)
+    held = [await done(pool.getconn()) for _ in range(3)]
+    await done(pool.resize(1))
+    for connection, is_surplus in zip(held, (True, True, False), strict=True):
+        await done(pool.putconn(connection))
+        assert connection.closed == is_surplus
+    assert stats(pool, "pool_size", "connections_num", "returns_bad") == [1, 3, 0]
+
+
 async def test_waiters_are_served_in_order_up_to_max_waiting(open_pool):
     pool = await open_pool(max_waiting=2, name="busy")
     connection = await done(pool.getconn())
@@ -418,6 +455,25 @@ async def test_close_fails_the_waiters_and_does_not_wait_for_borrowers(open_pool
             await waiter
         assert await value(connection, "SELECT 1") == 1
     assert connection.closed
+
+
+async def test_a_connection_that_is_out_at_the_close_may_be_dropped(open_pool, postgres, caplog):
+    pool = await open_pool()
+    connection = await done(pool.getconn())
+    await done(pool.close())
+    assert stats(pool, "pool_size") == [0]
+    assert await value(connection, "SELECT 1") == 1
+    del connection
+    await until(lambda: not sessions(postgres))
+    assert caplog.messages == []
+
+
+async def test_a_block_that_outlasts_the_pool_still_commits(open_pool):
+    pool = await open_pool()
+    async with block(pool) as connection:
+        transaction = await value(connection, "SELECT txid_current()")
+        await done(pool.close())
+    assert await ask(await open_pool(), f"SELECT txid_status({transaction})") == "committed"
 
 
 async def test_pop_stats_clears_the_totals_and_keeps_the_measures(open_pool):

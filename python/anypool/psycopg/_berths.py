@@ -16,24 +16,42 @@ from .._core import Lease
 AnyConnection: TypeAlias = Connection[Any] | AsyncConnection[Any]
 AnyLease: TypeAlias = "Lease[Berth] | AsyncLease[Berth]"
 
-LEASE = "_anypool_lease"
-"""The lease's key in a lent connection's `__dict__`."""
+# Keys in a connection's `__dict__`.
+LOAN = "_anypool_loan"
+_PID = "_anypool_pid"
 
 
 class Berth:
-    __slots__ = ("__weakref__", "connection", "made_at", "pid")
+    __slots__ = ("connection", "made_at")
 
     def __init__(self, connection: AnyConnection | None, made_at: float) -> None:
         self.connection: Any = connection
         self.made_at = made_at
-        self.pid = os.getpid()
-
-    @property
-    def inherited(self) -> bool:
-        """The session is then the parent's, and nothing may be sent on it, not even a goodbye."""
-        return self.pid != os.getpid()
+        if connection is not None:
+            connection.__dict__[_PID] = os.getpid()
 
 
-def is_lent(connection: AnyConnection, lease: AnyLease) -> bool:
+class Loan:
+    """From `getconn` to `putconn`. It outlasts its lease if the pool is closed in between."""
+
+    __slots__ = ("lease",)
+    lease: AnyLease
+
+    def take_lease(self) -> "AnyLease | None":
+        """Of a `putconn` and a `close` that race, one gets it."""
+        try:
+            lease = self.lease
+            del self.lease
+        except AttributeError:
+            return None
+        return lease
+
+
+def is_inherited(connection: AnyConnection) -> bool:
+    """The session is then the parent's, and nothing may be sent on it, not even a goodbye."""
+    return bool(connection.__dict__[_PID] != os.getpid())
+
+
+def is_lent(connection: AnyConnection, loan: Loan) -> bool:
     """False once it has been put back, which with `close_returns` a `close` does."""
-    return connection.__dict__.get(LEASE) is lease
+    return connection.__dict__.get(LOAN) is loan

@@ -3,7 +3,7 @@
 from time import monotonic
 from typing import Any
 
-from ._berths import AnyLease, is_lent
+from ._berths import Loan, is_inherited, is_lent
 
 
 class Block:
@@ -13,16 +13,16 @@ class Block:
     the parent's.
     """
 
-    __slots__ = ("_began", "_connection", "_lease", "_pool")
+    __slots__ = ("_began", "_connection", "_loan", "_pool")
 
-    def __init__(self, pool: Any, connection: Any, lease: AnyLease) -> None:
+    def __init__(self, pool: Any, connection: Any, loan: Loan) -> None:
         self._pool = pool
         self._connection = connection
-        self._lease = lease
+        self._loan = loan
         self._began = monotonic()
 
     def _owns_transaction(self) -> bool:
-        return is_lent(self._connection, self._lease) and not self._lease.resource.inherited
+        return is_lent(self._connection, self._loan) and not is_inherited(self._connection)
 
     def _count_usage(self) -> None:
         self._pool._factory.counters.add("usage_ms", (monotonic() - self._began) * 1000)
@@ -36,7 +36,7 @@ class Block:
                 self._connection.__exit__(*exc_info)
         finally:
             self._count_usage()
-            if is_lent(self._connection, self._lease):
+            if is_lent(self._connection, self._loan):
                 self._pool.putconn(self._connection)
 
     async def __aenter__(self) -> None:
@@ -48,5 +48,5 @@ class Block:
                 await self._connection.__aexit__(*exc_info)
         finally:
             self._count_usage()
-            if is_lent(self._connection, self._lease):
+            if is_lent(self._connection, self._loan):
                 await self._pool.putconn(self._connection)

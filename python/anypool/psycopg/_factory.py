@@ -60,11 +60,13 @@ class Factory:
 
     def __init__(self, pool: Any, outage: Outage) -> None:
         self.counters = Counters()
-        self.berths: Registry[Berth] = Registry()
+        self.connections: Registry[AnyConnection] = Registry()
+        self.outage = outage
         self.checks_under_way: list[None] = []
         """One entry for each call of the pool's `check`."""
+        self.interruption: BaseException | None = None
+        """What cut short one of its tests, for `check` to raise."""
         self._pool = weakref.ref(pool)
-        self._outage = outage
 
     async def create(self) -> Berth:
         began = monotonic()
@@ -74,13 +76,13 @@ class Factory:
             connection = await self._connect(pool)
         except Exception as error:
             logger.warning("error connecting in %r: %s", pool.name, str(error))
-            if self._outage.note_failure(began, pool.reconnect_timeout) and not pool.closed:
+            if self.outage.note_failure(began, pool.reconnect_timeout) and not pool.closed:
                 await self._report_outage(pool)
             raise
-        self._outage.end()
+        self.outage.end()
         logger.info("adding new connection to the pool")
         berth = Berth(connection, monotonic())
-        self.berths.add(berth)
+        self.connections.add(connection)
         return berth
 
     async def _connect(self, pool: Any) -> AnyConnection:
@@ -117,9 +119,9 @@ class Factory:
         except Exception as error:
             logger.warning("reconnect_failed of pool %r failed: %r", pool.name, error)
 
-    async def validate(self, berth: Berth) -> None:
+    async def validate(self, berth: Berth) -> bool:
         if (pool := self._pool()) is None:
-            return
+            return True
         try:
             await done(pool.check_connection(berth.connection))
         except Exception:
@@ -127,6 +129,12 @@ class Factory:
             level = logging.WARNING if self.checks_under_way else logging.INFO
             logger.log(level, "discarding broken connection: %s", repr(berth.connection))
             raise
+        except BaseException as error:
+            if not self.checks_under_way:
+                raise
+            self.interruption = error
+            return False
+        return True
 
     async def destroy(self, berth: Berth) -> None:
         connection, berth.connection = berth.connection, None

@@ -10,7 +10,7 @@ from psycopg_pool.abc import ACT
 
 from .._async_host import running_loop
 from .._async_pool import AsyncPool
-from ._berths import LEASE
+from ._berths import LOAN
 from ._block import Block
 from ._factory import Factory
 from ._shared import SharedPool
@@ -51,7 +51,7 @@ class AsyncConnectionPool(SharedPool, psycopg_pool.AsyncConnectionPool[ACT]):
     async def connection(self, timeout: float | None = None) -> AsyncIterator[ACT]:
         """As `ConnectionPool.connection`."""
         connection = await self.getconn(timeout=timeout)
-        async with Block(self, connection, connection.__dict__[LEASE]):
+        async with Block(self, connection, connection.__dict__[LOAN]):
             yield connection
 
     async def getconn(self, timeout: float | None = None) -> ACT:
@@ -71,7 +71,7 @@ class AsyncConnectionPool(SharedPool, psycopg_pool.AsyncConnectionPool[ACT]):
         if is_ready:
             await lease.release()
         else:
-            await self._put(lease)
+            await self._put(conn, lease)
 
     async def resize(self, min_size: int, max_size: int | None = None) -> None:
         """As `ConnectionPool.resize`."""

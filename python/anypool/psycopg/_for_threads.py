@@ -9,7 +9,7 @@ import psycopg_pool
 from psycopg_pool.abc import CT
 
 from .._pool import Pool
-from ._berths import LEASE, is_lent
+from ._berths import LOAN, is_lent
 from ._block import Block
 from ._factory import Factory
 from ._shared import SharedPool
@@ -52,12 +52,12 @@ class ConnectionPool(SharedPool, psycopg_pool.ConnectionPool[CT]):
     def connection(self, timeout: float | None = None) -> Iterator[CT]:
         """Lend a connection for a block. Its transaction is committed, or on an error undone."""
         connection = self.getconn(timeout=timeout)
-        lease = connection.__dict__[LEASE]  # no call before the try, since Ctrl-C comes at calls
+        loan = connection.__dict__[LOAN]  # no call before the try, since Ctrl-C comes at calls
         try:
-            with Block(self, connection, lease):
+            with Block(self, connection, loan):
                 yield connection
         finally:
-            if is_lent(connection, lease):  # it came on the way into the block, or out of it
+            if is_lent(connection, loan):  # it came on the way into the block, or out of it
                 self.putconn(connection)
 
     def getconn(self, timeout: float | None = None) -> CT:
@@ -80,7 +80,7 @@ class ConnectionPool(SharedPool, psycopg_pool.ConnectionPool[CT]):
         if is_ready:
             lease.release()
         else:
-            run(self._put(lease))
+            run(self._put(conn, lease))
 
     def resize(self, min_size: int, max_size: int | None = None) -> None:
         """Change the limits. Surplus idle connections go at once, and lent ones on their return."""

@@ -16,6 +16,10 @@ class Outage:
         self._began: float | None = None
         self._last_failure = 0.0
 
+    @property
+    def is_on(self) -> bool:
+        return self._began is not None
+
     def end(self) -> None:
         self._began = None
 

@@ -16,10 +16,10 @@ from psycopg.pq import TransactionStatus
 from psycopg_pool.base import AttemptWithBackoff, BasePool
 
 from .._core import lib
-from .._errors import PoolClosed, PoolTimeout, TooManyWaiters
+from .._errors import ClosedByExit, PoolClosed, PoolTimeout, TooManyWaiters
 from .._host import CLOSE_TIMEOUT
 from .._stats import Stats
-from ._berths import LEASE, AnyConnection, AnyLease, Berth
+from ._berths import LOAN, AnyConnection, AnyLease, Loan, is_inherited
 from ._factory import Factory, close, logger, run_callback
 from ._options import HABITS, ExtraOptions, check_extra, options_for
 from ._outage import Outage
@@ -47,6 +47,8 @@ class SharedPool(BasePool):
     _factory: Factory
     _check: Any
     _reset: Any
+    _is_shrinking = False
+    """From when `resize` lowers `max_size` until the pool has come down to it."""
 
     @classmethod
     def with_options(cls, **options: Unpack[ExtraOptions]) -> type[Self]:
@@ -99,17 +101,23 @@ class SharedPool(BasePool):
         if not self._closed:
             self._closed = True
             logger.debug("pool %r closed", self.name)
+            self._engine._own_host().begin_close()
+            await self._disown_lent()
             await self._wind_down(_patience(timeout))
 
+    async def _disown_lent(self) -> None:
+        """They are their borrowers' now, to put back or to drop, and keep no worker waiting."""
+        for connection in self._own_connections():
+            if (loan := connection.__dict__.get(LOAN)) and (lease := loan.take_lease()):
+                await done(lease.discard())
+
     async def _wind_down(self, timeout: float = CLOSE_TIMEOUT) -> None:
-        """Unlike anypool's `close`, it does not wait for the borrowers."""
-        host = self._engine._own_host()
-        host.begin_close()
+        """Unlike anypool's `close`, it does not wait for a loan that raced with the closing."""
         if not self._engine.stats().in_use:
             await done(self._engine.close(timeout))
             return
         with suppress(PoolTimeout):
-            await done(host.wait_for(lib.ANP_WAIT_DRAINED, timeout))
+            await done(self._engine._own_host().wait_for(lib.ANP_WAIT_DRAINED, timeout))
 
     # Lending
 
@@ -124,7 +132,9 @@ class SharedPool(BasePool):
     def _lend(self, lease: AnyLease) -> Any:
         berth = lease.resource
         connection, berth.connection = berth.connection, None
-        connection.__dict__[LEASE] = lease
+        loan = Loan()
+        loan.lease = lease
+        connection.__dict__[LOAN] = loan
         connection._pool = self
         return connection
 
@@ -186,50 +196,62 @@ class SharedPool(BasePool):
         if isinstance(error, TooManyWaiters):
             message = f"the pool {self.name!r} has already {self.max_waiting} requests waiting"
             return psycopg_pool.TooManyRequests(message)
-        if isinstance(error, SystemExit):  # it ends a daemon thread in silence
+        if isinstance(error, ClosedByExit):
             return error
         return psycopg_pool.PoolClosed(f"the pool {self.name!r} is closed")
 
     # Taking back
 
     def _take_back(self, connection: Any) -> tuple[Any, bool]:
-        """Returns its lease, and whether all that `_put` would do is release that."""
+        """Returns its lease, if any, and whether all that `_put` would do is release that."""
         if getattr(connection, "_pool", None) is not self:
             self._check_pool_putconn(connection)
         try:
             # Of two racing returns, one fails here. A pop is a call, where Ctrl-C could come.
-            lease = connection.__dict__[LEASE]
-            del connection.__dict__[LEASE]
+            loan = connection.__dict__[LOAN]
+            del connection.__dict__[LOAN]
         except KeyError:
             raise ValueError(
                 f"can't return connection to pool {self.name!r}, it is not lent: {connection}"
             ) from None
+        if (lease := loan.take_lease()) is None:
+            return None, False
         lease.resource.connection = connection
         if (
             connection.pgconn.transaction_status != IDLE
             or self._reset
             or self._closed
+            or self._is_shrinking
             or logger.isEnabledFor(INFO)
         ):
             return lease, False
         connection._pool = None
         return lease, True
 
-    async def _put(self, lease: AnyLease) -> None:
-        berth = lease.resource
+    async def _put(self, connection: AnyConnection, lease: "AnyLease | None") -> None:
+        if lease is None:
+            if not is_inherited(connection):
+                await close(connection)
+            return
         try:
             logger.info("returning connection to %r", self.name)
-            keep = berth.inherited or (not self._closed and await self._clean(berth.connection))
+            keep = is_inherited(connection) or (self._has_room() and await self._clean(connection))
         except BaseException:
             await self._discard(lease)
             raise
         if keep:
-            berth.connection._pool = None
+            connection._pool = None
             await done(lease.release())
         else:
             await self._discard(lease)
         if self._closed:
             await self._wind_down()
+
+    def _has_room(self) -> bool:
+        """The core would turn it away too, but `putconn` is to return with it closed."""
+        if self._is_shrinking:
+            self._is_shrinking = self._nconns > self.max_size
+        return not (self._closed or self._is_shrinking)
 
     async def _clean(self, connection: AnyConnection) -> bool:
         """Returns whether it is still of use."""
@@ -273,6 +295,7 @@ class SharedPool(BasePool):
         if self._engine:
             with suppress(PoolClosed):
                 self._engine.resize(min_idle=min_size, max_size=max_size)
+        self._is_shrinking |= max_size < self._max_size
         self._min_size, self._max_size = min_size, max_size
 
     def _drain(self) -> None:
@@ -283,13 +306,17 @@ class SharedPool(BasePool):
     async def _check_idle(self) -> None:
         if self._closed:
             return
-        self._factory.checks_under_way.append(None)
+        factory = self._factory
+        factory.checks_under_way.append(None)
         try:
             lib.anp_core_check_idle(self._engine._own_host().pointer)
             with suppress(PoolClosed, PoolTimeout):
                 await done(self._engine.evict(_patience(self.timeout)))
         finally:
-            self._factory.checks_under_way.pop()
+            factory.checks_under_way.pop()
+            interruption, factory.interruption = factory.interruption, None
+        if interruption:
+            raise interruption
 
     # Stats
 
@@ -307,15 +334,22 @@ class SharedPool(BasePool):
         return totals | {
             "pool_min": self.min_size,
             "pool_max": self.max_size,
-            "pool_size": now.size - now.destroying if now else 0,
+            "pool_size": self._size(now) if now else 0,
             "pool_available": now.idle if now else 0,
             "requests_waiting": now.waiting if now else 0,
         }
 
+    def _size(self, now: Stats) -> int:
+        """While the server is down it does not flicker with each attempt to connect."""
+        return now.size - now.destroying - (now.creating if self._factory.outage.is_on else 0)
+
+    def _own_connections(self) -> list[AnyConnection]:
+        every = self._factory.connections.members() if self._engine else []
+        return [connection for connection in every if not is_inherited(connection)]
+
     def _unlent_connections(self) -> list[AnyConnection]:
-        berths: list[Berth] = self._factory.berths.members() if self._engine else []
-        held = (berth.connection for berth in berths if not berth.inherited)
-        return [connection for connection in held if connection is not None]
+        own = self._own_connections()
+        return [each for each in own if not each.closed and LOAN not in each.__dict__]
 
     # Private in psycopg_pool, but health checks read them, and would find an empty pool for ever.
     _pool = _view(_unlent_connections)
