@@ -45,7 +45,7 @@ def test_an_example_in_the_docs_prints_what_it_says(postgres, code):
 @pytest.mark.parametrize(("extra", "missing"), [("psycopg", "psycopg_pool"), ("django", "django")])
 def test_a_missing_library_names_the_extra(extra, missing):
     result = run("-c", f"import sys; sys.modules[{missing!r}] = None; import anypool.{extra}")
-    assert f"needs {missing}: pip install 'anypool[{extra}]'" in result.stderr
+    assert f"needs {missing}: in a clone of anypool, run pip install '.[{extra}]'" in result.stderr
 
 
 def test_a_type_checker_knows_the_class_of_the_connections(tmp_path):

@@ -414,6 +414,19 @@ def test_idle_connections_are_checked_if_an_option_asks(with_options, anypool_cl
     assert all(map(is_open, fill(engine, 2)))
 
 
+def test_a_check_that_hangs_does_not_stretch_pool_timeout(with_options, anypool_clock, monkeypatch):
+    engine = with_options({"pool_timeout": 0.01}, max_size=1, validate_after=10)
+    use(engine)
+    monkeypatch.setattr("anypool.sqlalchemy._pool._WORKER_PATIENCE", 0.01)
+    answer, before = threading.Event(), engine.pool.stats().timeouts
+    engine.dialect.do_ping = lambda _: answer.wait(PATIENCE)
+    anypool_clock.advance(10)
+    with pytest.raises(exc.TimeoutError):
+        engine.connect()
+    answer.set()
+    assert engine.pool.stats().timeouts == before + 1
+
+
 def test_a_check_leaves_no_transaction_open(with_options, anypool_clock):
     engine, statements = with_options(keepalive_interval=10), []
     use(engine).set_trace_callback(statements.append)
@@ -456,7 +469,7 @@ def test_bad_arguments_are_refused_by_name(with_options, arguments, options, err
 def test_without_sqlalchemy_the_import_names_the_extra():
     code = "import sys; sys.modules['sqlalchemy'] = None; import anypool.sqlalchemy"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
-    assert "pip install 'anypool[sqlalchemy]'" in done.stderr.splitlines()[-1]
+    assert "pip install '.[sqlalchemy]'" in done.stderr.splitlines()[-1]
 
 
 @pytest.mark.parametrize("code", examples("python", ["docs/integrations.md"]))

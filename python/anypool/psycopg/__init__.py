@@ -1,12 +1,8 @@
 """psycopg_pool's pools, with anypool in place of their insides."""
 
-from importlib.util import find_spec as _find_spec
+from .. import _extras
 
-for _name in ("psycopg", "psycopg_pool"):
-    if _find_spec(_name) is None:
-        raise ModuleNotFoundError(
-            f"anypool.psycopg needs {_name}: pip install 'anypool[psycopg]'", name=_name
-        )
+_extras.require("psycopg", "psycopg", "psycopg_pool")
 
 from psycopg_pool import PoolClosed, PoolTimeout, TooManyRequests  # noqa: E402
 

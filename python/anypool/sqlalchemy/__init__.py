@@ -1,12 +1,9 @@
 """A connection pool for SQLAlchemy: `create_engine(url, poolclass=AnyPool)`."""
 
-from importlib.util import find_spec as _find_spec
+from .. import _extras
 
-if _find_spec("sqlalchemy") is None:
-    raise ModuleNotFoundError(
-        "anypool.sqlalchemy needs SQLAlchemy: pip install 'anypool[sqlalchemy]'", name="sqlalchemy"
-    )
+_extras.require("sqlalchemy", "sqlalchemy")
 
-from ._pool import AnyPool
+from ._pool import AnyPool  # noqa: E402
 
 __all__ = ["AnyPool"]

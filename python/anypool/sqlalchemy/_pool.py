@@ -165,7 +165,9 @@ class AnyPool(sqlalchemy.pool.Pool):
         except PoolTimeout:
             # pool_timeout is for a full pool. It may be too short for a worker's turn, or be 0.
             now = records.stats()
-            if self._settings.workers_connect or now.in_use + now.waiting >= now.max_size:
+            is_full = now.in_use + now.waiting >= now.max_size
+            grace = _WORKER_PATIENCE - (self.timeout() or 0)
+            if self._settings.workers_connect or is_full or grace <= 0:
                 raise
         except PoolError:
             # An engine at the top of a module may see one asyncio.run after another.
@@ -173,7 +175,7 @@ class AnyPool(sqlalchemy.pool.Pool):
                 raise
             self.dispose()
             return self._acquire()
-        return records.acquire(_WORKER_PATIENCE)
+        return records.acquire(grace)
 
     def _do_return_conn(self, record: ConnectionPoolEntry) -> None:
         lease = self._leases.pop(record, None)
