@@ -574,6 +574,14 @@ async def test_a_duration_that_is_no_number_is_refused_by_name(kind, name):
         await done(kind(open=False, **{name: "30"}).open())
 
 
+@pytest.mark.parametrize(
+    ("name", "bad"), [("max_waiting", -1), ("max_waiting", "1"), ("num_workers", 1.5)]
+)
+async def test_a_bad_count_is_refused_by_psycopg_pools_name_for_it(kind, name, bad):
+    with pytest.raises((TypeError, ValueError), match=f"^{name} must be"):
+        await done(kind(open=False, **{name: bad}).open())
+
+
 async def test_a_silent_server_cannot_hold_getconn_past_its_timeout(open_pool, postgres, clock):
     pool = await open_pool()
     postgres.freeze_backend(await ask(pool))

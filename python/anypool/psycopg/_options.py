@@ -6,7 +6,7 @@ from typing import Any, Literal, TypedDict
 from .._clock import ManualClock
 from .._core import lib
 from .._recipe import Options, check_names
-from .._units import Duration, seconds
+from .._units import Duration, count, seconds
 
 
 class ExtraOptions(TypedDict, total=False):
@@ -54,6 +54,9 @@ def options_for(pool: Any, extra: ExtraOptions) -> Options:
         max(seconds(name, getattr(pool, name)), 0)
         for name in ("max_idle", "max_lifetime", "reconnect_timeout", "timeout")
     )
+    if count("max_waiting", pool.max_waiting or 0) < 0:
+        raise ValueError(f"max_waiting must be zero or more, not {pool.max_waiting}")
+    count("num_workers", pool.num_workers)
     options: Options = {
         "name": str(pool.name),
         "min_idle": pool.min_size,
