@@ -107,6 +107,27 @@ TEST(free_returns_past_a_stuck_destroy_and_dispose_follows_it)
     CHECK_EQUAL(fake.destroyed, 1);
 }
 
+static void release_the_first_resource(void)
+{
+    fake.destroy.hook = NULL;
+    release(&fake.resources[0]);
+}
+
+/* As when each resource is a tunnel through a jump host, which it borrows from the same pool. */
+TEST(a_callback_that_outlasts_free_may_end_a_lease)
+{
+    open_keyed_pool_of(2);
+    acquire_for("jump host");
+    release(acquire_for("tunnel"));
+    fake.destroy.hang_next = 1;
+    fake.destroy.hook = release_the_first_resource;
+    anypool_free(pool);
+    let_go(&fake.destroy);
+    EVENTUALLY(fake.disposed == 1);
+    pool = NULL;
+    CHECK_EQUAL(fake.destroyed, 2);
+}
+
 TEST(a_pool_may_be_freed_while_it_is_starting)
 {
     options.min_idle = 4;

@@ -68,6 +68,24 @@ TEST(a_resource_whose_reset_was_left_to_a_cancelled_share_is_not_lent_again)
     CHECK(acquire() != dirty);
 }
 
+TEST(an_abandoned_grant_may_still_be_collected_or_cancelled)
+{
+    options.max_shares = 3;
+    open_keyed_pool_of(1);
+    resource *held = acquire_for("a");
+    anp_ticket granted[2];
+    CHECK_OK(queue(&granted[0], &(anp_key_name){"a", 1, NULL}));
+    CHECK_OK(queue(&granted[1], &(anp_key_name){"a", 1, NULL}));
+    anp_enter(core());
+    anp_leases_abandon(core());
+    anp_leave(core());
+    anypool_lease lease = anp_ticket_collect(core(), &granted[0]);
+    anp_ticket_cancel(core(), &granted[1]);
+    CHECK_OK(anypool_release(pool, lease));
+    release(held);
+    CHECK_EQUAL(stats_for("a").idle, 1);
+}
+
 TEST(checking_the_idle_reaches_each_once_and_keeps_the_order)
 {
     options.validate_after_ms = ANYPOOL_NEVER;

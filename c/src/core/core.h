@@ -70,7 +70,7 @@ uint64_t anp_lease_id(const anp_slot *lease);
 
 /* returns.c */
 void anp_take_back(anp_core *core, anp_slot *lease);
-void anp_leases_abandon(anp_core *core); /* their resources are never destroyed */
+void anp_leases_abandon(anp_core *core); /* nothing waits for them any more */
 
 /* fitness.c */
 void anp_trust(anp_core *core, anp_slot *slot);
@@ -121,6 +121,7 @@ void anp_start_check(anp_core *core, anp_slot *slot, bool keepalive);
 void anp_retire(anp_core *core, anp_slot *slot, anypool_reason reason);
 void anp_part_from_waiter(anp_core *core, anp_slot *creation);
 uint32_t anp_jobs_ready(const anp_core *core);
+uint32_t anp_jobs_left(const anp_core *core); /* queued or running, and not written off */
 void anp_pace_destroys(anp_core *core, const anp_slot *destroyed);
 void anp_job_begin(anp_core *core, anp_ticket *worker, anp_job *job);
 void anp_jobs_age(anp_core *core);

@@ -96,8 +96,8 @@ static bool meet_demand(anp_core *core)
 
 static bool has_nothing_left(const anp_core *core)
 {
-    uint32_t slots = atomic_load_explicit(&core->slots_made, memory_order_relaxed);
-    return core->all.count[ANP_FREE] == slots && core->events.delivered == core->events.emitted &&
+    return anp_jobs_left(core) == 0 && core->all.count[ANP_WRITTEN_OFF] == 0 && !core->lent.first &&
+           core->events.delivered == core->events.emitted &&
            core->crew.hiring != ANP_HIRE_UNDER_WAY;
 }
 

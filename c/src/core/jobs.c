@@ -93,6 +93,11 @@ uint32_t anp_jobs_ready(const anp_core *core)
     return core->queued.count + has_event_for_crew(core) + destroys_ready(core);
 }
 
+uint32_t anp_jobs_left(const anp_core *core)
+{
+    return core->queued.count + core->doomed.count + core->running.count + core->slow.count;
+}
+
 /* Creates and validates come first, because somebody may be waiting for them. Events come before
  * destroys, which would otherwise overflow the queue with their own. */
 void anp_job_begin(anp_core *core, anp_ticket *worker, anp_job *job)

@@ -147,13 +147,12 @@ int anp_lease_begin_reset(anp_core *core, uint64_t caller, anypool_lease *lease,
     return live ? ANP_PENDING : ANYPOOL_STALE_LEASE;
 }
 
+/* They leave the list of leases and nothing else, since a callback may yet end one. */
 void anp_leases_abandon(anp_core *core)
 {
     while (core->lent.first) {
-        anp_slot *slot = vacate(core, anp_slot_of(core->lent.first));
-        if (slot->borrowers == 0) {
-            anp_release_maker(core, slot);
-            anp_slot_move(core, slot, ANP_FREE, &core->free);
-        }
+        anp_slot *lease = anp_slot_of(core->lent.first);
+        anp_release_maker(core, anp_is_shared(core) ? lease->shared : lease);
+        anp_slot_move(core, lease, (anp_state)lease->state, NULL);
     }
 }

@@ -80,18 +80,13 @@ static excused count_excused(const anp_core *core)
     return total;
 }
 
-static uint32_t jobs_left(const anp_core *core)
-{
-    return core->queued.count + core->doomed.count + core->running.count + core->slow.count;
-}
-
 static bool work_is_done(const anp_core *core, anp_wait wait, excused except)
 {
     switch (wait) {
     case ANP_WAIT_CLOSED:
-        return jobs_left(core) <= except.jobs && core->lent.count <= except.leases;
+        return anp_jobs_left(core) <= except.jobs && core->lent.count <= except.leases;
     case ANP_WAIT_DRAINED:
-        return jobs_left(core) <= except.jobs;
+        return anp_jobs_left(core) <= except.jobs;
     default:
         return !core->pass_cursor && core->awaited <= except.awaited;
     }

@@ -84,7 +84,7 @@ void anp_runner_wind_down(anp_runner *runner)
     anp_core_close(core);
 
     anp_enter(core);
-    /* Nobody can release these any more, and their holders may still be using them. */
+    /* Only a callback can end these now, and their holders may still be using them. */
     anp_leases_abandon(core);
     anp_dispatch(core);
     int64_t deadline = core->now + SHUT_DOWN_WITHIN;

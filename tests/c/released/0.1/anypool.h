@@ -262,7 +262,8 @@ anypool_status anypool_close(anypool *pool, int64_t timeout_ms);
 
 /* Closes the pool if need be, and frees it. No other call on it may overlap or follow. Blocks for
  * at most a second; callbacks that take longer finish in the background, with 'dispose' after them.
- * A resource still lent is left to its holder and never destroyed. NULL is ignored. */
+ * Until they have, they alone may go on calling the pool. A resource still lent is left to its
+ * holder, and is not destroyed unless one of them ends the lease. NULL is ignored. */
 void anypool_free(anypool *pool);
 
 /* As the calls without '_keyed', for one key of a pool whose factory has 'create_keyed'. A key is
