@@ -45,6 +45,7 @@ static void audit_idle(const anp_core *core, const anp_key *key)
 
 static void audit_shares(const anp_core *core)
 {
+    uint32_t making_way = 0;
     for (anp_link *link = core->shared.first; link; link = link->next) {
         const anp_slot *slot = anp_slot_of(link);
         uint32_t borrowers = 0;
@@ -53,7 +54,10 @@ static void audit_shares(const anp_core *core)
         }
         CHECK_EQUAL(slot->borrowers, borrowers);
         CHECK(borrowers >= 1 && borrowers <= core->config.max_shares);
+        CHECK(slot->entry != ANP_ENTRY_MAKING_WAY || anp_places_owed(core, slot->key) > 0);
+        making_way += slot->entry == ANP_ENTRY_MAKING_WAY;
     }
+    CHECK_EQUAL(core->making_way.count, making_way);
 }
 
 /* Nothing has touched the key since its last review, so another must change nothing. */

@@ -176,6 +176,15 @@ void make_idle(int count)
     }
 }
 
+void half_fill_two(const char *key)
+{
+    for (int i = 0; i < 4; i++) {
+        acquire_for(key);
+    }
+    release(&fake.resources[0]);
+    release(&fake.resources[1]);
+}
+
 void check_full_capacity(void)
 {
     resource *held[16];

@@ -31,6 +31,8 @@ void evict(void);
 anypool_stats stats(void);
 /* Leaves resources 0 to count - 1 idle, with 0 the coldest. */
 void make_idle(int count);
+/* With max_shares of 2, leaves resources 0 and 1 with one borrower each. */
+void half_fill_two(const char *key);
 
 /* For an acquire that should fail. It leaves the reason in 'error'. */
 anypool_status refusal(int64_t timeout_ms);

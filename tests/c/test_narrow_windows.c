@@ -129,6 +129,55 @@ TEST(a_lease_from_the_fast_path_has_its_age_and_its_holder)
     CHECK_CONTAINS(error.message, "this thread already holds one");
 }
 
+/* Returns resource 1, which is full, while resource 0 is making way for 'other'. */
+static resource *open_with_one_of_two_making_way(borrower *other)
+{
+    let_each_reading_take(0);
+    options.max_shares = 2;
+    open_keyed_pool_of(2);
+    half_fill_two("a");
+    start_waiting_for(other, "b", ANYPOOL_NEVER);
+    resource *kept = acquire_for("a");
+    CHECK_EQUAL(kept->number, 1);
+    return kept;
+}
+
+TEST(no_more_resources_make_way_than_other_keys_need)
+{
+    borrower other;
+    resource *kept = open_with_one_of_two_making_way(&other);
+    borrower own;
+    start_waiting_for(&own, "a", ANYPOOL_NEVER);
+    release(kept);
+    CHECK_EQUAL(stats().waiting, 1);
+    CHECK(served(&own) == kept);
+    release(&fake.resources[0]);
+    served(&other);
+}
+
+TEST(a_resource_stops_making_way_when_another_has_made_room)
+{
+    borrower other;
+    resource *kept = open_with_one_of_two_making_way(&other);
+    release(kept);
+    release(kept);
+    served(&other);
+    anypool_lease lease;
+    CHECK_OK(try_acquire("a", 0, &lease, NULL));
+    CHECK_OK(anypool_release(pool, lease));
+}
+
+TEST(after_a_second_another_resource_makes_way_too)
+{
+    borrower other;
+    resource *kept = open_with_one_of_two_making_way(&other);
+    release(kept);
+    time_now += NANOSECONDS_PER_SECOND;
+    CHECK_EQUAL(refusal_for("a", 0), ANYPOOL_TIMEOUT);
+    release(kept);
+    served(&other);
+}
+
 /* No sleep here ends by its deadline, so these two stand in for the kernel's timer. */
 static int64_t evictor_sleeps_for(void)
 {

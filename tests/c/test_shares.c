@@ -7,16 +7,6 @@ static void open_shared(uint32_t max_size, int64_t max_shares)
     open_pool_of(max_size);
 }
 
-/* Leaves two resources of the key with one borrower each, and room for another. */
-static void half_fill_two(const char *key)
-{
-    for (int i = 0; i < 4; i++) {
-        acquire_for(key);
-    }
-    release(&fake.resources[0]);
-    release(&fake.resources[1]);
-}
-
 static void start_all(borrower *waiters, size_t count, const char *key)
 {
     for (size_t i = 0; i < count; i++) {
@@ -313,37 +303,70 @@ TEST(invalidating_a_key_drains_its_resources_alone)
     CHECK(acquire_for("a") != retired);
 }
 
-TEST(a_resource_that_would_never_be_free_drains_for_another_keys_older_waiter)
+/* Leaves the one resource making way for 'other', with 'own' held up behind that. */
+static resource *open_with_one_making_way(borrower *other, borrower *own)
 {
     use_keys();
     open_shared(1, 2);
     resource *held = acquire_for("a");
-    borrower older;
-    borrower newer;
-    start_waiting_for(&older, "b", PATIENCE);
-    start_waiting_for(&newer, "a", PATIENCE);
-    CHECK_EQUAL(stats().waiting, 2);
-    release(held);
-    release(served(&older));
-    CHECK_EQUAL(served(&newer)->number, 2);
+    start_waiting_for(other, "b", PATIENCE);
+    start_waiting_for(own, "a", PATIENCE);
+    return held;
 }
 
-TEST(no_more_resources_drain_than_other_keys_need)
+static void give_up(borrower *waiter)
 {
-    use_keys();
-    open_shared(2, 2);
-    half_fill_two("a");
+    CHECK_EQUAL(pthread_cancel(waiter->thread), 0);
+    join_thread(waiter->thread);
+}
+
+TEST(a_resource_that_would_never_be_free_makes_way_for_another_keys_older_waiter)
+{
     borrower other;
-    start_waiting_for(&other, "b", PATIENCE);
-    resource *kept = acquire_for("a");
-    CHECK_EQUAL(kept->number, 1);
     borrower own;
-    start_waiting_for(&own, "a", PATIENCE);
-    release(kept);
+    resource *held = open_with_one_making_way(&other, &own);
+    CHECK_EQUAL(stats().waiting, 2);
+    release(held);
+    release(served(&other));
+    CHECK_EQUAL(served(&own)->number, 2);
+}
+
+TEST(a_resource_stops_making_way_when_the_other_keys_waiter_leaves)
+{
+    borrower other;
+    borrower own;
+    resource *held = open_with_one_making_way(&other, &own);
+    give_up(&other);
+    CHECK_EQUAL(stats().waiting, 0);
+    CHECK(served(&own) == held);
+}
+
+TEST(a_resource_invalidated_while_it_makes_way_stays_retired)
+{
+    borrower other;
+    borrower own;
+    resource *held = open_with_one_making_way(&other, &own);
+    CHECK_OK(anypool_invalidate(pool));
+    give_up(&other);
     CHECK_EQUAL(stats().waiting, 1);
-    CHECK(served(&own) == kept);
-    release(&fake.resources[0]);
-    served(&other);
+    release(held);
+    CHECK(served(&own) != held);
+    CHECK_EQUAL(stats().destroyed_by[ANYPOOL_REASON_INVALIDATED], 1);
+}
+
+TEST(nobody_joins_during_the_reset_of_a_resource_that_was_making_way)
+{
+    borrower other;
+    borrower own;
+    resource *held = open_with_one_making_way(&other, &own);
+    fake.reset.hang_next = 1;
+    pthread_t releaser = start_thread(release_on_thread, held);
+    EVENTUALLY(fake.reset.hanging);
+    give_up(&other);
+    CHECK_EQUAL(stats().waiting, 1);
+    let_go(&fake.reset);
+    join_thread(releaser);
+    CHECK(served(&own) == held);
 }
 
 TEST(a_place_on_its_way_to_one_key_lets_no_waiter_of_another_past_max_waiters)

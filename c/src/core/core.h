@@ -82,8 +82,10 @@ void anp_offer(anp_core *core, anp_slot *slot);
 /* shares.c */
 anp_slot *anp_share_add(anp_core *core, anp_slot *slot);     /* NULL if out of memory */
 anp_slot *anp_share_remove(anp_core *core, anp_slot *share); /* returns the resource's slot */
-bool anp_share_must_reset(anp_slot *share); /* if so, nobody can join until it has ended */
+bool anp_share_must_reset(anp_core *core, anp_slot *share);  /* if so, nobody joins meanwhile */
 anp_slot *anp_joinable(anp_core *core, anp_key *key);
+/* Opens one resource that need no longer make way. False if there is none. */
+bool anp_shares_reopen(anp_core *core);
 void anp_shares_fit(anp_core *core);
 
 /* tickets.c */

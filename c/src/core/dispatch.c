@@ -110,7 +110,7 @@ void anp_dispatch(anp_core *core)
     anp_demand_resume(core);
     do {
         review_touched_keys(core);
-    } while (meet_demand(core));
+    } while (anp_shares_reopen(core) || meet_demand(core));
 
     anp_watchers_review(core);
     if (core->closed && has_nothing_left(core)) {

@@ -138,7 +138,7 @@ int anp_lease_begin_reset(anp_core *core, uint64_t caller, anypool_lease *lease,
     /* In one hold of the lock, or two last borrowers could each leave the reset to the other. */
     anp_lock(core);
     bool live = mark_resetting(slot, caller, lease);
-    if (live && !anp_share_must_reset(slot)) {
+    if (live && !anp_share_must_reset(core, slot)) {
         end_lease(core, slot, lease->id, true);
         settle(core, slot, ending, NULL);
         return ANYPOOL_OK;

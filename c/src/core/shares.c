@@ -2,20 +2,33 @@
  * its generation, its holder and its age, and takes no place. */
 #include "core.h"
 
-static void set_open(anp_slot *slot, bool open)
+static anp_list *list_of(anp_core *core, const anp_slot *slot)
 {
-    if (open && !slot->open) {
-        anp_list_append(&slot->key->open, &slot->key_link);
-    } else if (!open && slot->open) {
-        anp_list_remove(&slot->key->open, &slot->key_link);
+    return slot->entry == ANP_ENTRY_OPEN ? &slot->key->open : &core->making_way;
+}
+
+static void set_entry(anp_core *core, anp_slot *slot, anp_entry entry)
+{
+    if (slot->entry == entry) {
+        return;
     }
-    slot->open = open;
+    if (slot->entry != ANP_ENTRY_SHUT) {
+        anp_list_remove(list_of(core, slot), &slot->key_link);
+    }
+    slot->entry = (uint8_t)entry;
+    if (entry != ANP_ENTRY_SHUT) {
+        anp_list_append(list_of(core, slot), &slot->key_link);
+    }
 }
 
 static void count_borrowers(anp_core *core, anp_slot *slot, int change)
 {
     slot->borrowers += (uint32_t)change;
-    set_open(slot, slot->borrowers > 0 && slot->borrowers < core->config.max_shares);
+    if (slot->borrowers == 0 || slot->borrowers == core->config.max_shares) {
+        set_entry(core, slot, ANP_ENTRY_SHUT);
+    } else if (slot->entry == ANP_ENTRY_SHUT) {
+        set_entry(core, slot, ANP_ENTRY_OPEN);
+    }
 }
 
 anp_slot *anp_share_add(anp_core *core, anp_slot *slot)
@@ -47,26 +60,28 @@ anp_slot *anp_share_remove(anp_core *core, anp_slot *share)
     return slot;
 }
 
-bool anp_share_must_reset(anp_slot *share)
+bool anp_share_must_reset(anp_core *core, anp_slot *share)
 {
     anp_slot *slot = share->shared;
     bool condemned = slot->doom == ANYPOOL_REASON_DISCARDED || slot->doom == ANYPOOL_REASON_LEAKED;
     slot->unreset = slot->borrowers > 1 || condemned;
     if (!slot->unreset) {
-        set_open(slot, false);
+        set_entry(core, slot, ANP_ENTRY_SHUT);
     }
     return !slot->unreset;
 }
 
-static anypool_reason reason_to_refuse(const anp_core *core, const anp_slot *slot)
+/* A resource that always has a borrower would keep its place from other keys, so some take no new
+ * one. This is how many more should, or if negative, how many too many do. Those picked may have
+ * borrowers who stay for hours, so one more is picked for each second of the wait. */
+static int64_t more_to_make_way(const anp_core *core, const anp_key *key)
 {
-    anypool_reason reason = anp_wear(core, slot);
-    /* A resource that always has a borrower would otherwise keep its place from other keys. */
-    if (reason == ANYPOOL_REASON_NONE &&
-        anp_places_owed(core, slot->key) > core->all.duties[ANP_DUTY_DRAINING]) {
-        return ANYPOOL_REASON_SURPLUS;
+    int64_t wanted = anp_places_owed(core, key);
+    const anp_ticket *waiter = wanted ? anp_first_waiter(anp_next_in_line(core)) : NULL;
+    if (waiter) {
+        wanted += (core->now - waiter->since) / ANP_SLOW_AFTER;
     }
-    return reason;
+    return wanted - core->all.duties[ANP_DUTY_DRAINING] - core->making_way.count;
 }
 
 /* Always the one that has had room for longest, so that under a light load the others go idle. */
@@ -74,14 +89,30 @@ anp_slot *anp_joinable(anp_core *core, anp_key *key)
 {
     anp_slot *slot;
     while ((slot = ANP_OWNER(key->open.first, anp_slot, key_link)) != NULL) {
-        anypool_reason reason = reason_to_refuse(core, slot);
-        if (reason == ANYPOOL_REASON_NONE) {
-            return slot;
+        anypool_reason wear = anp_wear(core, slot);
+        if (wear != ANYPOOL_REASON_NONE) {
+            anp_doom(core, slot, wear);
+            set_entry(core, slot, ANP_ENTRY_SHUT);
+        } else if (more_to_make_way(core, key) > 0) {
+            set_entry(core, slot, ANP_ENTRY_MAKING_WAY);
+        } else {
+            break;
         }
-        anp_doom(core, slot, reason);
-        set_open(slot, false);
     }
-    return NULL;
+    return slot;
+}
+
+bool anp_shares_reopen(anp_core *core)
+{
+    for (anp_link *link = core->making_way.last; link; link = link->prev) {
+        anp_slot *slot = ANP_OWNER(link, anp_slot, key_link);
+        if (more_to_make_way(core, slot->key) < 0) {
+            set_entry(core, slot, ANP_ENTRY_OPEN);
+            anp_key_touch(core, slot->key);
+            return true;
+        }
+    }
+    return false;
 }
 
 /* An unshared resource is judged when it comes back. These might never, so some are picked now. */
@@ -92,6 +123,7 @@ void anp_shares_fit(anp_core *core)
         anp_slot *slot = anp_slot_of(link);
         if (slot->doom == ANYPOOL_REASON_NONE && ++kept > core->config.max_size) {
             anp_doom(core, slot, ANYPOOL_REASON_SURPLUS);
+            set_entry(core, slot, ANP_ENTRY_SHUT);
         }
     }
 }

@@ -69,9 +69,16 @@ typedef enum anp_duty {
     ANP_DUTY_KEEPALIVE,
     ANP_DUTY_DOOMED,   /* a destroy that is queued, */
     ANP_DUTY_DESTROY,  /* and one that is running and not yet slow */
-    ANP_DUTY_DRAINING, /* lent, and to give up its place when its borrowers have left */
+    ANP_DUTY_DRAINING, /* lent, and beyond a lowered cap: it goes when its borrowers have left */
     ANP_DUTIES
 } anp_duty;
+
+/* Whether a lent resource takes another borrower. */
+typedef enum anp_entry {
+    ANP_ENTRY_SHUT,
+    ANP_ENTRY_OPEN,      /* it has room, though it may have been retired since */
+    ANP_ENTRY_MAKING_WAY /* it has room, but another key is waiting for its place */
+} anp_entry;
 
 typedef struct anp_key anp_key;
 
@@ -88,7 +95,7 @@ typedef struct anp_slot {
     anp_link link;
     anp_list *list;
     anp_key *key;
-    anp_link key_link; /* in its key's idle or open list */
+    anp_link key_link; /* in its key's idle or open list, or the core's making_way */
     union {
         anp_ticket *waiter;      /* CREATING: whom it was started for */
         struct anp_slot *shared; /* SHARE: the resource's slot */
@@ -104,6 +111,7 @@ typedef struct anp_slot {
     uint8_t state;      /* anp_state */
     uint8_t duty;       /* anp_duty */
     uint8_t job;        /* anp_job_kind */
+    uint8_t entry;      /* anp_entry */
     uint8_t seat;
     int8_t doom;         /* the anypool_reason for which it goes, or will on its return */
     bool keepalive : 1;  /* its check was started by a pass */
@@ -111,7 +119,6 @@ typedef struct anp_slot {
     bool placeless : 1;  /* it was written off, and stays outside the cap to its end */
     bool leak_known : 1; /* its lease has been reported */
     bool doubted : 1;    /* a borrower met an error since its last check */
-    bool open : 1;       /* it is lent, with room for another borrower */
     bool unreset : 1;    /* a borrower left the reset to those who stayed */
 } anp_slot;
 
@@ -203,7 +210,7 @@ struct anp_key {
     anp_key *next_touched;
     bool touched;     /* the next dispatch must look at it */
     uint32_t doubts;  /* discards and failed checks so far */
-    anp_list open;    /* see anp_slot.open; some may have been retired since */
+    anp_list open;    /* see anp_entry */
     anp_list waiters; /* oldest first */
     anp_list idle;    /* longest idle first */
     anp_key *next_in_bucket;
@@ -292,8 +299,9 @@ struct anp_core {
     anp_key *sole_key; /* fixed; NULL if the pool has keys */
     anp_keys keys;
     anp_key *touched;
-    anp_heap wanting; /* keys that want a place, by the turn of the waiter that it is for */
-    anp_heap paused;  /* keys in a back-off, by the time at which to look at them again */
+    anp_heap wanting;    /* keys that want a place, by the turn of the waiter that it is for */
+    anp_heap paused;     /* keys in a back-off, by the time at which to look at them again */
+    anp_list making_way; /* see anp_entry */
     anp_demand demand;
     int64_t last_turn;
 
