@@ -81,6 +81,29 @@ TEST(close_from_the_event_handler_waits_for_the_resources)
     CHECK_EQUAL(fake.destroyed, fake.created);
 }
 
+static void evict_and_close(void)
+{
+    CHECK_OK(anypool_evict(pool, PATIENCE));
+    CHECK_EQUAL(anypool_close(pool, ANYPOOL_NEVER), ANYPOOL_TIMEOUT);
+}
+
+static void borrow_once(void)
+{
+    fake.create.hook = NULL;
+    resource *held = acquire();
+    fake.reset.hook = evict_and_close;
+    release(held);
+}
+
+TEST(a_reset_inside_another_callback_waits_for_neither)
+{
+    open_pool();
+    make_idle(1);
+    fake.create.hook = borrow_once;
+    CHECK_OK(anypool_resize(pool, 2, 8, NULL));
+    EVENTUALLY(fake.destroyed == 2);
+}
+
 static void close_every_time(void)
 {
     (void)anypool_close(pool, ANYPOOL_NEVER);

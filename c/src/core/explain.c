@@ -4,11 +4,6 @@
 #include "core.h"
 #include "text.h"
 
-static uint64_t holder_of(const anp_slot *slot)
-{
-    return atomic_load_explicit(&slot->holder, memory_order_relaxed);
-}
-
 void anp_explain_failure(const anp_core *core, anypool_status status, const anypool_error *cause,
                          anypool_error *error)
 {
@@ -30,7 +25,7 @@ void anp_explain_failure(const anp_core *core, anypool_status status, const anyp
 
 static void add_holder(anp_report *report, const anp_slot *slot)
 {
-    report->holder = holder_of(slot);
+    report->holder = anp_holder(slot);
     report->lease = anp_lease_id(slot);
     if (report->holder) { /* 0 for the instant in which a lease is changing hands */
         anp_add(&report->error, ", by ");
@@ -86,7 +81,7 @@ static void add_own_leases(const anp_core *core, anypool_error *text, uint64_t c
 {
     uint32_t own = 0;
     for (anp_link *link = core->lent.first; link; link = link->next) {
-        own += holder_of(anp_slot_of(link)) == caller;
+        own += anp_holder(anp_slot_of(link)) == caller;
     }
     const char *who = anp_has(core, ANP_HAS_TASKS) ? "task" : "thread";
     if (own == 1) {

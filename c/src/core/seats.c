@@ -59,7 +59,7 @@ void anp_unseat_own(anp_core *core)
         return;
     }
     /* Two busy threads in one seat would turn each other out for ever, so this one moves on. */
-    uint64_t holder = atomic_load_explicit(&slot->holder, memory_order_relaxed);
+    uint64_t holder = anp_holder(slot);
     unsigned next = (thread->seat + 1) % ANP_SEATS;
     if (holder && holder != thread->id && !occupant(core, next)) {
         thread->seat = next;

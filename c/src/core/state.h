@@ -132,8 +132,8 @@ struct anp_ticket {
     int status;
     uint64_t caller;
     int64_t since; /* real time */
-    /* A waiter's creation and then its grant; a worker's job; or, for a call made from inside a
-     * callback, that callback's slot. */
+    /* A waiter's creation and then its grant; a worker's job; or the job from which a watcher was
+     * called. */
     anp_slot *slot;
 
     bool woken;           /* it needs a poll */
@@ -147,6 +147,7 @@ struct anp_ticket {
     bool waited;       /* waiter: it counts in the stats */
     bool overtaken;    /* waiter: it was woken for a resource that another took */
 
+    uint32_t resets;   /* watcher: called from inside this many */
     bool in_handler;   /* watcher: called from the event handler */
     bool flushing;     /* watcher: only events are left to wait for */
     uint64_t flush_to; /* watcher */
@@ -363,6 +364,11 @@ static inline anp_ticket *anp_ticket_of(anp_link *link)
 static inline anp_key *anp_key_of(anp_link *link)
 {
     return ANP_OWNER(link, anp_key, link);
+}
+
+static inline uint64_t anp_holder(const anp_slot *slot)
+{
+    return atomic_load_explicit(&slot->holder, memory_order_relaxed);
 }
 
 static inline anp_slot *anp_newest_idle(const anp_key *key)

@@ -77,7 +77,7 @@ uint32_t anp_core_leases(anp_core *core, anp_lease_info *leases, uint32_t room)
         int64_t held = core->pool_time - lease->since;
         leases[i] = (anp_lease_info){
             .id = anp_lease_id(lease),
-            .holder = atomic_load_explicit(&lease->holder, memory_order_relaxed),
+            .holder = anp_holder(lease),
             .held = (double)held / 1e9,
             .overdue = held >= core->config.leak_timeout,
         };

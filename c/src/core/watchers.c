@@ -1,28 +1,25 @@
 /* Tickets that wait for a state of the whole pool: ready, done with a pass, or closed. */
 #include "core.h"
 
-static bool is_lease(const anp_slot *slot)
+static anp_slot *job_run_by(const anp_list *jobs, uint64_t caller)
 {
-    return slot->state == ANP_LENT || slot->state == ANP_SHARE;
+    anp_link *link = jobs->first;
+    while (link && anp_holder(anp_slot_of(link)) != caller) {
+        link = link->next;
+    }
+    return anp_slot_of(link);
 }
 
-static bool is_callback_of(const anp_slot *slot, uint64_t caller)
-{
-    bool resetting = atomic_load_explicit(&slot->word, memory_order_relaxed) & ANP_WORD_RESETTING;
-    return (!is_lease(slot) || resetting) &&
-           atomic_load_explicit(&slot->holder, memory_order_relaxed) == caller;
-}
-
-/* A call made from inside a callback must not wait for that callback. */
+/* A call made from inside a callback must not wait for that callback. A reset runs in its caller,
+ * so it may be inside another callback in turn. */
 static void note_reentry(anp_core *core, anp_ticket *watcher)
 {
-    anp_list *lists[] = {&core->running, &core->slow, &core->lent};
-    for (size_t i = 0; i < sizeof lists / sizeof lists[0]; i++) {
-        for (anp_link *link = lists[i]->first; link; link = link->next) {
-            if (is_callback_of(anp_slot_of(link), watcher->caller)) {
-                watcher->slot = anp_slot_of(link);
-            }
-        }
+    anp_slot *job = job_run_by(&core->running, watcher->caller);
+    watcher->slot = job ? job : job_run_by(&core->slow, watcher->caller);
+    for (anp_link *link = core->lent.first; link; link = link->next) {
+        const anp_slot *lease = anp_slot_of(link);
+        uint64_t word = atomic_load_explicit(&lease->word, memory_order_relaxed);
+        watcher->resets += (word & ANP_WORD_RESETTING) && anp_holder(lease) == watcher->caller;
     }
     watcher->in_handler = core->events.courier && core->events.courier->caller == watcher->caller;
 }
@@ -71,9 +68,9 @@ static excused count_excused(const anp_core *core)
         const anp_ticket *watcher = anp_ticket_of(link);
         const anp_slot *slot = watcher->slot;
         total.handler |= watcher->in_handler;
+        total.leases += watcher->resets;
         if (slot && slot->state != ANP_WRITTEN_OFF) {
-            total.leases += is_lease(slot);
-            total.jobs += !is_lease(slot);
+            total.jobs++;
             total.awaited += slot->awaited;
         }
     }
@@ -136,7 +133,7 @@ void anp_watchers_review(anp_core *core)
         if (watcher->wait == ANP_WAIT_READY) {
             review_ready(core, watcher);
         } else {
-            bool reentrant = watcher->slot || watcher->in_handler;
+            bool reentrant = watcher->slot || watcher->resets || watcher->in_handler;
             review_work(core, watcher, reentrant ? in_callbacks : (excused){0});
         }
     }
