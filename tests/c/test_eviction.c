@@ -292,3 +292,21 @@ TEST(a_pool_keeps_its_clock_alive_and_heeds_no_other)
     advance(24 * HOUR);
     CHECK_EQUAL(acquire()->number, 0);
 }
+
+static void invalidate_the_pool(void)
+{
+    anypool_invalidate(pool);
+    nap();
+}
+
+TEST(evict_returns_although_a_refill_is_always_under_way)
+{
+    options.on_event = NULL;
+    open_pool();
+    fake.create.hook = invalidate_the_pool;
+    CHECK_OK(anypool_resize(pool, 1, 8, NULL));
+    evict();
+    CHECK(fake.created > 0);
+    fake.create.hook = NULL;
+    CHECK_OK(anypool_wait_ready(pool, PATIENCE, NULL));
+}

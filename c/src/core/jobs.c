@@ -28,7 +28,8 @@ void anp_start_creation(anp_core *core, anp_slot *slot, anp_key *key)
     bool first_try = anp_backoff_note_creation(core, key);
     if (waiter) {
         waiter->slot = slot;
-    } else if (first_try) {
+    } else if (first_try && core->refills_to_await > 0) {
+        core->refills_to_await--;
         anp_slot_await(core, slot);
     }
     anp_note_size(&core->all);

@@ -284,6 +284,7 @@ struct anp_core {
 
     anp_tally all;
     uint32_t awaited;
+    uint32_t refills_to_await; /* a limit, since a busy pool may always have one under way */
     anp_list free;
     anp_list idle;    /* longest idle first */
     anp_list lent;    /* leases, longest held first */

@@ -46,6 +46,7 @@ void anp_watcher_join(anp_core *core, anp_ticket *watcher)
     }
     if (watcher->wait == ANP_WAIT_PASS || watcher->wait == ANP_WAIT_DUE_PASS) {
         await_every_job(core);
+        core->refills_to_await = core->config.min_idle;
         anp_backoff_cut_short(core);
     }
     if (watcher->wait != ANP_WAIT_READY) {
