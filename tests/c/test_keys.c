@@ -556,6 +556,17 @@ TEST(a_timeout_tells_of_the_callers_key_and_of_the_pool)
     CHECK_CONTAINS(error.message, "for this key, 1 of 1 in use");
 }
 
+TEST(a_refusal_by_max_waiters_tells_of_the_callers_key_too)
+{
+    options.max_per_key = 1;
+    options.max_waiters = 0;
+    open_keyed_pool_of(8);
+    hold_one_each("ab");
+    CHECK_EQUAL(refusal_for("a", PATIENCE), ANYPOOL_TOO_MANY_WAITERS);
+    CHECK_CONTAINS(error.message, "2 of 8 in use");
+    CHECK_CONTAINS(error.message, "for this key, 1 of 1 in use");
+}
+
 TEST(no_message_shows_a_key)
 {
     options.max_waiters = 0;

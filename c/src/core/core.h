@@ -187,6 +187,7 @@ void anp_messenger_review(anp_core *core);
 void anp_explain_failure(const anp_core *core, anypool_status status, const anypool_error *cause,
                          anypool_error *error);
 void anp_explain_timeout(const anp_core *core, anp_ticket *ticket);
+void anp_explain_rejection(const anp_core *core, anp_ticket *waiter);
 void anp_report_leak(anp_core *core, anp_slot *slot, bool dropped);
 void anp_name_holder(const anp_report *report, anypool_error *named); /* without the lock */
 

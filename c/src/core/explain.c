@@ -13,10 +13,6 @@ void anp_explain_failure(const anp_core *core, anypool_status status, const anyp
     anp_say(error, "%s", core->label);
     if (status == ANYPOOL_CLOSED) {
         anp_add(error, "it is closed");
-    } else if (status == ANYPOOL_TOO_MANY_WAITERS) {
-        anp_add(error, "too many waiters: %u of %u in use, %u waiting, and max_waiters is %lld",
-                core->all.count[ANP_LENT], core->config.max_size, core->waiters.count,
-                (long long)core->config.max_waiters);
     } else {
         anp_add(error, "%s", status == ANYPOOL_CREATE_FAILED ? "create failed: " : "");
         anp_add_cause(error, cause);
@@ -71,6 +67,9 @@ static void add_places(const anp_core *core, anp_report *report)
 
 static void add_key(const anp_core *core, anypool_error *text, const anp_key *key)
 {
+    if (!key || key == core->sole_key) {
+        return;
+    }
     const uint32_t *count = key->tally.count;
     anp_add(text, "; for this key, %u of %u in use", count[ANP_LENT], anp_key_cap(core));
     add_jobs(text, &key->tally);
@@ -127,9 +126,7 @@ void anp_explain_timeout(const anp_core *core, anp_ticket *ticket)
     anp_add(text, ": ");
     add_places(core, &ticket->report);
     const anp_key *key = ticket->key;
-    if (key && key != core->sole_key) {
-        add_key(core, text, key);
-    }
+    add_key(core, text, key);
     add_own_leases(core, text, ticket->caller);
     add_oldest_call(core, text);
     /* Last, because it is the one part that can be too long. */
@@ -137,6 +134,15 @@ void anp_explain_timeout(const anp_core *core, anp_ticket *ticket)
         anp_add(text, "; last creation error: ");
         anp_add_cause(text, &key->backoff.error);
     }
+}
+
+void anp_explain_rejection(const anp_core *core, anp_ticket *waiter)
+{
+    anypool_error *text = &waiter->report.error;
+    anp_say(text, "%stoo many waiters: %u of %u in use, %u waiting, and max_waiters is %lld",
+            core->label, core->all.count[ANP_LENT], core->config.max_size, core->waiters.count,
+            (long long)core->config.max_waiters);
+    add_key(core, text, waiter->key);
 }
 
 void anp_report_leak(anp_core *core, anp_slot *slot, bool dropped)

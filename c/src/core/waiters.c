@@ -54,7 +54,8 @@ void anp_waiter_join(anp_core *core, anp_ticket *waiter, bool impatient)
     }
     if (anp_queue_overflows(core, key)) {
         ANP_COUNT(core, key, rejected);
-        anp_ticket_fail(core, waiter, ANYPOOL_TOO_MANY_WAITERS, NULL);
+        anp_ticket_end(core, waiter, ANYPOOL_TOO_MANY_WAITERS);
+        anp_explain_rejection(core, waiter);
         anp_dispatch(core);
     } else {
         waiter->waited = true;
