@@ -167,6 +167,25 @@ TEST(a_resource_stops_making_way_when_another_has_made_room)
     CHECK_OK(anypool_release(pool, lease));
 }
 
+TEST(a_resource_stops_making_way_when_a_third_keys_takes_over)
+{
+    let_each_reading_take(0);
+    options.on_event = NULL;
+    options.max_shares = 2;
+    open_keyed_pool_of(3);
+    half_fill_two("c");
+    resource *held = acquire_for("a");
+    borrower other;
+    borrower own;
+    start_waiting_for(&other, "b", ANYPOOL_NEVER);
+    start_waiting_for(&own, "a", ANYPOOL_NEVER);
+    CHECK_EQUAL(acquire_for("c")->number, 1);
+    EVENTUALLY(own.done);
+    CHECK(served(&own) == held);
+    release(&fake.resources[0]);
+    served(&other);
+}
+
 TEST(after_a_second_another_resource_makes_way_too)
 {
     borrower other;

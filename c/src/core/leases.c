@@ -55,7 +55,11 @@ bool anp_lease_take(anp_core *core, const anp_key_name *name, uint64_t caller, a
         *lease = anp_hand_out(core, slot);
         taken = true;
     }
-    /* No dispatch is owed. If a seat lapsed while somebody waits, that waiter is already awake. */
+    /* A resource that has just begun to make way may relieve another key's. Otherwise no dispatch
+     * is owed: if a seat lapsed while somebody waits, that waiter is already awake. */
+    if (core->making_way.first) {
+        anp_dispatch(core);
+    }
     anp_unlock(core);
     return taken;
 }
