@@ -1,19 +1,5 @@
 #include "adapter.h"
 
-#include "text.h"
-
-anypool_status anp_refuse(anypool_error *error, const char *format, ...)
-{
-    if (error) {
-        *error = (anypool_error){0};
-        va_list arguments;
-        va_start(arguments, format);
-        anp_add_list(error, format, arguments);
-        va_end(arguments);
-    }
-    return ANYPOOL_INVALID_ARGUMENT;
-}
-
 static bool can_take_callbacks(const anypool_factory *factory)
 {
     size_t needed = offsetof(anypool_factory, dispose) + sizeof factory->dispose;
@@ -33,8 +19,5 @@ anypool_status anp_hand_over(const anypool_factory *made, anypool_status status,
     if (status == ANYPOOL_OK) {
         return anp_refuse(error, "factory must point to one that starts from ANYPOOL_FACTORY_INIT");
     }
-    if (status == ANYPOOL_NO_MEMORY) {
-        anp_say(error, "out of memory");
-    }
-    return status;
+    return status == ANYPOOL_NO_MEMORY ? anp_lack_memory(error) : status;
 }

@@ -6,10 +6,7 @@
 #include <anypool.h>
 
 #include "abi.h"
-
-/* Says why, and returns ANYPOOL_INVALID_ARGUMENT. */
-anypool_status anp_refuse(anypool_error *error, const char *format, ...)
-    __attribute__((format(printf, 2, 3)));
+#include "text.h"
 
 /* Ends an entry point: gives 'made' to the caller if 'status' is OK and 'factory' can take it, and
  * otherwise disposes of its context, which may be NULL. */

@@ -5,7 +5,6 @@
 #include <anypool_ffi.h>
 
 #include "adapter.h"
-#include "text.h"
 
 enum { ANP_FFI_MAX_ARGUMENTS = 32, ANP_FFI_MAX_VALUE_BYTES = 4096 };
 

@@ -128,7 +128,7 @@ anypool_status anypool_ffi_factory(const anypool_ffi_options *options, anypool_f
         return anp_refuse(error, "options must start from ANYPOOL_FFI_OPTIONS_INIT");
     }
     if (!own.create || !own.destroy) {
-        return anp_refuse(error, "%s is required", own.create ? "destroy" : "create");
+        return anp_refuse(error, own.create ? "destroy is required" : "create is required");
     }
     anypool_factory made = {
         .context = calloc(1, sizeof(library)),

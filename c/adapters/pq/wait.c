@@ -2,15 +2,13 @@
 #include <errno.h>
 #include <limits.h>
 #include <poll.h>
-#include <time.h>
 
+#include "os.h"
 #include "pq.h"
 
 static int64_t now_ms(void)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return ((int64_t)now.tv_sec * 1000) + (now.tv_nsec / 1000000);
+    return anp_now() / ANP_MILLISECOND;
 }
 
 int64_t anp_pq_deadline(int64_t timeout_ms)

@@ -33,8 +33,7 @@ void anp_backoff_fail(anp_core *core, anp_key *key, const anypool_error *error)
 
 int64_t anp_backoff_ends(const anp_key *key)
 {
-    const anp_backoff *backoff = &key->backoff;
-    return backoff->retry_at > backoff->probe_until ? backoff->retry_at : backoff->probe_until;
+    return anp_max(key->backoff.retry_at, key->backoff.probe_until);
 }
 
 /* A key that nobody uses is kept for one more pause, so that callers who fail fast and come back

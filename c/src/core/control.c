@@ -88,7 +88,7 @@ static anypool_status resize(anp_core *core, int64_t min_idle, int64_t max_size,
     }
     min_idle = min_idle == ANYPOOL_DEFAULT ? core->config.min_idle : min_idle;
     max_size = max_size == ANYPOOL_DEFAULT ? core->config.max_size : max_size;
-    if (!anp_sizes_are_valid(min_idle, max_size, core->config.callbacks, error)) {
+    if (!anp_sizes_are_valid(min_idle, max_size, core->config.traits, error)) {
         return ANYPOOL_INVALID_ARGUMENT;
     }
     core->config.min_idle = (uint32_t)min_idle;

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "seats.h"
+#include "core.h"
 #include "text.h"
 
 #define LONGEST_NAME_IN_MESSAGES 80
@@ -52,7 +52,7 @@ static anp_core *allocate(const anp_config *config, const char *name)
     size_t name_size = strlen(name) + 1;
     char *own_name = malloc(name_size);
     anp_core *core = aligned_alloc(alignof(anp_core), sizeof *core);
-    bool keyed = config->callbacks & (unsigned)ANP_HAS_KEYS;
+    bool keyed = config->traits & (unsigned)ANP_HAS_KEYS;
     anp_key *sole_key = keyed ? NULL : calloc(1, sizeof *sole_key);
     uint64_t secret[2] = {0};
     bool keys_ready = keyed ? anp_random_secret(secret, sizeof secret) : sole_key != NULL;
@@ -85,11 +85,11 @@ static anp_core *allocate(const anp_config *config, const char *name)
     return core;
 }
 
-anypool_status anp_core_new(const anypool_options *options, unsigned callbacks, anp_core **core,
+anypool_status anp_core_new(const anypool_options *options, unsigned traits, anp_core **core,
                             anypool_error *error)
 {
     anp_config config;
-    if (!anp_configure(&config, options, callbacks, error)) {
+    if (!anp_configure(&config, options, traits, error)) {
         return ANYPOOL_INVALID_ARGUMENT;
     }
     char numbered[32];
@@ -99,15 +99,9 @@ anypool_status anp_core_new(const anypool_options *options, unsigned callbacks, 
     }
     *core = allocate(&config, options->name ? options->name : numbered);
     if (!*core) {
-        anp_say(error, "out of memory");
-        return ANYPOOL_NO_MEMORY;
+        return anp_lack_memory(error);
     }
     return ANYPOOL_OK;
-}
-
-bool anp_core_is_inherited(const anp_core *core)
-{
-    return anp_is_inherited(core);
 }
 
 /* No thread of this process writes to the inherited core, so it can be read without its lock. */

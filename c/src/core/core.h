@@ -18,10 +18,9 @@ anypool_status anp_start(anp_core *core, anypool_error *error);
 uint64_t anp_random(anp_core *core);
 
 /* options.c */
-bool anp_configure(anp_config *config, const anypool_options *options, unsigned callbacks,
+bool anp_configure(anp_config *config, const anypool_options *options, unsigned traits,
                    anypool_error *error);
-bool anp_sizes_are_valid(int64_t min_idle, int64_t max_size, unsigned callbacks,
-                         anypool_error *error);
+bool anp_sizes_are_valid(int64_t min_idle, int64_t max_size, unsigned traits, anypool_error *error);
 
 /* keys.c */
 anp_key *anp_key_find(anp_core *core, const anp_key_name *name); /* a NULL name: the sole key */

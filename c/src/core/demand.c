@@ -152,8 +152,8 @@ int64_t anp_places_owed(const anp_core *core, const anp_key *key)
 bool anp_queue_overflows(const anp_core *core, const anp_key *key)
 {
     const anp_demand *demand = &core->demand;
-    int64_t yielding = core->sole_key ? 0 : core->idle.count;
-    int64_t places = at_least_zero(places_to_come(&core->all, core->config.max_size) + yielding);
+    int64_t idle = core->sole_key ? 0 : core->idle.count;
+    int64_t places = at_least_zero(places_to_come(&core->all, core->config.max_size) + idle);
     /* Keys cannot share a resource, so each missing place leaves at least one waiter out. */
     int64_t left_out = at_least_zero(
         anp_max(demand->hopeful - (places * core->config.borrowers_each), demand->room - places));

@@ -13,7 +13,7 @@
 typedef struct anp_core anp_core;
 typedef struct anp_ticket anp_ticket;
 
-/* Which optional callbacks the host has, and whether its callers are the tasks of one thread. */
+/* A host's traits. With ANP_HAS_TASKS, its callers are the tasks of one thread. */
 enum {
     ANP_HAS_DESTROY = 1,
     ANP_HAS_VALIDATE = 2,
@@ -109,12 +109,10 @@ typedef struct anp_lease_info {
 /* --- The core. It has no thread or descriptor until it is started. --- */
 
 void anp_options_init(anypool_options *options);
-anypool_status anp_core_new(const anypool_options *options, unsigned callbacks, anp_core **core,
+anypool_status anp_core_new(const anypool_options *options, unsigned traits, anp_core **core,
                             anypool_error *error);
-/* True in a forked child, where the core's lock may be held for ever. There, only the calls from
- * here down to anp_core_acquire_timeout_ms are safe. */
-bool anp_core_is_inherited(const anp_core *core);
-/* An empty core to stand in for an inherited one. NULL if out of memory. */
+/* An empty core to stand in for one that a forked child has inherited. NULL if out of memory. The
+ * inherited core's lock may be held for ever, so only these three calls are safe on it. */
 anp_core *anp_core_renew(const anp_core *inherited);
 const char *anp_core_name(const anp_core *core);
 int64_t anp_core_acquire_timeout_ms(const anp_core *core);

@@ -58,7 +58,6 @@ void anp_retire(anp_core *core, anp_slot *slot, anypool_reason reason)
         queue_job(core, slot, ANP_JOB_DESTROY, ANP_DESTROYING, &core->doomed);
     } else {
         anp_destroyed(core, slot);
-        anp_slot_move(core, slot, ANP_FREE, &core->free);
     }
 }
 

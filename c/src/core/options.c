@@ -12,10 +12,9 @@ void anp_options_init(anypool_options *options)
     *options = defaults;
 }
 
-bool anp_sizes_are_valid(int64_t min_idle, int64_t max_size, unsigned callbacks,
-                         anypool_error *error)
+bool anp_sizes_are_valid(int64_t min_idle, int64_t max_size, unsigned traits, anypool_error *error)
 {
-    if (min_idle != 0 && (callbacks & (unsigned)ANP_HAS_KEYS)) {
+    if (min_idle != 0 && (traits & (unsigned)ANP_HAS_KEYS)) {
         anp_say(error, "min_idle is not for a keyed pool, which could not tell what keys to fill");
         return false;
     }
@@ -71,15 +70,14 @@ static int64_t eviction_interval(const anp_config *config, int64_t given_ms)
     int64_t shortest = anp_min(config->idle_timeout, config->hard_idle_timeout);
     shortest = anp_min(shortest, anp_min(config->keepalive_interval, config->max_lifetime));
     shortest = anp_min(shortest, config->leak_timeout);
-    int64_t interval = anp_min(shortest / 4, LONGEST_AUTO_INTERVAL);
-    return interval < SHORTEST_AUTO_INTERVAL ? SHORTEST_AUTO_INTERVAL : interval;
+    return anp_max(anp_min(shortest / 4, LONGEST_AUTO_INTERVAL), SHORTEST_AUTO_INTERVAL);
 }
 
-bool anp_configure(anp_config *config, const anypool_options *options, unsigned callbacks,
+bool anp_configure(anp_config *config, const anypool_options *options, unsigned traits,
                    anypool_error *error)
 {
     anypool_options settled = *options;
-    if (!anp_sizes_are_valid(settled.min_idle, settled.max_size, callbacks, error) ||
+    if (!anp_sizes_are_valid(settled.min_idle, settled.max_size, traits, error) ||
         !settle_all(&settled, error)) {
         return false;
     }
@@ -91,12 +89,11 @@ bool anp_configure(anp_config *config, const anypool_options *options, unsigned 
         anp_say(error, "fail_fast must be true, false or ANYPOOL_DEFAULT");
         return false;
     }
-    if (settled.keepalive_interval_ms != ANYPOOL_NEVER &&
-        !(callbacks & (unsigned)ANP_HAS_VALIDATE)) {
+    if (settled.keepalive_interval_ms != ANYPOOL_NEVER && !(traits & (unsigned)ANP_HAS_VALIDATE)) {
         anp_say(error, "keepalive_interval_ms needs a validate callback");
         return false;
     }
-    if (settled.max_per_key != ANYPOOL_NEVER && !(callbacks & (unsigned)ANP_HAS_KEYS)) {
+    if (settled.max_per_key != ANYPOOL_NEVER && !(traits & (unsigned)ANP_HAS_KEYS)) {
         anp_say(error, "max_per_key is only for a keyed pool");
         return false;
     }
@@ -122,7 +119,7 @@ bool anp_configure(anp_config *config, const anypool_options *options, unsigned 
         .callback_timeout = anp_from_ms(settled.callback_timeout_ms),
         .leak_timeout = anp_from_ms(settled.leak_timeout_ms),
         .clock = settled.clock,
-        .callbacks = callbacks,
+        .traits = traits,
     };
     config->eviction_interval = eviction_interval(config, settled.eviction_interval_ms);
     return true;

@@ -48,9 +48,7 @@ int anp_thread_start(pthread_t *thread, void *(*run)(void *), void *argument)
 void anp_thread_join_within(pthread_t thread, int64_t nanoseconds)
 {
     /* The wall clock, because ThreadSanitizer does not know pthread_clockjoin_np. */
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    int64_t end = (now.tv_sec * ANP_SECOND) + now.tv_nsec + nanoseconds;
+    int64_t end = anp_read_clock(CLOCK_REALTIME) + nanoseconds;
     struct timespec deadline = {end / ANP_SECOND, end % ANP_SECOND};
     if (pthread_timedjoin_np(thread, NULL, &deadline) != 0) {
         pthread_detach(thread);

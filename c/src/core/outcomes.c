@@ -51,10 +51,16 @@ static void count_destroyed(anp_core *core, const anp_slot *slot)
     }
 }
 
+static void give_up_slot(anp_core *core, anp_slot *slot)
+{
+    anp_release_maker(core, slot);
+    anp_slot_move(core, slot, ANP_FREE, &core->free);
+}
+
 void anp_destroyed(anp_core *core, anp_slot *slot)
 {
     count_destroyed(core, slot);
-    anp_release_maker(core, slot);
+    give_up_slot(core, slot);
 }
 
 static void end_creation(anp_core *core, anp_slot *slot, anp_ticket *worker, void *made,
@@ -95,8 +101,7 @@ static void end_written_off(anp_core *core, anp_slot *slot, anp_ticket *worker, 
         created(core, slot, worker, made);
     }
     if (slot->job == ANP_JOB_DESTROY || (slot->job == ANP_JOB_CREATE && failure)) {
-        anp_release_maker(core, slot);
-        anp_slot_move(core, slot, ANP_FREE, &core->free);
+        give_up_slot(core, slot);
     } else {
         anp_retire(core, slot, ANYPOOL_REASON_INVALID);
     }
@@ -123,7 +128,6 @@ void anp_job_end(anp_core *core, anp_ticket *worker, void *made, const anypool_e
         }
         anp_pace_destroys(core, slot);
         anp_destroyed(core, slot);
-        anp_slot_move(core, slot, ANP_FREE, &core->free);
         break;
     default:
         end_written_off(core, slot, worker, made, failure);

@@ -167,7 +167,7 @@ typedef struct anp_config {
     int64_t idle_timeout, hard_idle_timeout, eviction_interval, keepalive_interval, validate_after;
     int64_t max_lifetime, max_backoff, callback_timeout, leak_timeout;
     anypool_clock *clock;
-    unsigned callbacks, habits;
+    unsigned traits, habits;
 } anp_config;
 
 typedef struct anp_backoff {
@@ -396,9 +396,9 @@ static inline uint32_t anp_key_cap(const anp_core *core)
     return (uint32_t)anp_min(core->config.max_per_key, core->config.max_size);
 }
 
-static inline bool anp_has(const anp_core *core, unsigned callback)
+static inline bool anp_has(const anp_core *core, unsigned trait)
 {
-    return (core->config.callbacks & callback) != 0;
+    return (core->config.traits & trait) != 0;
 }
 
 static inline bool anp_is_shared(const anp_core *core)

@@ -25,4 +25,16 @@ void anp_add_cause(anypool_error *text, const anypool_error *cause);
  * bytes. */
 int anp_fitting_length(const char *string, size_t limit);
 
+static inline anypool_status anp_refuse(anypool_error *error, const char *why)
+{
+    anp_say(error, "%s", why);
+    return ANYPOOL_INVALID_ARGUMENT;
+}
+
+static inline anypool_status anp_lack_memory(anypool_error *error)
+{
+    anp_say(error, "%s", anp_out_of_memory.message);
+    return ANYPOOL_NO_MEMORY;
+}
+
 #endif

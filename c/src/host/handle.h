@@ -30,16 +30,4 @@ anypool_status anp_find_core_to_wait(anypool *pool, int64_t timeout_ms, anp_core
 
 anypool_status anp_check_key(const anp_core *core, anp_key_name *name, anypool_error *error);
 
-static inline anypool_status anp_refuse(anypool_error *error, const char *why)
-{
-    anp_say(error, "%s", why);
-    return ANYPOOL_INVALID_ARGUMENT;
-}
-
-static inline anypool_status anp_lack_memory(anypool_error *error)
-{
-    anp_say(error, "out of memory");
-    return ANYPOOL_NO_MEMORY;
-}
-
 #endif

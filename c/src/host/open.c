@@ -15,11 +15,11 @@ static anypool_status open_runner(const anypool_factory *factory, const anypool_
         return anp_refuse(error,
                           "factory.create or factory.create_keyed must be set, and not both");
     }
-    unsigned callbacks =
+    unsigned traits =
         (factory->destroy ? ANP_HAS_DESTROY : 0U) | (factory->validate ? ANP_HAS_VALIDATE : 0U) |
         (options.on_event ? ANP_HAS_LISTENER : 0U) | (factory->create_keyed ? ANP_HAS_KEYS : 0U);
     anp_core *core;
-    anypool_status status = anp_core_new(&options, callbacks, &core, error);
+    anypool_status status = anp_core_new(&options, traits, &core, error);
     if (status != ANYPOOL_OK) {
         return status;
     }
