@@ -5,11 +5,13 @@
  * or callback. The library never aborts, prints or installs a signal handler.
  *
  * In a forked child a pool is empty and not started. It never lends or destroys what the parent
- * made, and a lease from the parent is stale.
+ * made, and a lease from the parent is stale. The first call there that needs the empty pool makes
+ * it, and so may return ANYPOOL_NO_MEMORY.
  *
  * Times are milliseconds. An 'anypool_error *' argument may be NULL; otherwise it is filled in
- * whenever the call returns anything but ANYPOOL_OK. Any other NULL, or a negative timeout, is
- * ANYPOOL_INVALID_ARGUMENT, besides the statuses that each call lists.
+ * whenever the call returns anything but ANYPOOL_OK. Any other NULL, a negative timeout, or a
+ * struct_size that is not set, is ANYPOOL_INVALID_ARGUMENT, besides the statuses that each call
+ * lists.
  *
  * A later release may add functions, enum values, and fields at the end of anypool_event or of a
  * struct that has a struct_size. Take a status that you do not know for a failure. */
@@ -184,7 +186,7 @@ typedef struct anypool_options {
 typedef struct anypool_stats {
     size_t struct_size;
 
-    /* Now. 'size' is the sum of the five that follow it. */
+    /* Now. 'size' is the sum of the five that follow it. They count resources, not leases. */
     uint32_t size;
     uint32_t idle;
     uint32_t in_use;
@@ -216,7 +218,8 @@ typedef struct anypool_stats {
 
 /* Makes a pool and starts filling it to min_idle in the background. Does not block. Both structs
  * are copied; 'options' may be NULL for the defaults. Workers take this thread's signal mask.
- * Returns OK, INVALID_ARGUMENT (the error names the option) or NO_MEMORY. */
+ * Returns OK, INVALID_ARGUMENT (the error names the option) or NO_MEMORY. After a failure '*pool'
+ * is NULL. */
 anypool_status anypool_open(const anypool_factory *factory, const anypool_options *options,
                             anypool **pool, anypool_error *error);
 
@@ -226,7 +229,7 @@ anypool_status anypool_wait_ready(anypool *pool, int64_t timeout_ms, anypool_err
 
 /* Borrows a resource. Blocks for at most 'timeout_ms', whatever the callbacks do: it runs none. A
  * timeout of 0 takes only a resource that needs no check or creation, but sets that work going. A
- * thread cancelled while it waits loses nothing.
+ * thread cancelled while it waits loses nothing. After a failure the lease is zeroed, and stale.
  * Returns OK, TIMEOUT, CLOSED, TOO_MANY_WAITERS, CREATE_FAILED or NO_MEMORY. */
 anypool_status anypool_acquire(anypool *pool, int64_t timeout_ms, anypool_lease *lease,
                                anypool_error *error);
@@ -236,7 +239,8 @@ anypool_status anypool_acquire(anypool *pool, int64_t timeout_ms, anypool_lease 
 anypool_status anypool_release(anypool *pool, anypool_lease lease);
 
 /* Ends a lease and has the resource destroyed; those idle now are validated before their next use.
- * Does not block. Returns OK or STALE_LEASE. */
+ * A shared one takes no new borrower, and goes when the last has left. Does not block. Returns OK
+ * or STALE_LEASE. */
 anypool_status anypool_discard(anypool *pool, anypool_lease lease);
 
 /* Sets both limits. Surplus idle resources go at once, and surplus lent ones as they come back.
@@ -252,7 +256,7 @@ anypool_status anypool_invalidate(anypool *pool);
  * once and its events are delivered. Returns OK, TIMEOUT, CLOSED or NO_MEMORY. */
 anypool_status anypool_evict(anypool *pool, int64_t timeout_ms);
 
-/* Does not block, and works on a closed pool. Returns OK. */
+/* Fills in 'stats'. Does not block, and works on a closed pool. Returns OK. */
 anypool_status anypool_get_stats(anypool *pool, anypool_stats *stats);
 
 /* Fails the waiters, has the idle resources destroyed, and blocks until the rest are gone too. What
@@ -290,7 +294,7 @@ int64_t anypool_wait_bucket_ms(size_t bucket);
 /* A clock for tests, which starts at 0 and moves only when told to. NULL if out of memory. */
 anypool_clock *anypool_clock_new(void);
 
-/* 0 for NULL. */
+/* How far the clock has been moved. 0 for NULL. */
 int64_t anypool_clock_now_ms(const anypool_clock *clock);
 
 /* Moves the clock forward, and runs one pass in each of its pools where one has fallen due. Blocks
@@ -298,7 +302,8 @@ int64_t anypool_clock_now_ms(const anypool_clock *clock);
  * for a step backwards or past 100 years. */
 anypool_status anypool_clock_advance(anypool_clock *clock, int64_t ms);
 
-/* Pools that use the clock keep it alive, so this may come before anypool_free. NULL is ignored. */
+/* Gives up the clock. Pools that use it keep it alive, so this may come before anypool_free. NULL
+ * is ignored. */
 void anypool_clock_free(anypool_clock *clock);
 
 #ifdef ANYPOOL_EXPORT
