@@ -12,11 +12,12 @@ uint64_t anp_lease_id(const anp_slot *lease)
 /* The words of slots that are not seated need no ordering: the lock gives it. */
 anp_slot *anp_lend(anp_core *core, anp_slot *slot, uint64_t caller)
 {
-    anp_slot *lease = slot;
-    if (!anp_is_shared(core)) {
-        anp_slot_move(core, slot, ANP_LENT, &core->lent);
-    } else if ((lease = anp_share_add(core, slot)) == NULL) {
+    anp_slot *lease = anp_is_shared(core) ? anp_share_add(core, slot) : slot;
+    if (!lease) {
         return NULL;
+    }
+    if (lease == slot) {
+        anp_slot_move(core, slot, ANP_LENT, &core->lent);
     }
     atomic_fetch_add_explicit(&lease->word, ANP_GENERATION + ANP_WORD_LENT, memory_order_relaxed);
     atomic_store_explicit(&lease->holder, caller, memory_order_relaxed);
@@ -51,8 +52,9 @@ bool anp_lease_take(anp_core *core, const anp_key_name *name, uint64_t caller, a
     bool taken = anp_seats_search(core, caller, lease);
     anp_key *key = taken ? NULL : anp_key_find(core, name);
     anp_slot *slot = key && !key->waiters.first ? anp_ready_slot(core, key) : NULL;
-    if (slot && (slot = anp_lend(core, slot, caller)) != NULL) {
-        *lease = anp_hand_out(core, slot);
+    anp_slot *lent = slot ? anp_lend(core, slot, caller) : NULL;
+    if (lent) {
+        *lease = anp_hand_out(core, lent);
         taken = true;
     }
     /* A resource that has just begun to make way may relieve another key's. Otherwise no dispatch

@@ -147,9 +147,9 @@ struct anp_ticket {
     bool waited;       /* waiter: it counts in the stats */
     bool overtaken;    /* waiter: it was woken for a resource that another took */
 
-    uint32_t resets;   /* watcher: called from inside this many */
     bool in_handler;   /* watcher: called from the event handler */
     bool flushing;     /* watcher: only events are left to wait for */
+    uint32_t resets;   /* watcher: called from inside this many */
     uint64_t flush_to; /* watcher */
 
     bool called;   /* worker: on its way to take a job */

@@ -74,7 +74,10 @@ static void queue(anp_core *core, anp_ticket *ticket, anp_wait wait, anp_key_nam
         }
     }
     ticket->key = anp_key_find(core, name);
-    if (name && !ticket->key && (ticket->key = anp_key_add(core, name)) == NULL) {
+    if (name && !ticket->key) {
+        ticket->key = anp_key_add(core, name);
+    }
+    if (name && !ticket->key) {
         ticket->status = ANYPOOL_NO_MEMORY;
         anp_explain_failure(core, ANYPOOL_NO_MEMORY, &anp_out_of_memory, &ticket->report.error);
     } else if (wait == ANP_WAIT_LEASE) {
