@@ -221,7 +221,8 @@ static resource *hold_in_a_busy_pool(void)
 {
     options.clock = NULL;
     open_with_time_stopped(1);
-    for (int turn = 0; turn < 1000; turn++) {
+    /* With a margin: a worker on its way to sleep empties the seat, which costs a fast lease. */
+    for (int turn = 0; turn < 2000; turn++) {
         release(acquire());
     }
     time_now += NANOSECONDS_PER_MS;
