@@ -4,6 +4,7 @@ import os
 import threading
 from collections import defaultdict
 
+from .._core import call_locked
 from .._registry import Registry
 from .._stats import Stats
 
@@ -19,12 +20,15 @@ class Counters:
         self._popped: dict[str, float] = {}
 
     def add(self, key: str, amount: float = 1.0) -> None:
-        with self._lock:
+        def add() -> None:
             self._own[key] += amount
+
+        call_locked(self._lock, add)
 
     def read(self, now: Stats, *, pop: bool) -> dict[str, int]:
         """What has been counted since the last pop. As in psycopg_pool, the rest have no key."""
-        with self._lock:
+
+        def read() -> dict[str, int]:
             totals = dict(self._own)
             # The core counts the requests that succeed, so those need not take this lock.
             totals["requests_num"] = totals.get("requests_num", 0) + now.acquired + now.waiting
@@ -33,7 +37,9 @@ class Counters:
             fresh = {key: total - self._popped.get(key, 0) for key, total in totals.items()}
             if pop:
                 self._popped |= {key: totals[key] for key in totals if fresh[key] > 0}
-        return {key: round(amount) for key, amount in fresh.items() if amount > 0}
+            return {key: round(amount) for key, amount in fresh.items() if amount > 0}
+
+        return call_locked(self._lock, read)
 
 
 _every: Registry[Counters] = Registry()
