@@ -56,6 +56,14 @@ class AnyOptions(Options, KeyedOptions, total=False):
 
 
 _C_FIELDS = {name for name, _ in ffi.typeof("anypool_options").fields}
+# Other pools' words, for which the nearest spelling would be a wrong hint.
+_KNOWN_ELSEWHERE = {
+    "check": "validate",
+    "close": "destroy",
+    "max_idle": "idle_timeout",
+    "min_size": "min_idle",
+    "timeout": "acquire_timeout",
+}
 
 
 def is_async(function: object) -> bool:
@@ -69,8 +77,19 @@ def check_names(names: Iterable[str]) -> None:
     for name in names:
         if name not in AnyOptions.__annotations__:
             close = difflib.get_close_matches(name, AnyOptions.__annotations__, n=1)
-            hint = f": did you mean {close[0]!r}?" if close else ""
+            meant = _KNOWN_ELSEWHERE.get(name, close[0] if close else None)
+            hint = f": did you mean {meant!r}?" if meant else ""
             raise TypeError(f"unknown option {name!r}{hint}")
+
+
+def _check_one_argument(name: str, callback: object) -> None:
+    """Its TypeError would reach no caller. Other callables' signatures cannot be trusted."""
+    if inspect.isfunction(callback) or inspect.ismethod(callback):
+        try:
+            inspect.signature(callback, follow_wrapped=False).bind(None)
+        except TypeError as error:
+            argument = "event" if name == "on_event" else "resource"
+            raise TypeError(f"{name} must take one argument, the {argument}: {error}") from None
 
 
 def _is_auto(value: object) -> bool:
@@ -129,6 +148,8 @@ class Recipe:
         for name, callback in self.callbacks().items():
             if not callable(callback):
                 raise wrong_type(name, "callable", callback)
+            if name != "create":
+                _check_one_argument(name, callback)
         _check_discard_on(self.options.get("discard_on"))
         flag("discard_on_interrupt", self.options.get("discard_on_interrupt", True))
         if not isinstance(clock := self.options.get("clock"), ManualClock | None):

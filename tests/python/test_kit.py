@@ -89,6 +89,11 @@ def test_kill_takes_those_named_or_else_all_that_exist(factory):
     assert [second.alive, factory.create().alive] == [False, True]
 
 
+def test_an_error_that_is_no_exception_is_refused(factory):
+    with pytest.raises(TypeError, match="error must be an exception, not str"):
+        factory.fail_next("create", "boom")
+
+
 def test_a_misspelt_callback_is_refused(factory):
     with pytest.raises(ValueError, match="one of create, destroy, validate, reset, not 'close'"):
         factory.fail_next("close")

@@ -8,6 +8,7 @@ import re
 from datetime import timedelta
 from decimal import Decimal
 from fractions import Fraction
+from functools import wraps
 
 import pytest
 from support import counts, destroyed_by, use
@@ -127,9 +128,30 @@ def test_keepalive_needs_validate():
         Pool(object, keepalive_interval=1)
 
 
-def test_a_misspelt_option_is_refused_with_a_hint():
-    with pytest.raises(TypeError, match="unknown option 'maxsize': did you mean 'max_size'"):
-        Pool(object, maxsize=1)
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [("maxsize", "max_size"), ("timeout", "acquire_timeout"), ("max_idle", "idle_timeout")],
+)
+def test_a_misspelt_option_is_refused_with_a_hint(typed, meant):
+    with pytest.raises(TypeError, match=f"unknown option '{typed}': did you mean '{meant}'"):
+        Pool(object, **{typed: 1})
+
+
+@pytest.mark.parametrize("name", ["destroy", "validate", "reset", "on_event"])
+@pytest.mark.parametrize("callback", [lambda: None, lambda resource, more: None])
+def test_a_callback_that_cannot_take_its_argument_is_refused(name, callback):
+    with pytest.raises(TypeError, match=f"^{name} must take one argument"):
+        Pool(object, **{name: callback})
+
+
+def test_a_decorator_may_supply_a_callbacks_other_arguments():
+    def note(resource, notes):
+        notes.append(resource)
+
+    notes = []
+    with Pool(list, wraps(note)(lambda resource: note(resource, notes))) as pool:
+        pool.acquire().release()
+    assert notes == [[]]
 
 
 def test_options_are_by_keyword_only():

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple, Self, TypeAlias, Unpack, get_args
 
 from .._pool import Pool
 from .._recipe import Options
-from .._units import Duration, seconds
+from .._units import Duration, seconds, wrong_type
 
 Callback: TypeAlias = Literal["create", "destroy", "validate", "reset"]
 
@@ -107,6 +107,9 @@ class FakeFactory:
         self, callback: Callback, error: BaseException | None = None, *, times: int = 1
     ) -> None:
         """Make the next call raise `error`, by default a ConnectionError."""
+        kind = error if isinstance(error, type) else type(error)
+        if error is not None and not issubclass(kind, BaseException):
+            raise wrong_type("error", "an exception", error)
 
         def fail() -> None:
             raise ConnectionError(f"fake {callback} failed") if error is None else error
