@@ -34,6 +34,8 @@ foreach(library anypool anypool_static)
     $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
   target_link_libraries(${library} PRIVATE Threads::Threads)
 endforeach()
+# Or else clang-tidy would read each source twice.
+set_target_properties(anypool_static PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
 set(symbol_versions ${PROJECT_SOURCE_DIR}/c/cmake/anypool.map)
 set_target_properties(anypool PROPERTIES

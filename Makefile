@@ -49,8 +49,9 @@ lint: .venv/tools build/plain
 	$(BIN)/ruff check
 	$(BIN)/mypy
 	$(CC) -fsyntax-only $(BINDING_FLAGS) $(filter python/%.c,$(C_FILES))
-	$(BIN)/clang-tidy --quiet $(filter python/%.c,$(C_FILES)) -- $(BINDING_FLAGS)
-	@echo 'clang-tidy c tests'
+	@echo 'clang-tidy python c tests'
+	@printf '%s\n' $(filter python/%.c,$(C_FILES)) | xargs -I FILE -P $(JOBS) \
+	    $(BIN)/clang-tidy --quiet FILE -- $(BINDING_FLAGS)
 	@echo $(filter-out python/% %.h,$(C_FILES)) | xargs -n 4 -P $(JOBS) \
 	    $(BIN)/clang-tidy --quiet -p build/plain
 
@@ -58,11 +59,14 @@ format: .venv/tools
 	$(BIN)/clang-format -i $(C_FILES)
 	$(BIN)/ruff format
 
+# Twice as many tests as cores, since the longest of them mostly wait.
 test-c: $(BUILDS:%=build/%)
-	for build in $^; do $(BIN)/ctest --test-dir $$build -j $(JOBS) --output-on-failure || exit; done
+	for build in $^; do \
+	    $(BIN)/ctest --test-dir $$build -j $$((2 * $(JOBS))) --output-on-failure || exit; \
+	done
 
 test-python: .venv/tools .venv/anypool .venv/sqlalchemy-2.0
-	$(BIN)/pytest -q
+	echo tests/python tests/integration | xargs -n 1 -P $(JOBS) $(BIN)/pytest -q
 	PYTHONPATH=$(CURDIR)/.venv/sqlalchemy-2.0 $(BIN)/pytest -q tests/integration/test_sqlalchemy*.py
 
 test-pythons: .venv/created

@@ -28,6 +28,7 @@ function(add_adapter name module debian_package)
     target_link_libraries(${library} PRIVATE Threads::Threads
       PUBLIC PkgConfig::anypool_${module} INTERFACE anypool${suffix})
   endforeach()
+  set_target_properties(${shared}_static PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
   set_target_properties(${shared} PROPERTIES
     VERSION ${PROJECT_VERSION} SOVERSION 0 DEFINE_SYMBOL ANYPOOL_EXPORT
     LINK_DEPENDS ${symbol_versions})

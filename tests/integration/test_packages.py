@@ -27,7 +27,8 @@ def run(*command, cwd=None, **variables):
 def repository(tmp_path_factory):
     """Today's files, committed, with nothing left from any build."""
     folder = tmp_path_factory.mktemp("source") / "anypool"
-    shutil.copytree(ROOT, folder, ignore=shutil.ignore_patterns(".git", ".venv", "build"))
+    unwanted = ".git", ".venv", "build", ".hypothesis", "*cache*"  # other tests write the last two
+    shutil.copytree(ROOT, folder, ignore=shutil.ignore_patterns(*unwanted))
     author = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
     for command in ["init"], ["add", "."], [*author, "commit", "-m", "All"], ["clean", "-dfx"]:
         run("git", *command, cwd=folder, GIT_CONFIG_GLOBAL=os.devnull)

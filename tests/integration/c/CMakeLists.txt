@@ -29,7 +29,8 @@ function(add_integration_test name)
       ${Python3_EXECUTABLE} ${PROJECT_SOURCE_DIR}/tests/integration/servers.py ${test_SERVERS} --)
   endif()
   add_test(NAME ${name} COMMAND ${test_COMMAND})
-  set_tests_properties(${name} PROPERTIES TIMEOUT 120 LABELS integration)
+  # COST: these are the longest, so ctest starts them first.
+  set_tests_properties(${name} PROPERTIES TIMEOUT 120 LABELS integration COST 1)
 endfunction()
 
 add_integration_test(test_ffi_calls)
