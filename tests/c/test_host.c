@@ -132,3 +132,26 @@ TEST(a_resource_that_expires_on_return_is_lent_once_more)
     evict();
     CHECK_EQUAL(stats().destroyed_by[ANYPOOL_REASON_LIFETIME], 1);
 }
+
+/* A host joins its threads only once the core has finished. */
+TEST(close_waits_for_a_worker_that_is_still_being_started)
+{
+    anypool_options defaults = ANYPOOL_OPTIONS_INIT;
+    defaults.min_idle = 1;
+    anp_core *bare;
+    CHECK_OK(anp_core_new(&defaults, 0, &bare, NULL));
+    CHECK_OK(anp_core_start(bare, &error));
+    CHECK(anp_hire_take(bare));
+    anp_core_close(bare);
+    anp_ticket closer;
+    CHECK_EQUAL(anp_ticket_queue(bare, &closer, ANP_WAIT_CLOSED, NULL, 1, false), ANP_PENDING);
+
+    anp_ticket worker;
+    anp_job job;
+    anp_ticket_queue(bare, &worker, ANP_WAIT_WORK, NULL, 2, false);
+    CHECK_EQUAL(anp_job_take(bare, &worker, &job), ANYPOOL_OK);
+    CHECK(closer.woken);
+    CHECK_EQUAL(anp_ticket_poll(bare, &closer), ANYPOOL_OK);
+    CHECK(anp_core_is_finished(bare));
+    anp_core_free(bare);
+}

@@ -115,7 +115,10 @@ static void review_work(anp_core *core, anp_ticket *watcher, excused except)
         /* A written-off call may have come back since, with a resource to destroy. */
         watcher->flushing = false;
     }
-    if (watcher->flushing && (except.handler || core->events.delivered >= watcher->flush_to)) {
+    bool flushed = except.handler || core->events.delivered >= watcher->flush_to;
+    /* Until a new worker has reported the core cannot finish, nor its host join its threads. */
+    bool hiring = watcher->wait == ANP_WAIT_CLOSED && core->crew.hiring == ANP_HIRE_UNDER_WAY;
+    if (watcher->flushing && flushed && !hiring) {
         if (something_is_left(core, watcher)) {
             anp_watcher_expire(core, watcher);
         } else {
