@@ -18,7 +18,7 @@ def wait_for_sessions(postgres, count):
     wait_until(lambda: sessions(postgres) == count)
 
 
-def restart_under_load(postgres, query, errors):
+def restart_under_load(postgres, pool, query, errors):
     """Calls `query` on several threads, before a restart and until each has recovered from it.
 
     Returns those of the `errors` that it raised. Any other fails the test.
@@ -54,4 +54,6 @@ def restart_under_load(postgres, query, errors):
         stop.set()
         for thread in threads:
             thread.result(PATIENCE)
+    # A connection may still be opening, and would miss an advance of the clock.
+    wait_until(lambda: (now := pool.stats()).size == now.idle)
     return failures

@@ -67,7 +67,7 @@ def test_after_one_loss_no_other_dead_connection_is_lent(pool, postgres):
 
 
 def test_it_rides_out_a_restart_and_its_idle_connections_then_go(pool, postgres, anypool_clock):
-    failures = restart_under_load(postgres, partial(answer, pool), psycopg.OperationalError)
+    failures = restart_under_load(postgres, pool, partial(answer, pool), psycopg.OperationalError)
     assert len(failures) <= SIZE  # one for each connection that was cut
     assert 0 < sessions(postgres) <= SIZE
     anypool_clock.advance(60)

@@ -54,7 +54,9 @@ def test_it_survives_a_restart_and_its_idle_connections_then_go(
     engine = sqlalchemy.create_engine(
         url(postgres), poolclass=poolclass, pool_pre_ping=pre_ping, pool_size=4, max_overflow=0
     )
-    failures = restart_under_load(postgres, partial(session, engine), exc.OperationalError)
+    failures = restart_under_load(
+        postgres, engine.pool, partial(session, engine), exc.OperationalError
+    )
     if options:  # callers wait for the server, so none fails to connect
         assert len(failures) <= 4
     assert 0 < sessions(postgres) <= 4
@@ -169,7 +171,7 @@ async def test_an_async_engine_survives_a_restart_and_its_idle_connections_then_
 
     # SQLAlchemy wraps only some of what asyncpg raises while it connects.
     errors = exc.DBAPIError, OSError, asyncpg.PostgresError
-    await asyncio.to_thread(restart_under_load, postgres, query, errors)
+    await asyncio.to_thread(restart_under_load, postgres, engine.pool, query, errors)
     await anypool_clock.advance_async(60)
     wait_for_sessions(postgres, options.get("min_idle", 0))
     assert await async_session(engine)

@@ -8,6 +8,11 @@ static void check_discreet(anypool_error error, const char *expected)
 {
     static const char *const parts[] = {"zq", "9471", "%7A", "%7a"};
     CHECK_CONTAINS(error.message, expected);
+    /* The server's folder has a random name, which could spell one of them. */
+    char *folder = strstr(error.message, "anypool-");
+    if (folder) {
+        memset(folder, '_', strcspn(folder, "/"));
+    }
     for (size_t i = 0; i < LENGTH(parts); i++) {
         const char *leak = strstr(error.message, parts[i]);
         CHECK_TEXT(leak ? leak : "", "");
