@@ -56,7 +56,7 @@ class LoopHost(Host):
         deadline = now + limit
         caller = id(self.caller()) if what == LEASE else self.crew.caller()
         ticket = Ticket(self.core, token)
-        del token
+        del token  # an error keeps this frame: see Token
         try:
             status = ticket.queue(what, caller, limit <= 0)
             while status == PENDING:

@@ -119,7 +119,7 @@ class Acquisition(_Holder[T_co], Coroutine[Any, Any, AsyncLease[T_co]]):
         try:
             lease = host.core.lend(host, token) or await host.wait_for(LEASE, limit, token)
         finally:
-            del token
+            del token  # an error keeps this frame: see Token
         self._lease = lease
         return lease.resource  # type: ignore[no-any-return]
 

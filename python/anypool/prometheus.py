@@ -2,17 +2,13 @@
 
 from collections.abc import Iterator
 
-try:
-    from prometheus_client import Metric as Family
-    from prometheus_client.registry import Collector
-except ImportError as error:
-    raise ImportError(
-        "anypool.prometheus needs prometheus_client: "
-        "in a clone of anypool, run pip install '.[prometheus]'"
-    ) from error
-
-from . import _metrics
+from . import _extras, _metrics
 from ._metrics import Figures, Metric
+
+_extras.require("prometheus", "prometheus_client")
+
+from prometheus_client import Metric as Family  # noqa: E402
+from prometheus_client.registry import Collector  # noqa: E402
 
 __all__ = ["PoolCollector"]
 

@@ -395,7 +395,9 @@ def test_override_gives_it_other_options_for_a_while(make_pool):
 
 @pytest.mark.parametrize("scenario", ["ctrl_c", "fork", "collection", "pickle", "gevent"])
 def test_in_a_process_of_its_own(postgres, scenario):
+    before = postgres.log()
     play(postgres, scenario)
+    assert "unexpected EOF" not in postgres.log().removeprefix(before)
 
 
 def test_at_exit_the_idle_connections_say_goodbye(postgres):

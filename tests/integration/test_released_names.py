@@ -10,7 +10,7 @@ import pkgutil
 from pathlib import Path
 
 import anypool
-from anypool._recipe import KeyedOptions, Options
+from anypool._recipe import AnyOptions
 
 RELEASED = Path(__file__).parents[1] / "data/python-api.txt"
 
@@ -53,7 +53,7 @@ def public_names():
         yield name
         for member in sorted(module.__all__):
             yield from describe(f"{name}.{member}", getattr(module, member))
-    for option in sorted(Options.__annotations__ | KeyedOptions.__annotations__):
+    for option in sorted(AnyOptions.__annotations__):
         yield f"option {option}"
 
 
