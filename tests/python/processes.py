@@ -5,7 +5,7 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections import Counter
+from collections import Counter, namedtuple
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -32,16 +32,20 @@ def soak(*, short, long):
     return mark
 
 
+Process = namedtuple("Process", "pid tag")
+
+
 class Ledger:
-    """The resources of a program and its children, each as (its maker's pid, its number)."""
+    """The resources of a program and its children, each as (the Process that made it, a number)."""
 
     def __init__(self):
         self.entries = []
 
     def read(self, path):
         for line in path.read_text().splitlines():
-            kind, pid, maker, number = line.split()
-            self.entries.append((kind, int(pid), (int(maker), int(number))))
+            kind, pid, tag, maker_pid, maker_tag, number = line.split()
+            resource = Process(int(maker_pid), maker_tag), int(number)
+            self.entries.append((kind, Process(int(pid), tag), resource))
 
     def __getitem__(self, event):
         return [resource for kind, _, resource in self.entries if kind == event]
@@ -54,8 +58,8 @@ class Ledger:
 
     def check(self):
         """Only its maker may touch a resource, and nothing happens to one twice."""
-        for (kind, pid, (maker, number)), times in Counter(self.entries).items():
-            assert (pid, times) == (maker, 1), f"{pid} {kind} {maker}'s {number} {times} times"
+        for (kind, actor, (maker, number)), times in Counter(self.entries).items():
+            assert (actor, times) == (maker, 1), f"{actor} {kind} {maker}'s {number} {times} times"
 
 
 @contextmanager

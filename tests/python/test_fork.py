@@ -101,6 +101,9 @@ def test_each_worker_of_a_preloading_gunicorn_has_resources_of_its_own():
             answers = [ask(listener.getsockname()) for _ in range(4)]
             master.terminate()
     assert [worker for worker, _ in answers] == [maker for _, maker in answers]
-    assert ledger.makers() == {master.pid, *(worker for worker, _ in answers)}
+    assert {maker.pid for maker in ledger.makers()} == {
+        master.pid,
+        *(worker for worker, _ in answers),
+    }
     assert len(ledger.makers()) == 5
-    assert {maker for maker, _ in ledger.survivors()} <= {master.pid}
+    assert {maker.pid for maker, _ in ledger.survivors()} <= {master.pid}

@@ -33,14 +33,19 @@ class Recorded:
     _write, _getpid = os.write, os.getpid
     _ledger = os.open(os.environ.get("LEDGER", os.devnull), os.O_WRONLY | os.O_APPEND)
     _numbers = itertools.count(1)
+    _tag = None  # tells apart two processes that had the same pid, one after the other
+
+    @classmethod
+    def draw_tag(cls):
+        cls._tag = os.urandom(8).hex()
 
     def __init__(self):
-        self.maker, self.number = os.getpid(), next(self._numbers)
+        self.maker, self.maker_tag, self.number = os.getpid(), self._tag, next(self._numbers)
         self.closed = False
         self._record("made")
 
     def _record(self, event):
-        line = f"{event} {self._getpid()} {self.maker} {self.number}\n"
+        line = f"{event} {self._getpid()} {self._tag} {self.maker} {self.maker_tag} {self.number}\n"
         self._write(self._ledger, line.encode())
 
     def use(self):
@@ -53,6 +58,11 @@ class Recorded:
     def __del__(self):
         if not self.closed:  # one that has been destroyed is no longer the pool's to keep
             self._record("finalised")
+
+
+Recorded.draw_tag()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=Recorded.draw_tag)
 
 
 class Backend:
