@@ -11,7 +11,7 @@ from ._common.cap_view import CapView, read_cap_view
 from ._common.clock import ManualClock
 from ._common.config import AnyOptions, Config, ErrorFilter, Inline, Options, check_names
 from ._common.descriptors import wait_until_readable
-from ._common.extras import require_extra
+from ._common.extras import missing_extra_message, require_extra
 from ._common.hooks import for_each_pool, replaced_options, unended_leases
 from ._common.host import CLOSE_TIMEOUT
 from ._common.journal import RECENT, Journal
@@ -51,6 +51,7 @@ __all__ = [
     "for_each_pool",
     "is_async",
     "metrics",
+    "missing_extra_message",
     "replaced_options",
     "require_extra",
     "seconds",

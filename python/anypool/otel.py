@@ -2,15 +2,13 @@
 
 from functools import partial
 
+from . import __version__
+from ._lowlevel import metrics, missing_extra_message, wrong_type
+
 try:
     from opentelemetry.metrics import CallbackOptions, MeterProvider, Observation, get_meter
 except ImportError as error:
-    raise ImportError(
-        "anypool.otel needs opentelemetry-api: in a clone of anypool, run pip install '.[otel]'"
-    ) from error
-
-from . import __version__
-from ._lowlevel import metrics, wrong_type
+    raise ImportError(missing_extra_message("otel", "opentelemetry-api")) from error
 
 __all__ = ["instrument"]
 

@@ -46,7 +46,10 @@ def test_an_example_in_the_docs_prints_what_it_says(postgres, code):
 @pytest.mark.parametrize(("extra", "missing"), [("psycopg", "psycopg_pool"), ("django", "django")])
 def test_a_missing_library_names_the_extra(extra, missing):
     result = run("-c", f"import sys; sys.modules[{missing!r}] = None; import anypool.{extra}")
-    assert f"needs {missing}: in a clone of anypool, run pip install '.[{extra}]'" in result.stderr
+    assert result.stderr.endswith(
+        f"needs {missing}: install anypool again with [{extra}] after the name of its wheel or "
+        f"sdist, or, in a clone of anypool, run pip install '.[{extra}]'\n"
+    )
 
 
 def test_a_type_checker_knows_the_class_of_the_connections(tmp_path):

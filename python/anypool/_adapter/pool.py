@@ -111,6 +111,6 @@ def not_built(module: str, library: str, debian_package: str) -> ImportError:
     return ImportError(
         f"{module} was not built: it is built only from source, and only if {library} is found. "
         f"Install its headers and pkg-config (on Debian: apt install {debian_package} pkg-config), "
-        "and then install anypool again: pip install --force-reinstall . in a clone.",
+        "and then run pip install --force-reinstall --no-cache-dir on anypool's sdist or a clone.",
         name=module,
     )

@@ -3,12 +3,17 @@
 from importlib.util import find_spec
 
 
+def missing_extra_message(extra: str, package: str, feature: str = "") -> str:
+    """It does not suggest `pip install anypool[extra]`, since anypool is not on PyPI."""
+    return (
+        f"{feature or f'anypool.{extra}'} needs {package}: install anypool again with [{extra}] "
+        "after the name of its wheel or sdist, or, in a clone of anypool, "
+        f"run pip install '.[{extra}]'"
+    )
+
+
 def require_extra(extra: str, *modules: str, feature: str = "") -> None:
-    """Raises, with the command that installs the extra, unless all these modules are installed."""
+    """Raises, saying how to install the extra, unless all these modules are installed."""
     for name in modules:
         if find_spec(name) is None:
-            raise ModuleNotFoundError(
-                f"{feature or f'anypool.{extra}'} needs {name}: "
-                f"in a clone of anypool, run pip install '.[{extra}]'",
-                name=name,
-            )
+            raise ModuleNotFoundError(missing_extra_message(extra, name, feature), name=name)
