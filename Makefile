@@ -61,7 +61,9 @@ WHEEL_TESTS := $(patsubst %,tests/python/test_%.py,async_pool builds collection 
 .PHONY: help demo quick test lint format test-c test-python test-pythons test-valkey bench soak \
     clean FORCE $(PYTHON_RUNS)
 
-# Installs into .venv must not overlap. Only the make that test-python starts runs jobs in parallel.
+# Installs into .venv must not overlap. Only this make, started after them, runs jobs in parallel.
+OVERLAPPING_MAKE = $(MAKE) OVERLAP=1 -j $(TEST_JOBS) --keep-going --output-sync \
+    --no-print-directory --assume-old=build/plain
 ifndef OVERLAP
 .NOTPARALLEL:
 endif
@@ -89,12 +91,17 @@ include ports.mk
 demo: .venv/anypool
 	@$(BIN)/python python/examples/demo.py $(if $(filter-out 0,$(MONITOR)),--monitor)
 
-# The consume_by and hpp tests are left out because they only compile things again.
+# It leaves out the slow tests that are not unit tests: the model checker, builds against the
+# library, the Python stress tests, the docs' examples and the checks of types.
 quick: build/plain .venv/anypool
-	$(CTEST) --test-dir build/plain --label-exclude integration --exclude-regex '^(consume_by|hpp)_'
-	$(UNIT_TESTS)
+	$(CTEST) --test-dir build/plain --label-exclude 'integration|model' \
+	    --exclude-regex '^(consume_by|hpp)_'
+	$(UNIT_TESTS) -m 'not soak' $(patsubst %,--ignore tests/python/test_%.py,docs typing)
 
-test: lint test-c test-python
+# The C tests leave the processor idle for much of their time, so the linters run beside them.
+test: .venv/tools build/plain
+	$(OVERLAPPING_MAKE) lint test-c
+	$(MAKE) --no-print-directory --assume-old=build/plain test-python
 
 lint: .venv/tools build/plain
 	$(BIN)/clang-format --dry-run --Werror $(C_FILES)
@@ -120,8 +127,7 @@ test-c: .venv/tools $(BUILDS:%=build/%) build/posix
 test-python: .venv/tools .venv/anypool .venv/lowest $(filter .venv/%,$(INTERPRETERS)) build/plain \
     build/sdist
 	$(UNIT_TESTS)
-	$(MAKE) OVERLAP=1 -j $(TEST_JOBS) --keep-going --output-sync --no-print-directory \
-	    --assume-old=build/plain --assume-old=build/sdist $(PYTHON_RUNS)
+	$(OVERLAPPING_MAKE) --assume-old=build/sdist $(PYTHON_RUNS)
 
 test-integration: .venv/tools .venv/anypool
 	$(BIN)/pytest -q tests/integration --ignore tests/integration/cap
