@@ -78,23 +78,35 @@ static void *run(void *argument)
     return NULL;
 }
 
+static void *end_in_time(void *argument)
+{
+    race *race = argument;
+    pthread_barrier_wait(&race->start);
+    bench_sleep(race->load->round_ms * MILLISECOND);
+    atomic_store(&race->over, true);
+    return NULL;
+}
+
+/* The calling thread is the first runner. New threads tend to take the cores in turn, so with one
+ * for each round, a contender could have the slower core in most rounds. */
 static void run_threads(const bench_entry *entry, const bench_load *load, bench_record *records)
 {
     const bench_contender *contender = entry->contender;
     race race = {.contender = contender, .load = load, .pool = contender->open(entry->size)};
     runner runners[MAX_THREADS];
     bench_require(pthread_barrier_init(&race.start, NULL, load->threads + 1) == 0, "no barrier");
-    for (unsigned i = 0; i < load->threads; i++) {
+    pthread_t timer;
+    bench_require(pthread_create(&timer, NULL, end_in_time, &race) == 0, "cannot start a thread");
+    for (unsigned i = 1; i < load->threads; i++) {
         runners[i] = (runner){.race = &race, .record = &records[i]};
         bench_require(pthread_create(&runners[i].thread, NULL, run, &runners[i]) == 0,
                       "cannot start a thread");
     }
-    pthread_barrier_wait(&race.start);
-    bench_sleep(load->round_ms * MILLISECOND);
-    atomic_store(&race.over, true);
+    run(&(runner){.race = &race, .record = &records[0]});
+    pthread_join(timer, NULL);
 
-    uint64_t turns = 0;
-    for (unsigned i = 0; i < load->threads; i++) {
+    uint64_t turns = (uint64_t)records[0].turns;
+    for (unsigned i = 1; i < load->threads; i++) {
         pthread_join(runners[i].thread, NULL);
         turns += (uint64_t)records[i].turns;
     }
@@ -112,7 +124,7 @@ static void run_round(const bench_entry *entry, const bench_load *load, unsigned
         run_threads(entry, load, records);
     }
 
-    /* Timed by the runners: this thread may get a core long after they have begun. */
+    /* Timed by the runners: the timer may get a core long after they have begun. */
     int64_t began_at = INT64_MAX;
     int64_t ended_at = INT64_MIN;
     int64_t fewest_turns = INT64_MAX;

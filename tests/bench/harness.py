@@ -53,7 +53,8 @@ def compare_rates(
     """One row of a comparison."""
     times = ratio(ours, theirs)
     judged = verdict(times, at_least=target) if target else ""
-    print_row(load, microseconds(ours), peer, microseconds(theirs), f"{times:.1f}x", judged)
+    shown = f"{times:.1f}x" if times >= 1 else f"{times:.2f}x"
+    print_row(load, microseconds(ours), peer, microseconds(theirs), shown, judged)
 
 
 @dataclass
@@ -72,7 +73,11 @@ class Round:
 
 
 def run_threads(batch: Callable[[], int], threads: int, seconds: float = 0.25) -> Round:
-    """Each thread calls `batch`, which returns how many turns it took, until the time is up."""
+    """Each thread calls `batch`, which returns how many turns it took, until the time is up.
+
+    The calling thread is one of them. New threads tend to take the cores in turn, so with one for
+    each round, a contestant could have the slower core every time.
+    """
     turns = [0] * threads
     times = []
     ready = threading.Barrier(threads, action=lambda: times.append(time.perf_counter()))
@@ -83,9 +88,10 @@ def run_threads(batch: Callable[[], int], threads: int, seconds: float = 0.25) -
         while time.perf_counter() < deadline:
             turns[number] += batch()
 
-    workers = [threading.Thread(target=work, args=(number,)) for number in range(threads)]
+    workers = [threading.Thread(target=work, args=(number,)) for number in range(1, threads)]
     for worker in workers:
         worker.start()
+    work(0)
     for worker in workers:
         worker.join()
     return Round(turns, time.perf_counter() - times[0])
