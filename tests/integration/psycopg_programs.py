@@ -1,7 +1,6 @@
 """The scenarios for test_psycopg_processes.py, each of which needs a process to itself."""
 
 import asyncio
-import ctypes
 import gc
 import itertools
 import os
@@ -13,6 +12,7 @@ import warnings
 from contextlib import suppress
 from functools import partial
 
+from c_fork import fork_from_c
 from psycopg_support import ask, block, done, value
 
 from anypool.psycopg import AsyncConnectionPool, ConnectionPool
@@ -49,12 +49,12 @@ def fork_in_a_block(conninfo):
     pool.close()
 
 
-def fork_from_c(conninfo):
+def fork_without_hooks(conninfo):
     """No `os.register_at_fork` hook runs, and the child still counts from zero."""
     with ConnectionPool(conninfo, min_size=1) as pool:
         _by_hand(pool), _by_hand(pool)
         pool.pop_stats()
-        if not ctypes.PyDLL(None).fork():
+        if not fork_from_c():
             _by_hand(pool)
             now = pool.get_stats()
             os._exit((now.get("requests_num"), now.get("connections_num")) != (1, 1))

@@ -239,10 +239,11 @@ def test_the_instruments_of_a_collection_share_one_snapshot(anypool_factory):
 
 
 FORK_FROM_C = """
-import ctypes, gc, io, os, pickle, threading
+import gc, io, os, pickle, threading
 import anypool
 from anypool import _pickling
 from anypool._common import metrics
+from c_fork import fork_from_c
 
 old, new = (anypool.Pool(io.StringIO, name="db") for _ in range(2))
 old.acquire().release()
@@ -256,7 +257,7 @@ for lock in _pickling._lock.get(), metrics._aggregator.get()._lock:
     holder = threading.Thread(target=lock.acquire)
     holder.start()
     holder.join()
-if not ctypes.PyDLL(None).fork():
+if not fork_from_c():
     assert pickle.loads(pickle.dumps(new)) is new
     os._exit(metrics.read()["db"]["acquired", ""])
 os._exit(os.wait()[1] != 0)

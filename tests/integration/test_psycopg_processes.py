@@ -7,6 +7,8 @@ import sys
 from pathlib import Path
 
 import pytest
+from processes import running
+from support import PATIENCE
 
 HERE = Path(__file__).parent
 EXAMPLES = re.findall(
@@ -27,11 +29,18 @@ def run(*arguments, **environment):
 
 @pytest.mark.parametrize(
     "scenario",
-    ["fork_in_a_block", "fork_from_c", "fork_beside_a_loop", "interrupts", "exit_without_closing"],
+    [
+        "fork_in_a_block",
+        "fork_without_hooks",
+        "fork_beside_a_loop",
+        "interrupts",
+        "exit_without_closing",
+    ],
 )
 def test_scenario(postgres, scenario):
-    result = run("-Werror", HERE / "psycopg_programs.py", scenario, postgres.address)
-    assert (result.returncode, result.stderr) == (0, "")
+    command = "-Werror", HERE / "psycopg_programs.py", scenario, postgres.address
+    with running(*command) as (process, _):
+        assert process.wait(3 * PATIENCE) == 0
 
 
 @pytest.mark.parametrize(

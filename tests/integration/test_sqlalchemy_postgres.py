@@ -2,8 +2,6 @@
 
 import asyncio
 import gc
-import subprocess
-import sys
 import threading
 import time
 import warnings
@@ -15,6 +13,7 @@ import pytest
 import sqlalchemy
 from async_support import until
 from outage import restart_under_load, sessions, wait_for_sessions
+from processes import running
 from psycopg_support import terminate
 from servers import DATABASE, USER
 from sqlalchemy import AsyncAdaptedQueuePool, event, exc, text
@@ -92,8 +91,9 @@ def test_a_server_that_ends_each_session_at_once_is_retried_with_back_off(postgr
 
 
 FORKING = """
-import ctypes, gc, os, sys
+import gc, os, sys
 from contextlib import ExitStack
+from c_fork import fork_from_c
 from sqlalchemy import create_engine, text
 from anypool.sqlalchemy import AnyPool
 
@@ -103,7 +103,7 @@ def sessions():
         return {connection.scalar(text("SELECT pg_backend_pid()")) for connection in held}
 
 engine = create_engine(sys.argv[1], poolclass=AnyPool, pool_size=2)
-fork = {"python": os.fork, "c": ctypes.PyDLL(None).fork}[sys.argv[2]]
+fork = {"python": os.fork, "c": fork_from_c}[sys.argv[2]]
 parents = sessions()
 for step in (int, engine.dispose, lambda: engine.dispose(close=False)):
     if (child := fork()) == 0:
@@ -120,9 +120,9 @@ for step in (int, engine.dispose, lambda: engine.dispose(close=False)):
 
 @pytest.mark.parametrize("fork", ["python", "c"])
 def test_a_forked_child_has_its_own_connections_whether_or_not_it_disposes(postgres, fork):
-    command = [sys.executable, "-Wignore::DeprecationWarning", "-c", FORKING, url(postgres), fork]
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert (done.returncode, done.stderr) == (0, "")
+    command = "-Wignore::DeprecationWarning", "-c", FORKING, url(postgres), fork
+    with running(*command) as (process, _):
+        assert process.wait(3 * PATIENCE) == 0
 
 
 @pytest.fixture

@@ -1,6 +1,8 @@
 """What footprint.py needs, as /proc tells it."""
 
 import os
+import re
+import threading
 from contextlib import suppress
 from pathlib import Path
 
@@ -22,12 +24,19 @@ def wakeup_descriptors():
     return found
 
 
+def other_threads():
+    """Each other thread's state and its counts of context switches, which change if it runs."""
+    found = {}
+    for thread in threads() - {str(threading.get_native_id())}:
+        with suppress(FileNotFoundError, ProcessLookupError):
+            status = Path("/proc/self/task", thread, "status").read_text()
+            found[thread] = re.findall(r"(?:State|ctxt_switches):\t(\w+)", status)
+    return found
+
+
 def others_are_asleep():
     """Whether no thread but the caller's is running."""
-    with suppress(FileNotFoundError, ProcessLookupError):
-        tasks = Path("/proc/self/task").iterdir()
-        return sum("State:\tS" not in (task / "status").read_text() for task in tasks) == 1
-    return False
+    return all(state == "S" for state, *_ in other_threads().values())
 
 
 def memory():

@@ -177,10 +177,11 @@ def test_it_pauses_between_tries_when_even_its_reserve_is_of_no_use(connect):
 
 
 FORK_FROM_C = """
-import ctypes, os, socket, anypool.monitor
+import os, socket, anypool.monitor
+from c_fork import fork_from_c
 
 with anypool.monitor.serve() as server:
-    if not (pid := ctypes.PyDLL(None).fork()):
+    if not (pid := fork_from_c()):
         server.close()
         os._exit(0)
     assert os.waitpid(pid, 0)[1] == 0

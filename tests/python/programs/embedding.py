@@ -1,16 +1,15 @@
 """Scenarios for test_embedding.py: what a server that embeds Python does to the process."""
 
 import _testcapi
-import ctypes
 import os
 import signal
 import sysconfig
 import threading
 import time
 
-from footprint_linux import others_are_asleep
+from c_fork import fork_from_c
 from kit import Recorded, failure_of, main
-from support import PATIENCE, use, wait_until
+from support import PATIENCE, use
 
 import anypool
 
@@ -49,10 +48,7 @@ def second_interpreters():
 
 
 def in_child_forked_from_c(function):
-    """Python is told nothing of this fork, and runs no hook."""
-    time.sleep(0.05)  # a thread that waits for the GIL at the fork would hang the child
-    wait_until(others_are_asleep)
-    if not (pid := ctypes.PyDLL(None).fork()):
+    if not (pid := fork_from_c()):
         signal.alarm(PATIENCE // 3)
         os._exit(failure_of(function) is not None)
     assert os.waitpid(pid, 0)[1] == 0
@@ -69,6 +65,22 @@ def pool_after_a_fork_from_c():
         use(pool)
         pool.evict()
         in_child_forked_from_c(child)
+
+
+def fork_from_c_while_a_worker_wants_the_gil():
+    def create():
+        began.set()
+        end = time.monotonic() + 0.1
+        while time.monotonic() < end:
+            pass
+        return Recorded()
+
+    began = threading.Event()
+    pool = anypool.Pool(create, min_idle=1, max_size=1)
+    pool.start()
+    began.wait()
+    in_child_forked_from_c(lambda: (use(pool), pool.close(PATIENCE)))
+    assert pool.close(PATIENCE)
 
 
 def closing_thread_bound_after_a_fork_from_c():
