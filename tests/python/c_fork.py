@@ -12,8 +12,6 @@ import time
 from footprint_linux import other_threads, others_are_asleep
 from support import PATIENCE
 
-_fork = ctypes.PyDLL(None).fork
-
 
 def fork_from_c():
     """Like `os.fork`. The child goes on only if every other thread slept through the fork.
@@ -22,6 +20,7 @@ def fork_from_c():
     sleeps because it waits for the GIL does not pass: this thread gives up the GIL between its two
     looks, which wakes it.
     """
+    fork = ctypes.PyDLL(None).fork
     deadline = time.monotonic() + PATIENCE
     while time.monotonic() < deadline:
         before = other_threads()
@@ -30,7 +29,7 @@ def fork_from_c():
             continue
         reader, writer = os.pipe()
         with os.fdopen(reader, "rb", 0) as verdicts, os.fdopen(writer, "wb", 0) as verdict:
-            if not (child := _fork()):
+            if not (child := fork()):
                 verdict.close()
                 if not verdicts.read(1):  # the parent has died
                     os._exit(1)
