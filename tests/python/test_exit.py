@@ -23,6 +23,10 @@ def test_exit_neither_waits_for_a_lease_nor_destroys_its_resource():
     assert [number for _, number in run("exits", "leases_out").survivors()] == [1]
 
 
+def test_the_threads_of_a_pool_have_ended_before_python_finalises():
+    assert tally(run("exits", "threads_that_are_slow_to_end")) == {"made": 3, "destroyed": 3}
+
+
 def test_stuck_callbacks_in_many_pools_share_one_deadline_and_spare_the_rest():
     # With a deadline each, these pools would take several times as long as `run` allows.
     began = time.monotonic()

@@ -110,7 +110,17 @@ class ThreadWorkers(Workers):
 
     def close_at_exit(self) -> Callable[[float], object]:
         lib.anp_core_close(self.pointer)
-        return lambda limit: wait(Ticket(self.core), lib.ANP_WAIT_DRAINED, self.caller(), limit)
+        return self._drain_and_join
+
+    def _drain_and_join(self, limit: float) -> None:
+        """Free-threaded Python can hang at exit if it stops a thread that is just ending: the
+        thread may own one of the interpreter's locks.
+        """
+        deadline = time.monotonic() + limit
+        # A core does not finish while a worker is being started.
+        for what in lib.ANP_WAIT_DRAINED, lib.ANP_WAIT_SPAWNED:
+            wait(Ticket(self.core), what, self.caller(), deadline - time.monotonic())
+        self.join(deadline)
 
     def _run_notifier(self, ready: Ready) -> None:
         # These come first, since the role must not be taken by a thread that then fails.

@@ -45,6 +45,25 @@ def leases_out():
     anypool._common.at_exit._DEADLINE = 3600
 
 
+def threads_that_are_slow_to_end():
+    class SlowToFree:
+        def __del__(self):
+            time.sleep(0.05)
+
+    def create():
+        local.value = SlowToFree()
+        return Recorded()
+
+    def check():
+        assert not [thread for thread in workers if thread.is_alive()]
+
+    local = threading.local()
+    fill(make_pool(create), 3)
+    workers = [thread for thread in threading.enumerate() if thread.daemon]
+    before_import.append(check)
+    anypool._common.at_exit._DEADLINE = 3600
+
+
 def stuck_callbacks():
     def create_then_hang():
         return Recorded() if next(creations) == 0 else never_return()
