@@ -7,7 +7,6 @@ still wakes the callers, and Python workers deliver the events.
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from time import monotonic
 from typing import Any, TypeVar, cast
 
 from .._binding import Ticket, address_of, ffi, lib
@@ -49,19 +48,10 @@ class AdapterWorkers(ThreadWorkers):
             lib.anp_core_fail_permanently(self.pointer)
         return event
 
-    def close_at_exit(self) -> Callable[[float], object]:
-        drain = super().close_at_exit()
-
-        # The C threads must end before the process does. Otherwise their thread-local destructors
-        # would race with the library's own clean-up.
-        def drain_and_join(limit: float) -> None:
-            deadline = monotonic() + limit
-            drain(limit)
-            self.join(deadline)
-
-        return drain_and_join
-
     def _shut_down(self) -> None:
+        """The C threads must end before the process does, or their thread-local destructors would
+        race with the library's own clean-up. Exit waits for the thread that runs this.
+        """
         self.core.join_workers()
         super()._shut_down()
 
