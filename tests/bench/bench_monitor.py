@@ -8,7 +8,7 @@ from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
 from functools import partial
 from statistics import median
 
-from harness import begin_table, interleave, print_row, verdict
+from harness import begin_table, interleave, print_row, ratio, verdict
 from opentelemetry.sdk.metrics import MeterProvider
 from opentelemetry.sdk.metrics.export import InMemoryMetricReader
 from prometheus_client import CollectorRegistry, generate_latest
@@ -75,11 +75,25 @@ def microseconds_a_pool(read, count):
 
 
 async def costs_at(new_pools, count):
+    """One round. A reader sees every pool in the process, so each round has to make its own."""
     gc.collect()  # a closed pool is in the metrics until it is collected
     async with new_pools(count):
         readers = new_readers()
-        timers = (partial(microseconds_a_pool, read, count) for read in readers.values())
-        return dict(zip(readers, map(median, interleave(*timers, rounds=3)), strict=True))
+        for read in readers.values():
+            read()  # the first read sets up what later ones reuse
+        return {name: microseconds_a_pool(read, count) for name, read in readers.items()}
+
+
+def as_they_grow(kind, new_pools):
+    def run_round(count):
+        return asyncio.run(costs_at(new_pools, count))
+
+    rounds_by_count = interleave(*(partial(run_round, count) for count in COUNTS), rounds=5)
+    for reader in rounds_by_count[0][0]:
+        costs = [[each[reader] for each in rounds] for rounds in rounds_by_count]
+        growth = ratio(costs[-1], costs[0])
+        figures = (f"{median(cost):.0f}" for cost in costs)
+        print_row(f"{reader}, {kind}", *figures, f"{growth:.1f}x", verdict(growth, at_most=2))
 
 
 if __name__ == "__main__":
@@ -88,9 +102,5 @@ if __name__ == "__main__":
         "Python: reading every pool, in microseconds a pool",
         f"Reader | {sizes} | Most over fewest | Target",
     )
-    for kind, new_pools in ("threads", pools_for_threads), ("tasks", pools_for_tasks):
-        costs = [asyncio.run(costs_at(new_pools, count)) for count in COUNTS]
-        for reader in costs[0]:
-            growth = costs[-1][reader] / costs[0][reader]
-            figures = (f"{each[reader]:.0f}" for each in costs)
-            print_row(f"{reader}, {kind}", *figures, f"{growth:.1f}x", verdict(growth, at_most=2))
+    as_they_grow("threads", pools_for_threads)
+    as_they_grow("tasks", pools_for_tasks)
