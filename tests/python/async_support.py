@@ -1,7 +1,10 @@
 """The helpers that the tests of AsyncPool share."""
 
 import asyncio
+import sys
 import time
+from asyncio.proactor_events import BaseProactorEventLoop
+from asyncio.selector_events import BaseSelectorEventLoop
 from collections import defaultdict, deque
 
 from support import PATIENCE, counts
@@ -9,6 +12,25 @@ from support import PATIENCE, counts
 from anypool import AsyncPool
 
 CALLBACKS = ("create", "destroy", "validate", "reset")
+
+
+def _keep_wakeups(loop_class):
+    """Wine refuses a send that may not block while another thread's send is under way. asyncio
+    takes that for a full buffer, and so `call_soon_threadsafe` can leave the loop asleep. With a
+    timeout on the socket, Python sends again.
+    """
+    make_self_pipe = loop_class._make_self_pipe
+
+    def make_patient_self_pipe(loop):
+        make_self_pipe(loop)
+        loop._csock.settimeout(PATIENCE)
+
+    loop_class._make_self_pipe = make_patient_self_pipe
+
+
+if sys.platform == "win32":
+    _keep_wakeups(BaseProactorEventLoop)
+    _keep_wakeups(BaseSelectorEventLoop)
 
 
 class Pause:
