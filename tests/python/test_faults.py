@@ -155,12 +155,12 @@ def test_a_create_that_always_fails_is_paced_and_its_error_is_seen(make_pool, fa
     refusal = ConnectionRefusedError()
     factory.fail_next("create", refusal, times=1000)
     pool = make_pool()
-    began = time.monotonic()
+    began = time.perf_counter()
     for _ in range(100):
         with pytest.raises(CreateError) as caught:
             pool.acquire()
         assert caught.value.__cause__ is refusal
-    assert len(calls_of(factory, "create")) <= 1 + (time.monotonic() - began) / 0.05
+    assert len(calls_of(factory, "create")) <= 1 + (time.perf_counter() - began) / 0.05
 
 
 def test_a_validate_that_always_fails_costs_one_creation_a_borrower(make_pool, factory):

@@ -48,9 +48,9 @@ def test_faults_queue_up_for_their_own_callback(factory):
 
 def test_a_stall_takes_real_time_and_succeeds(factory):
     factory.stall_next("create", timedelta(milliseconds=20))
-    began = time.monotonic()
+    began = time.perf_counter()  # on Windows, `monotonic` is too coarse
     assert factory.create().alive
-    assert time.monotonic() - began >= 0.02
+    assert time.perf_counter() - began >= 0.02
 
 
 @pytest.mark.parametrize("duration", [-1, math.inf])

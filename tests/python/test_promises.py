@@ -73,10 +73,10 @@ def test_acquire_times_out_while_its_callback_hangs(callback, make_pool, factory
     if callback == "validate":
         use(pool)
     with factory.hang_next(callback) as hang:
-        began = time.monotonic()
+        began = time.perf_counter()  # on Windows, `monotonic` is too coarse
         with pytest.raises(PoolTimeout):
             pool.acquire(0.05)
-        assert time.monotonic() - began >= 0.05
+        assert time.perf_counter() - began >= 0.05
         hang.wait()
 
 

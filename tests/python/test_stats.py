@@ -56,7 +56,7 @@ def test_totals_include_leases_that_took_no_lock(make_pool):
 
 
 def test_waited_counts_acquires_that_queued_however_they_ended(make_pool):
-    began = time.monotonic()
+    began = time.perf_counter()
     pool = make_pool(min_idle=1, max_size=1)
     pool.wait_ready()
     with pool.acquire():
@@ -67,7 +67,7 @@ def test_waited_counts_acquires_that_queued_however_they_ended(make_pool):
 
     stats = pool.stats()
     assert (stats.acquired, stats.waited, stats.timeouts) == (2, 2, 1)
-    assert 0.02 <= stats.wait_time <= 2 * (time.monotonic() - began)
+    assert 0.02 <= stats.wait_time <= 2 * (time.perf_counter() - began)
     assert sum(stats.wait_histogram.values()) == 2
     assert sum(count for bound, count in stats.wait_histogram.items() if bound >= 0.02) >= 1
     assert list(stats.wait_histogram) == sorted(stats.wait_histogram)
