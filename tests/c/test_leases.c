@@ -201,23 +201,54 @@ TEST(a_failed_reset_destroys_the_resource_and_warns)
     CHECK_CONTAINS(first_event(ANYPOOL_EVENT_WARNING)->text.message, "reset failed: " FAKE_MESSAGE);
 }
 
+/* Holds up to four at once, and returns them in an order that changes with each round. */
+static void check_order_of_lending(int rounds)
+{
+    resource *stack[4]; /* the idle ones, oldest first */
+    for (int i = 0; i < 4; i++) {
+        stack[i] = &fake.resources[i];
+    }
+    for (int round = 0; round < rounds; round++) {
+        resource *held[4];
+        int count = 4 - (round / 4 % 3);
+        for (int i = 0; i < count; i++) {
+            held[i] = acquire();
+            CHECK_EQUAL(held[i]->number, stack[3 - i]->number);
+        }
+        for (int i = 0; i < count; i++) {
+            stack[4 - count + i] = held[(i + round) % count];
+            release(stack[4 - count + i]);
+        }
+    }
+}
+
 TEST(the_most_recently_returned_is_lent_first)
 {
     open_pool();
     make_idle(4);
-    resource *held[4];
-    int order[] = {3, 2, 1, 0};
-    for (int round = 0; round < 50; round++) {
-        for (int i = 0; i < 4; i++) {
-            held[i] = acquire();
-            CHECK_EQUAL(held[i]->number, order[i]);
-        }
-        for (int i = 0; i < 4; i++) {
-            resource *next = held[(i + round) % 4];
-            order[3 - i] = next->number;
-            release(next);
-        }
+    check_order_of_lending(50);
+}
+
+static atomic_bool watching;
+
+static void *watch_the_stats(void *unused)
+{
+    while (watching) {
+        stats();
+        sleep_us(10);
     }
+    return unused;
+}
+
+TEST(the_order_holds_while_another_thread_reads_the_stats)
+{
+    open_pool();
+    make_idle(4);
+    watching = true;
+    pthread_t watcher = start_thread(watch_the_stats, NULL);
+    check_order_of_lending(100000);
+    watching = false;
+    join_thread(watcher);
 }
 
 static atomic_int turn;

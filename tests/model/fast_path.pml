@@ -210,10 +210,13 @@ inline leave_row() {
     i = 0
 }
 
-inline anp_unseat() {
+inline clear_seated_flag() {
     load(slot);
     split_if(no_swap_in_unseat); /* Otherwise these are one atomic_fetch_and. */
-    word[slot] = seen & ~(SEATED | BUDGET);
+    word[slot] = seen & ~(SEATED | BUDGET)
+}
+
+inline finish_unseating() {
     leave_row();
     uses[slot] = uses[slot] + budget_of(slot) - (seen & BUDGET) / USE;
     assert(uses[slot] == times_lent[slot]);
@@ -221,8 +224,15 @@ inline anp_unseat() {
     seen = 0
 }
 
+inline anp_unseat() {
+    clear_seated_flag();
+    finish_unseating()
+}
+
 #define is_in(row, index) (seat(row, 0) == index || seat(row, 1) == index)
 
+/* The C code clears every flag before it finishes with any slot. That is only for LIFO order: here
+ * no other thread can see what finish_unseating does, so the two come to the same. */
 inline unseat_rows(first, last) {
     do
     :: is_in(first, 0) || is_in(last, 0) -> slot = 0; anp_unseat()

@@ -208,7 +208,8 @@ typedef struct anp_free_seat {
     uint64_t word;
 } anp_free_seat;
 
-/* The one that was returned last, among those with this hash. Its slot is NULL if there is none. */
+/* The one that was returned last, among those with this hash. Its slot is NULL if there is none, or
+ * if the row is being emptied, since the one returned last may be among those already gone. */
 static inline anp_free_seat anp_find_in_row(const anp_core *core, unsigned row, uint32_t seat_hash)
 {
     anp_free_seat found = {0};
@@ -220,6 +221,9 @@ static inline anp_free_seat anp_find_in_row(const anp_core *core, unsigned row, 
         }
         /* Acquire: the hash is then no older than the word. If it is newer, the swap will fail. */
         uint64_t word = atomic_load_explicit(&slot->word, memory_order_acquire);
+        if (!(word & ANP_WORD_SEATED)) {
+            return (anp_free_seat){0};
+        }
         uint64_t returned = atomic_load_explicit(&slot->holder, memory_order_relaxed);
         if ((word & ANP_WORD_FLAGS) == ANP_WORD_SEATED && returned >= latest &&
             atomic_load_explicit(&slot->seat_hash, memory_order_relaxed) == seat_hash) {

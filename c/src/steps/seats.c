@@ -77,8 +77,15 @@ bool anp_seat(anp_core *core, anp_slot *slot)
     return true;
 }
 
-/* A thread that still finds the slot in the row fails its swap. One that misses the slot that is
- * moved up takes the lock. */
+/* Every later swap of the fast path fails. Returns the word as the last one left it. */
+static uint64_t clear_seated_flag(anp_slot *slot)
+{
+    /* Acquire: pairs with the last anp_fast_release. */
+    return atomic_fetch_and_explicit(&slot->head.word, ~(ANP_WORD_SEATED | ANP_WORD_BUDGET),
+                                     memory_order_acquire);
+}
+
+/* A thread that is searching the row may miss the slot that is moved up. */
 static void leave_row(anp_core *core, const anp_slot *slot)
 {
     unsigned last = count_occupants(core, slot->row) - 1;
@@ -91,11 +98,8 @@ static void leave_row(anp_core *core, const anp_slot *slot)
 }
 
 /* All the slot's fast leases began within a tick of its seating, so its times stay as they are. */
-void anp_unseat(anp_core *core, anp_slot *slot)
+static void finish_unseating(anp_core *core, anp_slot *slot, uint64_t word)
 {
-    /* Acquire: pairs with the last anp_fast_release. */
-    uint64_t word = atomic_fetch_and_explicit(
-        &slot->head.word, ~(ANP_WORD_SEATED | ANP_WORD_BUDGET), memory_order_acquire);
     leave_row(core, slot);
     /* The fast path keeps no count, but each of its leases has lowered the budget. */
     uint64_t leases = budget_of(core, slot) - ((word & ANP_WORD_BUDGET) / ANP_WORD_USE);
@@ -109,28 +113,37 @@ void anp_unseat(anp_core *core, anp_slot *slot)
     }
 }
 
-/* In the order of their returns, which is the order of the idle list. */
+void anp_unseat(anp_core *core, anp_slot *slot)
+{
+    finish_unseating(core, slot, clear_seated_flag(slot));
+}
+
+/* In the order of their returns, which is the order of the idle list. A slot may be lent and
+ * returned again until its flag is cleared, so its place in that order is read only afterwards. No
+ * slot moves until every flag is clear, so a search that misses one cannot take an older one. */
 static void unseat_rows(anp_core *core, unsigned first, unsigned last)
 {
     struct {
         anp_slot *slot;
-        uint64_t returned;
+        uint64_t word, returned;
     } sorted[ANP_ROWS * ANP_SEATS_IN_ROW];
     uint32_t count = 0;
     for (unsigned row = first; row <= last && count < core->counts.states[ANP_SEATED]; row++) {
         anp_slot *slot;
         for (unsigned seat = 0; (slot = occupant(core, row, seat)) != NULL; seat++) {
+            uint64_t word = clear_seated_flag(slot);
             uint64_t returned = atomic_load_explicit(&slot->head.holder, memory_order_relaxed);
             uint32_t position = count++;
             for (; position > 0 && sorted[position - 1].returned > returned; position--) {
                 sorted[position] = sorted[position - 1];
             }
             sorted[position].slot = slot;
+            sorted[position].word = word;
             sorted[position].returned = returned;
         }
     }
     for (uint32_t position = 0; position < count; position++) {
-        anp_unseat(core, sorted[position].slot);
+        finish_unseating(core, sorted[position].slot, sorted[position].word);
     }
 }
 
