@@ -4,9 +4,11 @@ include_directories(..)
 add_compile_options(-Wno-missing-field-initializers)
 
 # Real threads, on a temporary directory.
-foreach(name stress_members test_permits test_with_options)
-  add_suite(${name} INTERNAL SOURCES members.c WRAP anp_session_exchange)
+foreach(name test_permits test_with_options)
+  add_suite(${name} INTERNAL SOURCES members.c lasting_turns.c
+            WRAP anp_session_exchange anp_row_write)
 endforeach()
+add_suite(stress_members INTERNAL SOURCES members.c WRAP anp_session_exchange)
 add_suite(test_shortages INTERNAL SOURCES members.c ../shortage.c
           WRAP anp_session_exchange realloc ${supply_calls})
 

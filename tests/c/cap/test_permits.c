@@ -178,7 +178,9 @@ CAP_TEST(it_does_to_a_member_whose_caller_has_waited_longer_than_its_tenure)
 {
     rival_options.tenure_ms = 1;
     request *waiting;
-    pass_on_until_one_gives_way(contest_with(2, &waiting));
+    request *holding = contest_with(2, &waiting);
+    let_members_talk(); /* so that the rival's caller is clearly the first to arrive */
+    pass_on_until_one_gives_way(holding);
     granted(waiting);
 }
 
@@ -366,6 +368,7 @@ CAP_TEST(with_fail_open_it_creates_up_to_max_size_and_repairs_the_breach_afterwa
     store.failure = ANP_STORE_UNREACHABLE;
     open_pool_of(3);
     make_idle(3);
+    let_members_talk(); /* or a row that was written before the third create might be stored */
     store.failure = ANP_STORE_OK;
     CHECK_CONTAINS(warning_about("breached")->text.message, "hold 3 permits, and the limit is 1");
     EVENTUALLY(gave_way(pool) == 2);

@@ -348,8 +348,7 @@ CAP_TEST(callers_that_wait_for_a_permit_count_against_max_waiters)
     options.max_waiters = 1;
     open_beside_a_lease(1, NULL);
     wait_for_permit(pool, NULL);
-    let_members_talk();
-    CHECK_EQUAL(refusal(PATIENCE), ANYPOOL_TOO_MANY_WAITERS);
+    EVENTUALLY(refusal(1) == ANYPOOL_TOO_MANY_WAITERS); /* once it knows that none can be had */
     CHECK_CONTAINS(error.message, "global cap 'orders'");
 }
 
