@@ -117,4 +117,5 @@ def test_any_allocation_in_a_borrowing_thread_may_fail():
 )
 @pytest.mark.needs("fork")
 def test_any_allocation_in_a_worker_may_fail():
-    run("shortages", "each_allocation_in_a_worker")
+    # It makes 300 trials, and each has a time limit of its own.
+    run("shortages", "each_allocation_in_a_worker", patience=3 * PATIENCE)
