@@ -11,6 +11,9 @@
 
 #define CHECK_OK(call) CHECK_EQUAL(call, ANYPOOL_OK)
 #define ALL_INLINE (ANYPOOL_INLINE_CREATE | ANYPOOL_INLINE_VALIDATE | ANYPOOL_INLINE_DESTROY)
+/* A callback_timeout runs in real time. This one is long enough that a busy machine does not have a
+ * healthy call written off. */
+#define SAFE_CALLBACK_TIMEOUT 500
 
 extern anypool_factory factory;
 extern anypool_options options;

@@ -275,7 +275,7 @@ TEST(a_caller_that_is_past_its_timeout_starts_no_further_callback)
 
 TEST(callback_timeout_frees_the_place_but_not_the_caller)
 {
-    options.callback_timeout_ms = 50;
+    options.callback_timeout_ms = SAFE_CALLBACK_TIMEOUT;
     options.fail_fast = false;
     open_inline_pool_of(1);
     borrower stuck;
@@ -291,7 +291,7 @@ TEST(callback_timeout_frees_the_place_but_not_the_caller)
 
 TEST(callback_timeout_frees_the_place_of_a_stuck_destroy)
 {
-    options.callback_timeout_ms = 50;
+    options.callback_timeout_ms = SAFE_CALLBACK_TIMEOUT;
     options.fail_fast = false;
     open_inline_pool_of(1);
     resource *held = acquire();

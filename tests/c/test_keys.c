@@ -326,7 +326,7 @@ TEST(a_stuck_destroy_is_not_waited_for_when_another_resource_can_make_room)
 
 TEST(the_destroy_of_a_written_off_resource_is_not_mistaken_for_room)
 {
-    options.callback_timeout_ms = 300;
+    options.callback_timeout_ms = SAFE_CALLBACK_TIMEOUT;
     options.max_waiters = 0;
     fake.create.hang_next = 1;
     open_keyed_pool_of(1);

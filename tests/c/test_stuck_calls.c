@@ -62,10 +62,9 @@ TEST(a_stuck_destroy_holds_up_evict_but_no_other_place)
     CHECK_EQUAL(anypool_evict(pool, 10), ANYPOOL_TIMEOUT);
 }
 
-/* Long enough that a busy machine does not have a healthy call written off. */
 static void open_with_callback_timeout(uint32_t max_size)
 {
-    options.callback_timeout_ms = 500;
+    options.callback_timeout_ms = SAFE_CALLBACK_TIMEOUT;
     options.fail_fast = false;
     open_pool_of(max_size);
 }

@@ -192,7 +192,7 @@ TEST(and_while_it_needs_the_room_of_a_slow_create)
 
 TEST(and_while_a_floor_waits_for_its_own_stuck_create)
 {
-    options.callback_timeout_ms = 200;
+    options.callback_timeout_ms = SAFE_CALLBACK_TIMEOUT;
     options.max_backoff_ms = 1;
     open_weighted_pool_of(10);
     resource *warm = use("c2");
@@ -417,7 +417,7 @@ TEST(an_event_has_its_key_even_when_the_last_resource_has_gone)
 
 TEST(a_refresh_goes_on_when_the_stuck_destroy_that_held_it_up_has_ended)
 {
-    options.callback_timeout_ms = 200;
+    options.callback_timeout_ms = SAFE_CALLBACK_TIMEOUT;
     open_weighted_pool_of(10);
     release(acquire_for("a6"));
     fake.destroy.hang_next = 1;
