@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "report.h"
@@ -76,13 +77,24 @@ static bool overlaps(label own, const label *others, size_t count)
     return false;
 }
 
+static int fairest_first(const void *left, const void *right)
+{
+    const chart_point *one = left;
+    const chart_point *other = right;
+    return (one->fairness < other->fairness) - (one->fairness > other->fairness);
+}
+
+/* From the top down, so that labels which are moved down to fit stay in their points' order. */
 static void draw_points(FILE *file, decades axis, const chart_point *points, size_t count)
 {
+    chart_point sorted[MAX_POINTS];
+    memcpy(sorted, points, count * sizeof(*points));
+    qsort(sorted, count, sizeof(*sorted), fairest_first);
     label labels[MAX_POINTS];
     for (size_t i = 0; i < count; i++) {
-        double x = x_of(axis, log10(points[i].throughput));
-        double y = y_of(points[i].fairness);
-        double width = (double)strlen(points[i].name) * LETTER_WIDTH;
+        double x = x_of(axis, log10(sorted[i].throughput));
+        double y = y_of(sorted[i].fairness);
+        double width = (double)strlen(sorted[i].name) * LETTER_WIDTH;
         bool fits_after = x + LABEL_GAP + width < RIGHT;
         double start = fits_after ? x + LABEL_GAP : x - LABEL_GAP;
         labels[i] = fits_after ? (label){x - LABEL_GAP, start + width, y}
@@ -90,11 +102,12 @@ static void draw_points(FILE *file, decades axis, const chart_point *points, siz
         while (overlaps(labels[i], labels, i)) {
             labels[i].y++;
         }
+        bool stands_out = sorted[i].name == points[0].name;
         fprintf(file,
                 "<g%s><circle cx='%.0f' cy='%.0f' r='5'/>"
                 "<text x='%.0f' y='%.0f' text-anchor='%s'>%s</text></g>\n",
-                i == 0 ? " fill='" BLUE "' font-weight='bold'" : "", x, y, start, labels[i].y + 4,
-                fits_after ? "start" : "end", points[i].name);
+                stands_out ? " fill='" BLUE "' font-weight='bold'" : "", x, y, start,
+                labels[i].y + 4, fits_after ? "start" : "end", sorted[i].name);
     }
 }
 
