@@ -30,14 +30,14 @@ extern "C" {
 #pragma GCC visibility push(default)
 #endif
 
-#define ANYPOOL_VERSION "0.2.0"
+#define ANYPOOL_VERSION "0.3.0"
 
 /* As an int64_t option: off. As a timeout: no limit. */
 #define ANYPOOL_NEVER INT64_MAX
 /* As an int64_t option: its default, or "auto". As a timeout: the pool's acquire_timeout_ms. */
 #define ANYPOOL_DEFAULT INT64_MIN
 
-/* As options.spares or options.tenure_ms: the pool picks the number. */
+/* As options.spares, tenure_ms or callback_timeout_ms: the pool picks the number. */
 #define ANYPOOL_AUTO (INT64_MIN + 1)
 
 /* For options.inline_callbacks. When a caller's own acquire, release or discard needs one of these
@@ -159,7 +159,7 @@ typedef struct anypool_event {
     anypool_event_kind kind;
     anypool_reason reason;      /* ANYPOOL_REASON_NONE unless a resource was destroyed */
     const char *pool;           /* its name */
-    const char *message;        /* one line */
+    const char *message;        /* one line, with '***' for what looks like a password */
     const anypool_error *error; /* the callback's, or NULL */
     const void *key;            /* followed by a NUL; NULL if the event has no key */
     size_t key_size;
@@ -180,10 +180,10 @@ typedef struct anypool_options {
     int64_t validate_after_ms;     /* so does acquire; 0 checks every time */
     int64_t max_lifetime_ms;       /* retire at this age, less up to 5% */
     int64_t max_uses;              /* retire after this many leases */
-    int64_t max_creating;          /* creations at once */
+    int64_t max_creating;          /* creations at once: for each key, or with weights in all */
     int64_t fail_fast;             /* true, false, or ANYPOOL_DEFAULT: true until a first success */
     int64_t max_backoff_ms;        /* the longest pause between failing creations */
-    int64_t callback_timeout_ms;   /* write off a call of the factory's after this */
+    int64_t callback_timeout_ms;   /* write off a factory's call after this; or ANYPOOL_AUTO */
     int64_t leak_timeout_ms;       /* report a lease held this long */
     /* On a worker, one event at a time, in order. */
     void (*on_event)(void *context, const anypool_event *event);
@@ -218,7 +218,7 @@ typedef struct anypool_options {
     8,               /* max_creating */            \
     ANYPOOL_DEFAULT, /* fail_fast */               \
     5000,            /* max_backoff_ms */          \
-    ANYPOOL_NEVER,   /* callback_timeout_ms */     \
+    ANYPOOL_DEFAULT, /* callback_timeout_ms */     \
     ANYPOOL_NEVER,   /* leak_timeout_ms */         \
     NULL,            /* on_event */                \
     NULL,            /* on_event_context */        \
@@ -279,7 +279,7 @@ typedef struct anypool_stats {
     uint64_t spares_target; /* now: how many spares the pool wants, for all its keys or for one */
     uint64_t weight;        /* now: what all the resources, or one key's, weigh */
     uint64_t max_weight;    /* 0 in a pool without weights */
-    uint64_t backing_off;   /* now: 1 if the last create failed, for any key or for this one */
+    uint64_t backing_off;   /* now: 1 if creates or first checks fail, for any key or this one */
 } anypool_stats;
 
 /* clang-format off */
@@ -372,7 +372,7 @@ anypool_status anypool_get_stats(anypool *pool, anypool_stats *stats);
 
 /* Fails the waiters, has the idle resources destroyed, and blocks until the rest are gone too. What
  * comes back later is destroyed then. Safe to repeat. Returns OK, or TIMEOUT if something is still
- * out. */
+ * out, or a call that was written off is still running. */
 anypool_status anypool_close(anypool *pool, int64_t timeout_ms);
 
 /* Closes the pool if need be, and frees it. No other call on it may overlap or follow. Blocks for

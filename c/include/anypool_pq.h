@@ -7,10 +7,10 @@
  *           resolver's own limits.
  * validate  Takes one round trip, or none if the server has closed the connection. Notifications
  *           that came while the connection was idle are dropped.
- * reset     Takes no round trip if the connection is clean, and rolls back an open or failed
- *           transaction. A connection that is broken, in mid-query, in a COPY or in pipeline mode
- *           fails at once, and so is destroyed. Unread notifications are dropped, and a borrower's
- *           notice hooks are removed.
+ * reset     Rolls back an open or failed transaction, and puts the session back as connecting left
+ *           it. That takes one round trip, or none if the borrower ran no query. A connection that
+ *           is broken, in mid-query, in a COPY or in pipeline mode fails at once, and so is
+ *           destroyed. Unread notifications are dropped, and a borrower's notice hooks are removed.
  * destroy   Cancels a running query, closes, and waits for the session to end: a second at most.
  *           libpq before 17 sends the cancel request in clear text, whatever the sslmode.
  *
@@ -37,7 +37,9 @@ typedef struct anypool_pq_options {
     const char *connect_sql;
     /* The deadline of one validate, of one reset, and of connect_sql. */
     int64_t command_timeout_ms;
-    /* True: every reset also runs DISCARD ALL, and then connect_sql again. */
+    /* By default, or with ANYPOOL_AUTO, a reset restores the role, the settings, temporary tables,
+     * advisory locks, LISTEN and cursors, and keeps prepared statements. False: it only rolls back.
+     * True: it runs DISCARD ALL, and then connect_sql again. */
     int64_t reset_session;
     /* Called at each connect, on workers, several at a time, and with no deadline. Writes a string
      * of at most 'size' bytes with its terminator, which unless empty overrides any other password;
@@ -48,7 +50,8 @@ typedef struct anypool_pq_options {
     const char *client_encoding;
 } anypool_pq_options;
 
-#define ANYPOOL_PQ_OPTIONS_INIT {sizeof(anypool_pq_options), NULL, 5000, false, NULL, NULL, NULL}
+#define ANYPOOL_PQ_OPTIONS_INIT                                                                    \
+    {sizeof(anypool_pq_options), NULL, 5000, ANYPOOL_DEFAULT, NULL, NULL, NULL}
 
 /* Fills in 'factory', which starts from ANYPOOL_FACTORY_INIT, for one anypool_open. The pool then
  * owns the factory, even if anypool_open fails. If you do not call anypool_open, call

@@ -11,7 +11,7 @@ add_suite(test_memory INTERNAL SOURCES shortage.c WRAP ${supply_calls})
 add_suite(test_narrow_windows INTERNAL OWN_CLOCK SOURCES system_clock.c WRAP ${clock_calls})
 add_suite(test_seats INTERNAL OWN_CLOCK SOURCES audit.c system_clock.c
           WRAP ${clock_calls} ${lock_call})
-foreach(topic heap host os siphash sorted)
+foreach(topic heap host os passwords siphash sorted)
   add_suite(test_${topic} INTERNAL)
 endforeach()
 add_suite(test_large_pools INTERNAL SOURCES audit.c)
@@ -19,6 +19,11 @@ add_suite(stress INTERNAL SOURCES audit.c)
 # ThreadSanitizer cannot start a thread in a child that was forked among threads.
 if(NOT CMAKE_C_FLAGS MATCHES "sanitize=thread")
   add_suite(test_fork)
+  # These have one thread, so it would only slow them down.
+  foreach(topic lone_caller recovery slow_calls)
+    add_suite(test_${topic} INTERNAL OWN_CLOCK SOURCES audit.c virtual_host.c virtual_time.c
+              WRAP ${virtual_time_calls})
+  endforeach()
 endif()
 
 add_subdirectory(cap)

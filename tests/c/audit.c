@@ -203,20 +203,25 @@ static void audit_nobody_waits_needlessly(const anp_core *core, const anp_key *k
 {
     CHECK(!key->waiters.first || !key->open.first ||
           (core->config.spread && key->counts.roles[ANP_ROLE_CHECK] > 0));
-    CHECK(key->demand.optional_creates == 0 || !anp_has_place_for(core, anp_next_in_line(core)));
-    CHECK(!key->due_keys || !anp_may_add_successor(core) || !anp_has_weight_to_spare(core, key) ||
-          (key->weight && core->succession.due_count > 1) ||
+    bool may_create = anp_may_start_create(core);
+    CHECK(key->demand.optional_creates == 0 || !may_create ||
+          !anp_has_place_for(core, anp_next_in_line(core)));
+    CHECK(!key->due_keys || !may_create || !anp_may_add_successor(core) ||
+          !anp_has_weight_to_spare(core, key) || (key->weight && core->succession.due_count > 1) ||
           !(anp_may_surge(core) || anp_key_has_free_place(core, key)));
     CHECK_EQUAL(key->members.count,
                 anp_existing_or_creating(&key->counts) + key->counts.surge_coming +
                     key->counts.states[ANP_DESTROYING] + key->counts.states[ANP_WRITTEN_OFF]);
     CHECK(!key->waiters.first || !key->idle.first || key->counts.roles[ANP_ROLE_CHECK] > 0 ||
+          key->counts.roles[ANP_ROLE_RECHECK] >= key->waiters.count ||
           anp_is_held(core, anp_next_idle(core, key)));
+    CHECK(!key->recheck_next || (key->recheck_next->state == ANP_IDLE &&
+                                 core->counts.roles[ANP_ROLE_RECHECK] >= ANP_MAX_BACKGROUND_JOBS));
     CHECK(!key->waiters.first || anp_most_resources(core, key) > 0);
     if (key->demand.creates > 0) {
         CHECK(key->weight || anp_places_taken(&core->counts) + core->demand.reserved.places >=
                                  core->config.max_size);
-        CHECK(!anp_has_place_for(core, anp_next_in_line(core)));
+        CHECK(!may_create || !anp_has_place_for(core, anp_next_in_line(core)));
         CHECK(core->offers.tracked || !core->idle.first || anp_places_short(core) <= 0);
         CHECK(anp_next_in_line(core)->wanting_node.priority <= key->wanting_node.priority);
     }
@@ -224,10 +229,15 @@ static void audit_nobody_waits_needlessly(const anp_core *core, const anp_key *k
 
 void audit(anypool *audited)
 {
-    anp_core *core = anp_host_of(audited)->core;
+    audit_core(anp_host_of(audited)->core);
+}
+
+void audit_core(anp_core *core)
+{
     anp_enter(core);
     anp_dispatch(core);
     audit_counts(core, NULL, &core->counts);
+    CHECK_EQUAL(core->written_off.count, core->counts.states[ANP_WRITTEN_OFF]);
     audit_seats(core);
     audit_shares(core);
     audit_succession(core);

@@ -4,14 +4,19 @@ if(WIN32)
   set(system_source system_windows.c)
   set(clock_calls anp_now)
   set(lock_call anp_mutex_lock)
+  set(virtual_time_calls anp_now anp_tick anp_wall_time anp_thread_join)
   set(supply_calls anp_aligned_alloc anp_aligned_free)
 else()
   set(system_source system_linux.c)
   set(clock_calls clock_gettime)
   set(lock_call pthread_mutex_lock)
+  set(virtual_time_calls clock_gettime pthread_join)
   set(supply_calls aligned_alloc pthread_atfork)
 endif()
 list(APPEND supply_calls malloc calloc free anp_thread_start) # those that shortage.c wraps
+list(APPEND virtual_time_calls anp_cond_wait_until anp_descriptor_clear anp_descriptor_close
+     anp_descriptor_open anp_descriptor_signal anp_random_secret anp_random_seed
+     anp_thread_set_name anp_thread_start) # those that virtual_time.c wraps
 if(WIN32 OR CMAKE_C_FLAGS MATCHES ANP_PLAIN_POSIX)
   list(APPEND clock_calls anp_tick anp_time_suspended) # those that system_clock.c wraps
 endif()

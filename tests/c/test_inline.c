@@ -120,11 +120,20 @@ TEST(a_stale_lease_destroys_nothing)
 
 TEST(one_acquire_checks_destroys_and_creates_until_it_is_served)
 {
+    open_inline_pool_of(1);
+    make_stale(1);
+    fake.validate.fail_next = ALWAYS;
+    CHECK_EQUAL(acquire()->maker, gettid());
+    CHECK(fake.destroyed == 1 && ran_here(&fake.validate) && ran_here(&fake.destroy));
+}
+
+TEST(after_a_failed_check_the_caller_creates_and_workers_check_the_rest)
+{
     open_inline_pool_of(3);
     make_stale(3);
     fake.validate.fail_next = ALWAYS;
     CHECK_EQUAL(acquire()->maker, gettid());
-    CHECK(fake.destroyed == 3 && ran_here(&fake.destroy));
+    EVENTUALLY(fake.destroyed == 3);
     CHECK_EQUAL(stats().validation_failures, 3);
 }
 

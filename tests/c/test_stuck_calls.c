@@ -111,16 +111,30 @@ TEST(a_written_off_check_has_its_resource_destroyed_only_when_it_returns)
     EVENTUALLY(doubted->destroyed);
 }
 
-TEST(a_written_off_destroy_frees_its_place_and_does_not_hold_up_close)
+TEST(a_written_off_destroy_frees_its_place_and_close_waits_for_it)
 {
     open_with_callback_timeout(1);
     resource *doomed = acquire();
     fake.destroy.hang_next = 1;
     discard(doomed);
     release(acquire());
-    CHECK_OK(anypool_close(pool, PATIENCE));
+    CHECK_EQUAL(anypool_close(pool, 50), ANYPOOL_TIMEOUT);
     CHECK_EQUAL(stats().destroyed_by[ANYPOOL_REASON_DISCARDED], 1);
     CHECK(!doomed->destroyed);
+    let_go(&fake.destroy);
+    CHECK_OK(anypool_close(pool, PATIENCE));
+    CHECK(doomed->destroyed);
+}
+
+TEST(close_waits_for_a_written_off_create_and_for_the_destroy_of_its_resource)
+{
+    open_with_callback_timeout(1);
+    time_out_behind(&fake.create);
+    EVENTUALLY(stats().create_failures == 1);
+    CHECK_EQUAL(anypool_close(pool, 50), ANYPOOL_TIMEOUT);
+    let_go(&fake.create);
+    CHECK_OK(anypool_close(pool, PATIENCE));
+    CHECK(fake.created > 0 && fake.destroyed == fake.created);
 }
 
 static void *close_with_patience(void *unused)
@@ -190,7 +204,7 @@ static void check_that_a_stuck_reset_frees_its_place(void)
     CHECK_EQUAL(fake.created, 2);
     CHECK_CONTAINS(first_event(ANYPOOL_EVENT_CALLBACK_STUCK)->text.message, "reset ran past");
     CHECK(!stuck->destroyed);
-    CHECK_OK(anypool_close(pool, PATIENCE));
+    CHECK_EQUAL(anypool_close(pool, 50), ANYPOOL_TIMEOUT);
 
     let_go(&fake.reset);
     join_thread(releaser);

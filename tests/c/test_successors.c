@@ -95,7 +95,6 @@ TEST(a_successor_that_nobody_borrows_gets_none_of_its_own)
 
 static void check_that_two_never_lapse(void)
 {
-    open_with_surge(1, 2);
     CHECK_OK(anypool_wait_ready(pool, PATIENCE, NULL));
     for (int minutes = 0; minutes < 180; minutes++) {
         advance(MINUTE);
@@ -109,12 +108,22 @@ static void check_that_two_never_lapse(void)
 TEST(what_min_idle_needs_gets_successors_without_being_lent)
 {
     options.min_idle = 2;
+    open_with_surge(1, 2);
     check_that_two_never_lapse();
 }
 
 TEST(so_do_spares)
 {
     options.spares = 2;
+    open_with_surge(1, 2);
+    check_that_two_never_lapse();
+}
+
+TEST(so_does_a_keys_own_min_idle)
+{
+    use_keys();
+    open_with_surge(1, 2);
+    CHECK_OK(anypool_set_key_limits(pool, "a", 1, 2, ANYPOOL_DEFAULT, NULL));
     check_that_two_never_lapse();
 }
 

@@ -89,7 +89,9 @@ TEST(one_that_was_lent_again_stays_for_as_long_as_its_create_took)
     resource *held = acquire_for("a1");
     int64_t released_at = now_ms();
     release(held);
-    acquire_for("b1");
+    borrower other;
+    start_waiting_for(&other, "b1", PATIENCE);
+    served(&other);
     CHECK(now_ms() - released_at >= 299);
 }
 

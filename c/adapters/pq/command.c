@@ -1,5 +1,6 @@
 /* Runs SQL with a deadline, which PQexec cannot. */
 #include <poll.h>
+#include <string.h>
 
 #include "input.h"
 #include "pq.h"
@@ -12,6 +13,7 @@ typedef struct command {
     const char *what;
     int64_t deadline;
     anypool_error *error;
+    anp_pq_answer *answer; /* NULL if any error is a failure */
 } command;
 
 static bool fail(const command *self, const char *message)
@@ -47,8 +49,28 @@ static bool await_result(const command *self)
     }
 }
 
+/* Class 57 is a cancellation or a shutdown, which says nothing of what the server knows. */
+static bool is_refusal(const PGresult *result)
+{
+    const char *state = PQresultErrorField(result, PG_DIAG_SQLSTATE);
+    return state && strncmp(state, "57", 2) != 0;
+}
+
+static bool keep_value(const command *self, const PGresult *result)
+{
+    self->answer->value = strdup(PQgetvalue(result, 0, 0));
+    return self->answer->value || fail(self, anp_out_of_memory.message);
+}
+
 static bool check_result(const command *self, const PGresult *result)
 {
+    if (self->answer && is_refusal(result)) {
+        self->answer->refused = true;
+        return true;
+    }
+    if (self->answer && !self->answer->value && PQntuples(result) > 0 && PQnfields(result) > 0) {
+        return keep_value(self, result);
+    }
     switch (PQresultStatus(result)) {
     case PGRES_EMPTY_QUERY:
     case PGRES_COMMAND_OK:
@@ -91,11 +113,17 @@ static bool run(const command *self, const char *sql)
            (PQsetnonblocking(self->connection, 0) == 0 || fail_with_libpq_error(self));
 }
 
+bool anp_pq_try(PGconn *connection, const char *sql, const char *what, int64_t deadline,
+                anp_pq_answer *answer, anypool_error *error)
+{
+    anp_pq_activity previous = anp_pq_set_activity(ANP_PQ_EXCHANGING);
+    bool succeeded = run(&(command){connection, what, deadline, error, answer}, sql);
+    anp_pq_set_activity(previous);
+    return succeeded;
+}
+
 bool anp_pq_run(PGconn *connection, const char *sql, const char *what, int64_t deadline,
                 anypool_error *error)
 {
-    anp_pq_activity previous = anp_pq_set_activity(ANP_PQ_EXCHANGING);
-    bool succeeded = run(&(command){connection, what, deadline, error}, sql);
-    anp_pq_set_activity(previous);
-    return succeeded;
+    return anp_pq_try(connection, sql, what, deadline, NULL, error);
 }

@@ -107,6 +107,9 @@ bool anp_pq_create(void *context, void **resource, anypool_error *error)
     int64_t deadline = anp_pq_deadline(pq->options.command_timeout_ms);
     bool works = pq->connect_sql ? anp_pq_run_connect_sql(pq, connection, deadline, error)
                                  : anp_pq_validate(context, connection, error);
+    if (works && pq->options.reset_session == ANYPOOL_AUTO) {
+        works = anp_pq_record_session(pq, connection, deadline, error);
+    }
     if (!works) {
         anp_pq_destroy(context, connection);
         return false;

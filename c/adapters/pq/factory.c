@@ -34,8 +34,12 @@ static anypool_status copy_options(anypool_pq_options *options, const anypool_pq
     if (options->command_timeout_ms <= 0) {
         return anp_refuse(error, "command_timeout_ms must be more than zero");
     }
-    if (options->reset_session != 0 && options->reset_session != 1) {
-        return anp_refuse(error, "reset_session must be true or false");
+    if (options->reset_session == ANYPOOL_DEFAULT) {
+        options->reset_session = ANYPOOL_AUTO;
+    }
+    if (options->reset_session != 0 && options->reset_session != 1 &&
+        options->reset_session != ANYPOOL_AUTO) {
+        return anp_refuse(error, "reset_session must be true, false or ANYPOOL_AUTO");
     }
     return ANYPOOL_OK;
 }

@@ -31,6 +31,16 @@ void anp_pq_cancel(PGconn *connection, int64_t deadline);
 bool anp_pq_run(PGconn *connection, const char *sql, const char *what, int64_t deadline,
                 anypool_error *error);
 
+/* What a server said to SQL that it may not know. */
+typedef struct anp_pq_answer {
+    bool refused;
+    char *value; /* the first, or NULL; the caller frees it */
+} anp_pq_answer;
+
+/* As anp_pq_run, but an error from the server is an answer, and leaves the connection usable. */
+bool anp_pq_try(PGconn *connection, const char *sql, const char *what, int64_t deadline,
+                anp_pq_answer *answer, anypool_error *error);
+
 /* connect.c */
 
 bool anp_pq_create(void *context, void **resource, anypool_error *error);
@@ -71,6 +81,20 @@ bool anp_pq_watch_forks(void);
 /* Records what this thread does in libpq from now on, so that a fork can wait for it. If a fork is
  * under way, first waits for the fork. Returns the thread's previous activity. */
 anp_pq_activity anp_pq_set_activity(anp_pq_activity next);
+
+/* restore.c */
+
+/* Notes the state of a new session. True too if the server is not one whose sessions can be
+ * restored. */
+bool anp_pq_record_session(const anp_pq *pq, PGconn *connection, int64_t deadline,
+                           anypool_error *error);
+
+/* Whether the session was recorded, and has run a query since it was last known to be clean. */
+bool anp_pq_session_may_differ(const PGconn *connection);
+
+/* For such a session. It also ends any transaction, in the same round trip. */
+bool anp_pq_restore_session(PGconn *connection, int64_t deadline, anypool_error *error);
+void anp_pq_note_session_clean(PGconn *connection);
 
 /* session.c */
 

@@ -50,6 +50,7 @@ bool anp_pq_validate(void *context, void *resource, anypool_error *error)
     }
     bool answered = anp_pq_run(connection, "", "the check", deadline, error);
     anp_pq_drop_notifications(connection);
+    anp_pq_note_session_clean(connection);
     return answered;
 }
 
@@ -73,15 +74,20 @@ static const char *why_unusable(const PGconn *connection)
 static bool clean_server_side(const anp_pq *pq, PGconn *connection, anypool_error *error)
 {
     bool in_transaction = PQtransactionStatus(connection) != PQTRANS_IDLE;
-    if (!in_transaction && !pq->options.reset_session) {
+    bool discards_all = pq->options.reset_session == true;
+    bool restores = anp_pq_session_may_differ(connection);
+    if (!in_transaction && !discards_all && !restores) {
         return true;
     }
     int64_t deadline = anp_pq_deadline(pq->options.command_timeout_ms);
+    if (restores) {
+        return anp_pq_restore_session(connection, deadline, error);
+    }
     if (in_transaction && !anp_pq_run(connection, "ROLLBACK", "ROLLBACK", deadline, error)) {
         return false;
     }
     /* DISCARD ALL must be the only statement in its query, and it undoes what connect_sql did. */
-    return !pq->options.reset_session ||
+    return !discards_all ||
            (anp_pq_run(connection, "DISCARD ALL", "DISCARD ALL", deadline, error) &&
             anp_pq_run_connect_sql(pq, connection, deadline, error));
 }

@@ -9,6 +9,7 @@
 #include "list.h"
 #include "numbers.h"
 #include "os.h"
+#include "passwords.h"
 #include "sorted.h"
 #include "text.h"
 

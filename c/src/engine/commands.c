@@ -43,7 +43,7 @@ static void end_backoff(anp_core *core, const anp_key_name *name)
 {
     anp_key *key = anp_key_find(core, name);
     if (key) {
-        anp_backoff_reset(core, key);
+        anp_end_backoffs_of(core, key);
     } else if (!name) {
         anp_repeat(core, anp_end_a_backoff);
     }
@@ -89,6 +89,18 @@ void anp_core_check_idle(anp_core *core)
 {
     anp_enter(core);
     visit_resources(core, NULL, anp_check_if_idle);
+    anp_leave(core);
+}
+
+void anp_core_stop_evicting(anp_core *core)
+{
+    anp_enter(core);
+    anp_config *config = &core->config;
+    bool had_lifetime = config->max_lifetime != ANYPOOL_NEVER;
+    config->idle_timeout = config->hard_idle_timeout = config->max_lifetime = ANYPOOL_NEVER;
+    if (had_lifetime) {
+        visit_resources(core, NULL, anp_clear_lifetime);
+    }
     anp_leave(core);
 }
 

@@ -11,6 +11,23 @@ static bool all_await_checks(const anp_core *core, const anp_key *key)
     return key->waiters.count <= key->counts.roles[ANP_ROLE_CHECK] * waiters_per_check;
 }
 
+/* During a recheck a waiter should not count on any one resource, nor wait for its key's turn among
+ * the background checks. Returns whether it started a check. */
+static bool check_for_waiter(anp_core *core, anp_slot *slot)
+{
+    anp_key *key = slot->key;
+    if (!key->recheck_next) {
+        anp_start_check(core, slot, ANP_CHECK_FOR_WAITER);
+        anp_reserve_job(core, anp_first_waiter(key), slot);
+        return true;
+    }
+    bool too_few = key->counts.roles[ANP_ROLE_RECHECK] < key->waiters.count;
+    if (too_few) {
+        anp_start_check(core, slot, ANP_CHECK_AGAIN);
+    }
+    return too_few;
+}
+
 /* Returns whether it changed anything. */
 static bool serve_from_idle(anp_core *core, anp_key *key)
 {
@@ -24,8 +41,7 @@ static bool serve_from_idle(anp_core *core, anp_key *key)
     } else if (anp_is_held(core, slot)) {
         return false;
     } else if (anp_needs_check(core, slot)) {
-        anp_start_check(core, slot, false);
-        anp_reserve_job(core, anp_first_waiter(key), slot);
+        return check_for_waiter(core, slot);
     } else {
         anp_waiter_grant(core, slot);
     }
@@ -85,7 +101,8 @@ static bool serve(anp_core *core, anp_key *key)
         anp_waiter_fail(core, anp_first_waiter(key), ANYPOOL_STORE_FAILED, &reason);
         return true;
     }
-    bool fails = anp_fails_fast(core, key) && !anp_key_is_full(core, key);
+    bool fails = anp_fails_fast(core, key) && !anp_key_is_full(core, key) &&
+                 !anp_rechecks_may_serve(core, key);
     anp_ticket *waiter = fails ? anp_oldest_unserved(core, key) : NULL;
     if (waiter) {
         anp_waiter_fail(core, waiter, ANYPOOL_CREATE_FAILED, &key->backoff.error);
@@ -139,6 +156,9 @@ static bool meet_demand(anp_core *core)
         }
         key = anp_key_to_pass_claim(core);
     }
+    if (!anp_may_start_create(core)) {
+        return false;
+    }
     if (key && !anp_has_permit(core, key)) {
         anp_permit_ask(core, key);
         return true;
@@ -165,6 +185,7 @@ static bool take_a_step(anp_core *core)
     const anp_succession *succession = &core->succession;
     return review_a_touched_key(core) || review_giving_way(core) ||
            (succession->standby.first && anp_place_a_successor(core)) || meet_demand(core) ||
+           (core->rechecking.first && anp_recheck_a_resource(core)) ||
            (succession->due_count && anp_replace_a_resource(core)) ||
            (succession->forecasts.top && anp_forecasts_review(core));
 }

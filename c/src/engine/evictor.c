@@ -19,7 +19,7 @@ static void spawn(anp_core *core, anp_worker_group *group)
 static void do_what_is_due(anp_core *core)
 {
     anp_seats_sweep(core);
-    anp_jobs_age(core);
+    anp_calls_age(core);
     if (core->now >= anp_waiters_alarm(core)) {
         anp_dispatch(core); /* a waiter that can still be served must not time out */
         anp_waiters_expire_due(core);

@@ -26,12 +26,15 @@ void anp_core_set_spawner(anp_core *core, unsigned job_kinds, int (*spawner)(voi
 anypool_status anp_core_start(anp_core *core, anypool_error *error);
 /* Stops a finished core's evictor, waits for it, and closes the wake-up descriptor. */
 void anp_core_stop(anp_core *core);
+/* For a core that anp_core_renew has just made from a stopped core of this process. */
+void anp_core_inherit_totals(anp_core *core, anp_core *stopped);
 /* No ticket may be left on it. */
 void anp_core_free(anp_core *core);
 
 /* An inherited core's lock may be held for ever, so in a forked child only these calls are safe on
- * it. The first returns an empty core with the same options, or NULL if out of memory. */
-anp_core *anp_core_renew(const anp_core *inherited);
+ * it. The first returns an empty core with the same options, or NULL if out of memory. Without
+ * 'reopen', that is closed if the inherited one is. */
+anp_core *anp_core_renew(const anp_core *inherited, bool reopen);
 /* For a host whose keys have no tags. False if out of memory. */
 bool anp_core_inherit_key_limits(anp_core *core, const anp_core *inherited);
 const char *anp_core_name(const anp_core *core);
@@ -52,6 +55,8 @@ anypool_status anp_core_refresh(anp_core *core, const anp_key_name *name, anypoo
 void anp_core_fail_permanently(anp_core *core);
 /* Starts a keep-alive check of every idle resource. An ANP_WAIT_PASS waits for those checks. */
 void anp_core_check_idle(anp_core *core);
+/* Turns every age limit off, for resources that hold the only copy of their data. */
+void anp_core_stop_evicting(anp_core *core);
 void anp_core_warn(anp_core *core, const char *message);
 void anp_core_close(anp_core *core);
 /* Lets a closed core finish although leases are out. Their resources are left to their holders. */
@@ -89,6 +94,8 @@ bool anp_lease_take(anp_core *core, const anp_request *request, anypool_lease *l
 int anp_lease_begin_reset(anp_core *core, uint64_t caller, anypool_lease *lease, anp_ending ending);
 anypool_status anp_lease_end(anp_core *core, uint64_t id, bool resetting, anp_ending ending,
                              const anypool_error *error);
+/* For a live lease that is about to be discarded because of a borrower's error. */
+void anp_lease_blame(anp_core *core, uint64_t id, const char *error_class);
 /* In place of anp_lease_begin_reset and anp_lease_end: a worker does both, and runs the reset. */
 anypool_status anp_lease_reset_later(anp_core *core, uint64_t id);
 /* These two are for a caller that can run an inline destroy. The first returns ANP_RUN_JOB if there
@@ -134,6 +141,10 @@ int anp_job_take(anp_core *core, anp_ticket *worker, anp_job *job);
 /* Blocks until there is a job. False if the worker is dismissed. */
 bool anp_job_await(anp_core *core, anp_ticket *worker, anp_job *job);
 void anp_job_finish(anp_core *core, anp_ticket *worker, const anp_outcome *outcome);
+/* For a host with tasks: the caller of each call that has been written off, once. 0 if none is
+ * left.
+ */
+uint64_t anp_next_call_to_cancel(anp_core *core);
 
 /* --- Exchanges with a global cap's store. The core has a thread for them, unless the cap is
  * hosted: then one thread of the host's makes them. In a forked child, the parent's membership is
@@ -157,7 +168,8 @@ void anp_membership_wake(anp_membership *self);
  *
  * Before a caller sleeps, it arms its ticket with a waker: any pointer that lets the host wake that
  * caller. When the ticket needs a poll, the core queues the waker and makes the wake-up descriptor
- * readable. It also does that when it wants a worker, has a tag to give back, or finishes. */
+ * readable. It also does that when it wants a worker, has a tag to give back or a call to cancel,
+ * or finishes. */
 
 /* False if the ticket needs a poll already. The caller then keeps the waker. */
 bool anp_ticket_arm(anp_core *core, anp_ticket *ticket, void *waker);

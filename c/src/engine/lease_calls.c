@@ -56,6 +56,7 @@ bool anp_lease_take(anp_core *core, const anp_request *request, anypool_lease *l
     anp_slot *lent = slot ? anp_lend(core, slot, request->caller) : NULL;
     if (lent) {
         *lease = anp_hand_out(core, lent);
+        anp_alarm_by(core, core->watch.search_at);
     }
     /* If a resource has just begun to give way, another key's may no longer have to. Waiters need
      * no dispatch: if a seat lapsed while somebody waits, that waiter is already awake. */
@@ -155,6 +156,13 @@ bool anp_lease_return_unless_surplus(anp_core *core, uint64_t id)
     end_lease(core, lease, (anp_lease_ending){.id = id, .ending = ANP_RETURNED}, NULL);
     anp_unlock(core);
     return true;
+}
+
+void anp_lease_blame(anp_core *core, uint64_t id, const char *error_class)
+{
+    anp_enter(core);
+    anp_note_spoiled(core, anp_slot_for_lease(core, id), error_class);
+    anp_leave(core);
 }
 
 /* Needs no lock. False if the lease is stale. */

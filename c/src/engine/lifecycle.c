@@ -53,6 +53,7 @@ static anp_core *allocate(const anp_config *config, const char *name)
         .offers = {.tracked = keyed && (config->max_weight || config->tenure),
                    .claim.turn = ANYPOOL_NEVER},
         .permits = permits,
+        .watch = {.review_at = ANYPOOL_NEVER, .search_at = ANYPOOL_NEVER},
         .workers[ANP_HOST_SPAWNS].job_kinds = ANP_ALL_JOBS,
         .wakeups.descriptor = ANP_NO_DESCRIPTOR,
         .name = memcpy(own_name, name, name_size),
@@ -91,15 +92,24 @@ anypool_status anp_core_new(const anypool_options *options, const anp_host_optio
 }
 
 /* No thread of this process writes to the inherited core, so it can be read without its lock. */
-anp_core *anp_core_renew(const anp_core *inherited)
+anp_core *anp_core_renew(const anp_core *inherited, bool reopen)
 {
     anp_core *core = allocate(&inherited->config, inherited->name);
     if (core) {
         /* The fork may have come in the middle of a resize. */
         core->config.min_idle = (uint32_t)anp_min(core->config.min_idle, core->config.max_size);
-        core->closed = core->finished = inherited->closed;
+        core->closed = core->finished = inherited->closed && !reopen;
     }
     return core;
+}
+
+void anp_core_inherit_totals(anp_core *core, anp_core *stopped)
+{
+    anp_lock(stopped);
+    core->counts.totals = stopped->counts.totals;
+    core->counts.wait_time_rest = stopped->counts.wait_time_rest;
+    core->spoiled = stopped->spoiled;
+    anp_unlock(stopped);
 }
 
 void anp_core_set_spawner(anp_core *core, unsigned job_kinds, int (*spawner)(void *context),

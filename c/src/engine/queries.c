@@ -33,7 +33,8 @@ double anp_core_stats(anp_core *core, const anp_key_name *name, anypool_stats *s
     stats->spares_target = (uint64_t)(key ? key->spares.target : core->spares_target);
     stats->weight = (uint64_t)(key ? key->weight * key->members.count : core->weights.total);
     stats->max_weight = (uint64_t)core->config.max_weight;
-    stats->backing_off = key ? key->backoff.delay != 0 : core->failing.first != NULL;
+    stats->backing_off = key ? key->backoff.delay || key->refills.delay
+                             : core->failing.first || core->failing_refills.first;
     stats->min_idle = key ? key->floor : core->config.min_idle;
     stats->max_size = key ? anp_key_cap(core, key) : core->config.max_size;
     anp_unlock(core);

@@ -68,7 +68,7 @@ void anp_wakeups_review(anp_core *core)
     /* Relaxed: whoever unmutes takes the lock afterwards, and so finds these wakers. */
     bool muted = atomic_load_explicit(&core->mutes, memory_order_relaxed) > 0;
     if ((wakeups->tickets.first && !muted) || core->keys.forgotten.first || core->finished ||
-        core->workers[ANP_HOST_SPAWNS].spawning == ANP_SPAWN_WANTED) {
+        anp_call_to_cancel(core) || core->workers[ANP_HOST_SPAWNS].spawning == ANP_SPAWN_WANTED) {
         anp_wakeups_signal(wakeups);
     }
 }

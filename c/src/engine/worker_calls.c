@@ -56,3 +56,16 @@ void anp_job_finish(anp_core *core, anp_ticket *worker, const anp_outcome *outco
     }
     anp_leave(core);
 }
+
+uint64_t anp_next_call_to_cancel(anp_core *core)
+{
+    anp_mutex_lock(&core->lock);
+    anp_slot *slot = anp_call_to_cancel(core);
+    if (slot) {
+        slot->cancelled = true;
+        anp_list_to_front(&core->written_off, &slot->link);
+    }
+    uint64_t caller = slot ? anp_holder(slot) : 0;
+    anp_unlock(core);
+    return caller;
+}

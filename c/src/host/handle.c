@@ -6,7 +6,7 @@ static anp_c_host *renew(anypool *pool, anp_c_host *inherited)
 {
     anp_c_setup setup = inherited->setup;
     setup.factory.dispose = NULL;
-    anp_core *core = anp_core_renew(inherited->core);
+    anp_core *core = anp_core_renew(inherited->core, false);
     bool whole = core && anp_core_inherit_key_limits(core, inherited->core);
     anp_c_host *fresh = whole ? anp_c_host_new(core, &setup) : NULL;
     if (core && !fresh) {

@@ -15,11 +15,11 @@ static anypool_status open_host(const anypool_factory *factory, const anypool_op
                           "factory.create or factory.create_keyed must be set, and not both");
     }
     anp_host_options host_options = {
-        .capabilities = (factory->destroy ? ANP_HAS_DESTROY : 0U) |
-                        (factory->validate ? ANP_HAS_VALIDATE : 0U) |
-                        (options.on_event ? ANP_HAS_EVENT_HANDLER : 0U) |
-                        (factory->create_keyed ? ANP_HAS_KEYS : 0U) |
-                        (factory->weigh ? ANP_HAS_WEIGHTS : 0U),
+        .capabilities =
+            (factory->destroy ? ANP_HAS_DESTROY : 0U) |
+            (factory->validate ? ANP_HAS_VALIDATE : 0U) | (factory->reset ? ANP_HAS_RESET : 0U) |
+            (options.on_event ? ANP_HAS_EVENT_HANDLER : 0U) |
+            (factory->create_keyed ? ANP_HAS_KEYS : 0U) | (factory->weigh ? ANP_HAS_WEIGHTS : 0U),
     };
     anp_core *core;
     anypool_status status = anp_core_new(&options, &host_options, &core, error);

@@ -1,8 +1,20 @@
-/* Paces creates while they fail: a pause, then one create as a probe, then a longer pause. */
+/* Paces creates while they fail: a pause, then one create as a probe, then a longer pause. Refills
+ * and spares take the same pauses while their resources fail their first check. */
 #include "model.h"
 
 #define FIRST_PAUSE (50 * ANP_MILLISECOND)
 #define PAUSE_SKIPPED INT64_MIN
+/* Fewer could be no more than a server that was restarted twice. */
+#define FIRST_CHECKS_BEFORE_PAUSE 3
+
+/* Doubles the delay, and returns when the pause ends. */
+static int64_t next_pause(anp_core *core, int64_t *delay)
+{
+    *delay = anp_min(*delay ? anp_after(*delay, *delay) : FIRST_PAUSE, core->config.max_backoff);
+    /* Up to a quarter less, so that the pools of many processes drift apart. */
+    int64_t pause = *delay - (int64_t)(anp_random(core) % (uint64_t)(*delay / 4));
+    return anp_after(core->now, anp_max(pause, anp_min(*delay, FIRST_PAUSE)));
+}
 
 void anp_backoff_reset(anp_core *core, anp_key *key)
 {
@@ -31,14 +43,7 @@ void anp_backoff_fail(anp_core *core, anp_key *key, const anypool_error *error)
     if (!backoff->delay) {
         anp_list_append(&core->failing, &key->failing_link);
     }
-    int64_t doubled = backoff->delay ? anp_after(backoff->delay, backoff->delay) : FIRST_PAUSE;
-    backoff->delay = anp_min(doubled, core->config.max_backoff);
-    /* Up to a quarter less, so that the pools of many processes drift apart. */
-    int64_t pause = backoff->delay - (int64_t)(anp_random(core) % (uint64_t)(backoff->delay / 4));
-    if (pause < FIRST_PAUSE) {
-        pause = anp_min(backoff->delay, FIRST_PAUSE);
-    }
-    backoff->retry_at = anp_after(core->now, pause);
+    backoff->retry_at = next_pause(core, &backoff->delay);
     backoff->probe_until = 0;
     core->retries_until = anp_max(core->retries_until, anp_backoff_lapses(key));
 }
@@ -80,7 +85,34 @@ bool anp_backoff_note_create(anp_core *core, anp_key *key)
 
 void anp_backoff_skip_pause(anp_key *key)
 {
+    key->refills.retry_at = 0;
     if (key->backoff.delay && !key->backoff.permanent) {
         key->backoff.retry_at = PAUSE_SKIPPED;
     }
+}
+
+void anp_refills_reset(anp_core *core, anp_key *key)
+{
+    if (key->refills.delay) {
+        anp_list_remove(&core->failing_refills, &key->refills.link);
+    }
+    key->refills = (anp_refill_backoff){0};
+}
+
+bool anp_refills_fail(anp_core *core, const anp_slot *slot)
+{
+    anp_refill_backoff *refills = &slot->key->refills;
+    /* Resources that existed together count once, since one outage may have ended them all. */
+    if (slot->rank <= refills->after_rank) {
+        return false;
+    }
+    refills->after_rank = core->last_rank;
+    if (++refills->failures >= FIRST_CHECKS_BEFORE_PAUSE) {
+        refills->retry_at = next_pause(core, &refills->delay);
+    }
+    bool begins = refills->failures == FIRST_CHECKS_BEFORE_PAUSE;
+    if (begins) {
+        anp_list_append(&core->failing_refills, &refills->link);
+    }
+    return begins;
 }

@@ -17,13 +17,16 @@
 #define ANP_PATIENCE_WITH_UNLOADS (10 * ANP_SECOND)
 /* How soon the pool asks again for memory or a thread that it was refused. */
 #define ANP_RETRY_AFTER (50 * ANP_MILLISECOND)
-/* The most destroys at once, and the most keep-alive checks, not counting slow ones. It limits the
- * threads that one pass over a large pool can start. */
+/* The most destroys at once, and the most background checks of each kind, not counting slow ones.
+ * It limits the threads that one pass over a large pool can start. */
 #define ANP_MAX_BACKGROUND_JOBS 64
 /* Work that grows with the pool is done in batches of so many steps, each in one hold of the lock.
  * A mutex is not fair, so there is a pause between batches for other threads to take it. */
 #define ANP_BATCH 1024
 #define ANP_BETWEEN_BATCHES (ANP_MILLISECOND / 10)
+
+/* Errors that have so many resources destroyed within a minute bring a warning. */
+#define ANP_MANY_SPOILED 10
 
 /* The options, checked, in nanoseconds, with "auto" worked out. Fixed, but for the sizes. */
 typedef struct anp_config {
@@ -38,6 +41,7 @@ typedef struct anp_config {
     int64_t acquire_timeout_ms;
     int64_t idle_timeout, hard_idle_timeout, eviction_interval, keepalive_interval, validate_after;
     int64_t max_lifetime, max_backoff, callback_timeout, leak_timeout;
+    bool auto_callback_timeout; /* callback_timeout is then ANYPOOL_NEVER */
     anypool_clock *clock;
     anypool_global_cap *global_cap;
     anp_host_options host;
@@ -65,6 +69,22 @@ typedef struct anp_event_queue {
     anp_ticket *delivering; /* the worker that is in the event handler */
     anp_key *key;           /* of the event that it delivers, or NULL */
 } anp_event_queue;
+
+/* See steps/slow_calls.c. Times are real time. */
+typedef struct anp_call_watch {
+    int64_t usual[ANP_JOB_KINDS]; /* how long each kind of call has lately taken */
+    int64_t longest_success;      /* of a create or a check */
+    int64_t review_at;            /* when to look at the slow jobs again */
+    int64_t search_at;            /* when to look for leases that are in a callback */
+    uint32_t search_from;         /* the index of the slot at which that search goes on */
+} anp_call_watch;
+
+/* The latest resources that were destroyed because of a borrower's error. */
+typedef struct anp_spoiled {
+    int64_t at[ANP_MANY_SPOILED]; /* pool time; a ring */
+    uint64_t count;
+    bool reported;
+} anp_spoiled;
 
 typedef struct anp_evictor {
     anp_thread thread;
@@ -157,9 +177,11 @@ struct anp_core {
     anp_list reserved;      /* inline jobs that their callers have not taken yet */
     anp_list queued_resets; /* leases whose reset is left to a worker */
     uint32_t running_resets;
-    anp_list running; /* oldest first */
-    anp_list slow;    /* oldest first, and all older than those in 'running' */
-    anp_list resets;  /* with callback_timeout, the leases whose reset is running, oldest first */
+    anp_list running;     /* oldest first */
+    anp_list slow;        /* oldest first, and all older than those in 'running' */
+    anp_list written_off; /* those that the host has not been told of come last */
+    anp_list lease_calls; /* the leases whose reset or check is being timed, oldest first */
+    anp_call_watch watch;
     int64_t serial_destroys_until; /* real time; until then, destroys run one at a time */
     bool serial_destroy_running;
     uint32_t awaited; /* jobs that an evict call waits for */
@@ -175,7 +197,10 @@ struct anp_core {
     anp_heap wanting; /* keys that want a place, by the turn of the waiter that the place is for */
     anp_heap alarms;  /* keys whose state changes with time alone, by when to review them again */
     anp_list failing; /* keys whose last create failed */
-    int64_t retries_until; /* real time until which one of those may come back for a place */
+    int64_t retries_until;    /* real time until which one of those may come back for a place */
+    anp_list failing_refills; /* keys whose refills are backing off */
+    anp_list rechecking;      /* keys whose idle resources are being checked again */
+    bool has_lone_caller;     /* see steps/lone_caller.c */
     anp_demand demand;
     int64_t spares_target; /* the sum over all keys */
     anp_list limited;      /* keys that have limits of their own */
@@ -192,6 +217,7 @@ struct anp_core {
     anp_worker_group workers[ANP_WORKER_GROUPS];
 
     anp_succession succession;
+    anp_spoiled spoiled;
     anp_event_queue events;
     anp_wakeups wakeups;
     _Atomic int mutes; /* of those */
@@ -243,6 +269,13 @@ static inline bool anp_tracks_demand(const anp_config *config)
     return config->tenure || config->global_cap;
 }
 
+/* Whether a borrower may be in a callback that the core has not been told of. */
+static inline bool anp_searches_leases(const anp_core *core)
+{
+    return core->config.auto_callback_timeout &&
+           (anp_has(core, ANP_HAS_RESET) || core->head.checks_seated);
+}
+
 /* An automatic tenure comes from the duration of a create, and so runs in real time as that does.
  */
 static inline int64_t anp_tenure_time(const anp_core *core)
@@ -261,6 +294,13 @@ static inline anp_slot *anp_next_idle(const anp_core *core, const anp_key *key)
 {
     return ANP_CONTAINER(core->config.spread ? key->idle.first : key->idle.last, anp_slot,
                          key_link);
+}
+
+/* A written-off call that the host can cancel, and has not been told of. NULL if there is none. */
+static inline anp_slot *anp_call_to_cancel(const anp_core *core)
+{
+    anp_slot *slot = anp_slot_of(core->written_off.last);
+    return slot && !slot->cancelled && anp_has(core, ANP_HAS_TASKS) ? slot : NULL;
 }
 
 static inline bool anp_pass_is_running(const anp_core *core)

@@ -61,7 +61,7 @@ anp_event *anp_emit(anp_core *core, anypool_event_kind kind, anp_key *key,
     va_end(arguments);
     if (cause) {
         anp_add(&event->report.error, ": ");
-        anp_add_cause(&event->report.error, cause);
+        anp_add_failure(&event->report.error, cause);
     }
     return event;
 }

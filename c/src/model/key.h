@@ -18,6 +18,15 @@ typedef struct anp_backoff {
     anypool_error error;
 } anp_backoff;
 
+/* Paces refills and spares while new resources fail their first check. */
+typedef struct anp_refill_backoff {
+    int64_t failures;    /* in a row, each of a resource that came after the failure before */
+    uint64_t after_rank; /* the core's last_rank at the latest of them */
+    int64_t delay;       /* 0 until there have been enough of them */
+    int64_t retry_at;
+    anp_link link; /* in the core's failing_refills, while it has a delay */
+} anp_refill_backoff;
+
 /* An amount of room. In a pool without weights, the weight is always 0. */
 typedef struct anp_room {
     int64_t places, weight;
@@ -66,6 +75,8 @@ typedef struct anp_offer_state {
 struct anp_key {
     anp_backoff backoff;
     anp_link failing_link; /* while the back-off has a delay */
+    anp_refill_backoff refills;
+    anp_link recheck_link; /* while it has a recheck_next */
     anp_list members;      /* all its slots, apart from shares */
     anp_list suspects;     /* slots that are ANP_SHARING_SUSPECT */
     int64_t create_time;   /* how long its creates have lately taken; 0 before the first success */
@@ -80,6 +91,9 @@ struct anp_key {
     /* These two are kept only with weights or a tenure. */
     int64_t lease_time; /* how long its leases have lately lasted */
     int64_t freed_at;   /* real time at which a resource last became free for its waiters */
+    /* These two are kept only with a tenure or a global cap. */
+    uint64_t borrower;           /* the last caller that took one of its resources under the lock */
+    int64_t borrower_changed_at; /* real time; 0 if it has had only one */
     anp_offer_state offer;
     anp_link limits_link; /* while it has a floor or a cap */
     anp_node wanting_node, alarm_node;
@@ -104,6 +118,7 @@ struct anp_key {
     anp_list open;          /* slots that are ANP_SHARING_OPEN */
     anp_sorted waiters;     /* by turn */
     anp_list idle;          /* longest idle first */
+    anp_slot *recheck_next; /* in 'idle', while those are being checked again; otherwise NULL */
     anp_key *next_in_bucket;
     uint64_t hash;
     size_t size;

@@ -191,6 +191,7 @@ void anp_key_forget(anp_core *core, anp_key *key)
     if (key->backoff.delay) {
         anp_list_remove(&core->failing, &key->failing_link);
     }
+    anp_refills_reset(core, key);
     if (key->permits) {
         anp_permits_unlist(core, key);
     }

@@ -22,6 +22,7 @@ void anp_slot_retire_when_free(anp_core *core, anp_slot *slot, anypool_reason re
 void anp_slot_unassign(anp_core *core, anp_slot *creation); /* from its waiter, if it has one */
 void anp_slot_set_surge(anp_core *core, anp_slot *slot, bool surge);
 void anp_slot_await(anp_core *core, anp_slot *slot);
+void anp_recheck_from(anp_core *core, anp_key *key, anp_link *idle); /* NULL ends the recheck */
 void anp_slots_free(anp_core *core);
 
 /* succession.c. A slot has at most one of these: a forecast, being due, or a partner. */
@@ -62,6 +63,9 @@ bool anp_backoff_note_create(anp_core *core, anp_key *key);
 void anp_backoff_skip_pause(anp_key *key);
 int64_t anp_backoff_ends(const anp_key *key);   /* when the next create may start */
 int64_t anp_backoff_lapses(const anp_key *key); /* when an unused key may be forgotten */
+void anp_refills_reset(anp_core *core, anp_key *key);
+/* For a resource that has failed its first check. True if refills have just begun to back off. */
+bool anp_refills_fail(anp_core *core, const anp_slot *slot);
 
 /* counts.c */
 void anp_count_wait(anp_core *core, anp_key *key, int64_t span);

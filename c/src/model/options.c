@@ -160,6 +160,11 @@ bool anp_configure(anp_config *config, const anypool_options *options, anp_host_
     if (resolved.inline_callbacks == ANYPOOL_DEFAULT) {
         resolved.inline_callbacks = 0;
     }
+    bool auto_callback_timeout = resolved.callback_timeout_ms == ANYPOOL_DEFAULT ||
+                                 resolved.callback_timeout_ms == ANYPOOL_AUTO;
+    if (auto_callback_timeout) {
+        resolved.callback_timeout_ms = ANYPOOL_NEVER;
+    }
     anp_sizes sizes = {resolved.min_idle, resolved.max_size, resolved.max_weight};
     sizes.max_weight = sizes.max_weight == ANYPOOL_DEFAULT ? ANYPOOL_NEVER : sizes.max_weight;
     if (!anp_sizes_are_valid(sizes, host, error) || !resolve_tenure(&resolved, host, error) ||
@@ -196,6 +201,7 @@ bool anp_configure(anp_config *config, const anypool_options *options, anp_host_
         .max_lifetime = anp_from_ms(resolved.max_lifetime_ms),
         .max_backoff = anp_from_ms(resolved.max_backoff_ms),
         .callback_timeout = anp_from_ms(resolved.callback_timeout_ms),
+        .auto_callback_timeout = auto_callback_timeout,
         .leak_timeout = anp_from_ms(resolved.leak_timeout_ms),
         .clock = resolved.clock,
         .global_cap = resolved.global_cap,

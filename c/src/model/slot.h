@@ -44,6 +44,7 @@ typedef enum anp_role {
     ANP_ROLE_UNASSIGNED_CREATE, /* serves any waiter */
     ANP_ROLE_CHECK,             /* a validate for an acquire; serves any waiter */
     ANP_ROLE_KEEPALIVE,         /* a validate for a pass; serves any waiter */
+    ANP_ROLE_RECHECK,           /* a validate that will probably fail; no waiter counts on it */
     ANP_ROLE_INLINE,            /* a waiter's own create or check; also serves any who share */
     ANP_ROLE_INLINE_DESTROY,    /* a waiter's own destroy, whose place that waiter will take */
     ANP_ROLE_QUEUED_DESTROY,
@@ -52,6 +53,13 @@ typedef enum anp_role {
     ANP_ROLE_RETIRING, /* the same, for any other reason */
     ANP_ROLES
 } anp_role;
+
+/* Why a resource is being validated. */
+typedef enum anp_check_kind {
+    ANP_CHECK_FOR_WAITER,
+    ANP_CHECK_KEEPALIVE,
+    ANP_CHECK_AGAIN /* another of its key's has failed or hung: see steps/checks.c */
+} anp_check_kind;
 
 /* With max_shares: whether a lent resource takes another borrower. */
 typedef enum anp_sharing {
@@ -83,7 +91,8 @@ typedef struct anp_slot {
     anp_list *list;
     anp_key *key;         /* valid unless the slot is FREE */
     anp_link member_link; /* in its key's members */
-    /* In its key's idle, open or suspects, or the core's giving_way, resets or queued_resets. */
+    /* In its key's idle, open or suspects, or the core's giving_way, lease_calls or queued_resets.
+     */
     anp_link key_link;
     union {
         anp_ticket *waiter;      /* CREATING: the waiter that it was started for, if any */
@@ -98,27 +107,30 @@ typedef struct anp_slot {
     int64_t started_at;       /* real time at which its job, its reset or its standby began */
     uint64_t rank;            /* its position in the idle list, which it keeps through a check */
     int64_t uses;
-    uint32_t suspect_epoch; /* its key's, as of trusted_at; if they differ, it needs a check */
-    uint32_t borrowers;     /* counted only with max_shares */
-    uint8_t state;          /* anp_state */
-    uint8_t role;           /* anp_role */
-    uint8_t job;            /* anp_job_kind */
-    uint8_t sharing;        /* anp_sharing */
-    uint8_t row;            /* of its seat */
-    int8_t retire_reason;   /* the anypool_reason why it is being retired, or will be once free */
-    bool keepalive : 1;     /* its check was started by a pass */
-    bool awaited : 1;       /* an evict call waits for its job */
-    bool outside_cap : 1;   /* it was written off, and has no place from then on */
-    bool leak_reported : 1; /* for its present lease */
-    bool suspect : 1;       /* a borrower has met an error since its last check */
-    bool needs_reset : 1;   /* a borrower has left the reset to the borrowers that stayed */
-    bool reset_timed : 1;   /* it is in the core's resets */
-    bool surge : 1;         /* it counts against max_surge, and has no place */
-    bool outdated : 1;      /* a refresh wants it replaced */
-    bool due : 1;           /* its successor should be started */
-    bool has_forecast : 1;  /* it is in the core's forecasts */
-    bool on_caller : 1;     /* a waiter runs its job, and is not in the queue meanwhile */
-    anp_slot_extra extra[]; /* one or none */
+    uint32_t suspect_epoch;  /* its key's, as of trusted_at; if they differ, it needs a check */
+    uint32_t borrowers;      /* counted only with max_shares */
+    uint8_t state;           /* anp_state */
+    uint8_t role;            /* anp_role */
+    uint8_t job;             /* anp_job_kind */
+    uint8_t sharing;         /* anp_sharing */
+    uint8_t row;             /* of its seat */
+    int8_t retire_reason;    /* the anypool_reason why it is being retired, or will be once free */
+    uint8_t check_kind : 2;  /* anp_check_kind */
+    bool passed_check : 1;   /* at any time since it was created */
+    bool stuck_reported : 1; /* for its present call */
+    bool cancelled : 1;      /* the host has been told that its call was written off */
+    bool awaited : 1;        /* an evict call waits for its job */
+    bool outside_cap : 1;    /* it was written off, and has no place from then on */
+    bool leak_reported : 1;  /* for its present lease */
+    bool suspect : 1;        /* a borrower has met an error since its last check */
+    bool needs_reset : 1;    /* a borrower has left the reset to the borrowers that stayed */
+    bool call_timed : 1;     /* it is in the core's lease_calls */
+    bool surge : 1;          /* it counts against max_surge, and has no place */
+    bool outdated : 1;       /* a refresh wants it replaced */
+    bool due : 1;            /* its successor should be started */
+    bool has_forecast : 1;   /* it is in the core's forecasts */
+    bool on_caller : 1;      /* a waiter runs its job, and is not in the queue meanwhile */
+    anp_slot_extra extra[];  /* one or none */
 } anp_slot;
 
 /* At most a ninth of the slots allocated are unused, so a resource stays under 256 bytes, or with
@@ -152,6 +164,21 @@ static inline uint64_t anp_holder(const anp_slot *slot)
 {
     uint64_t holder = atomic_load_explicit(&slot->head.holder, memory_order_relaxed);
     return holder < ANP_FIRST_RETURN ? holder & ~ANP_CHECKING : 0;
+}
+
+/* The callback that a lease is in: a reset, the check of a lease from a seat, or none. A reset that
+ * waits for a worker has no holder. */
+static inline anp_job_kind anp_call_in(const anp_slot *lease)
+{
+    uint64_t holder = atomic_load_explicit(&lease->head.holder, memory_order_relaxed);
+    uint64_t word = atomic_load_explicit(&lease->head.word, memory_order_relaxed);
+    if (holder == 0 || holder >= ANP_FIRST_RETURN) {
+        return ANP_JOB_NONE;
+    }
+    if (word & ANP_WORD_RESETTING) {
+        return ANP_JOB_RESET;
+    }
+    return holder & ANP_CHECKING ? ANP_JOB_VALIDATE : ANP_JOB_NONE;
 }
 
 static inline void anp_set_holder(anp_slot *slot, uint64_t holder)

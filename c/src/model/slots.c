@@ -53,6 +53,10 @@ static anp_role role_of_inline_job(const anp_core *core, const anp_slot *slot)
     return slot->retire_reason == ANYPOOL_REASON_NONE ? ANP_ROLE_INLINE : ANP_ROLE_NONE;
 }
 
+static const anp_role role_of_check[] = {[ANP_CHECK_FOR_WAITER] = ANP_ROLE_CHECK,
+                                         [ANP_CHECK_KEEPALIVE] = ANP_ROLE_KEEPALIVE,
+                                         [ANP_CHECK_AGAIN] = ANP_ROLE_RECHECK};
+
 static inline anp_role role_of(const anp_core *core, const anp_slot *slot)
 {
     if (slot->on_caller) {
@@ -69,7 +73,7 @@ static inline anp_role role_of(const anp_core *core, const anp_slot *slot)
         if (!dependable) {
             return ANP_ROLE_NONE;
         }
-        return slot->keepalive ? ANP_ROLE_KEEPALIVE : ANP_ROLE_CHECK;
+        return role_of_check[slot->check_kind];
     case ANP_DESTROYING:
         if (slot->list == &core->slow) {
             return ANP_ROLE_NONE;
@@ -195,6 +199,16 @@ void anp_slot_join_key(anp_slot *slot, anp_key *key)
     anp_list_append(&key->members, &slot->member_link);
 }
 
+void anp_recheck_from(anp_core *core, anp_key *key, anp_link *idle)
+{
+    if (idle && !key->recheck_next) {
+        anp_list_append(&core->rechecking, &key->recheck_link);
+    } else if (!idle && key->recheck_next) {
+        anp_list_remove(&core->rechecking, &key->recheck_link);
+    }
+    key->recheck_next = ANP_CONTAINER(idle, anp_slot, key_link);
+}
+
 void anp_slot_move(anp_core *core, anp_slot *slot, anp_state state, anp_list *list)
 {
     if (slot == core->leak_cursor) {
@@ -212,6 +226,9 @@ void anp_slot_move(anp_core *core, anp_slot *slot, anp_state state, anp_list *li
     slot->list = list;
 
     if (slot->state == ANP_IDLE) {
+        if (slot == slot->key->recheck_next) {
+            anp_recheck_from(core, slot->key, slot->key_link.next);
+        }
         anp_list_remove(&slot->key->idle, &slot->key_link);
     }
     if (state == ANP_FREE && slot->state != ANP_SHARE) {
@@ -249,12 +266,13 @@ static anp_link *predecessor_in_key(const anp_slot *slot)
     return own ? &own->key_link : NULL;
 }
 
-/* A check is not a use, so the slot goes back to its old position. That is just behind the pass, or
- * near the newest end, so the search is short. */
+/* A check is not a use, so the slot goes back to its old position. That is just behind the pass or
+ * the recheck, or near the newest end, so the search is short. */
 void anp_slot_restore_idle(anp_core *core, anp_slot *slot)
 {
     anp_slot_move(core, slot, ANP_IDLE, NULL);
-    anp_slot *cursor = core->pass_cursor;
+    anp_slot *cursor =
+        slot->check_kind == ANP_CHECK_AGAIN ? slot->key->recheck_next : core->pass_cursor;
     anp_link *after = cursor && cursor->rank > slot->rank ? &cursor->link : core->idle.last;
     while (after && anp_slot_of(after)->rank > slot->rank) {
         after = after->prev;

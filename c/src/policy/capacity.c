@@ -203,6 +203,13 @@ bool anp_has_unwanted_place(const anp_core *core, const anp_key *key)
            coming_places(core) > core->demand.creates - key->demand.creates;
 }
 
+/* It takes nothing from another key, and leaves others about as many places as it has taken. */
+bool anp_has_room_to_create_again(const anp_core *core, const anp_key *key)
+{
+    return anp_has_unwanted_place(core, key) && anp_has_weight_to_spare(core, key) &&
+           (core->sole_key || free_places(core) >= key->counts.states[ANP_CREATING]);
+}
+
 /* If a spare took the last place while another key's creates fail, each of that key's retries would
  * have a resource destroyed to make room. With weights, that key may need all that is free. */
 bool anp_has_place_for(const anp_core *core, const anp_key *key)

@@ -20,6 +20,13 @@ static int64_t count_unserved(const anp_core *core, const anp_key *key)
            roles[ANP_ROLE_SLOW_CREATE] - served_by_any_job(core, key);
 }
 
+bool anp_rechecks_may_serve(const anp_core *core, const anp_key *key)
+{
+    uint32_t rechecks = key->counts.roles[ANP_ROLE_RECHECK];
+    return rechecks > 0 &&
+           count_unserved(core, key) <= rechecks * core->config.waiters_per_resource;
+}
+
 /* The walk is short: it passes only waiters that a job is serving. */
 anp_ticket *anp_oldest_unserved(const anp_core *core, const anp_key *key)
 {
@@ -95,6 +102,18 @@ static int64_t more_creates_allowed(const anp_core *core, const anp_key *key)
     return core->config.max_creating - key->counts.states[ANP_CREATING];
 }
 
+/* With weights the limit covers all keys, since a create may need more room than its result. */
+bool anp_may_start_create(const anp_core *core)
+{
+    return !anp_is_weighted(core) || core->counts.states[ANP_CREATING] < core->config.max_creating;
+}
+
+bool anp_may_create_again(const anp_core *core, const anp_key *key)
+{
+    return more_creates_allowed(core, key) > 0 && anp_may_start_create(core) &&
+           anp_has_room_to_create_again(core, key);
+}
+
 /* One of the two floors is always 0, since only a pool without keys has min_idle. */
 static int64_t refill_of(const anp_core *core, const anp_key *key)
 {
@@ -122,7 +141,9 @@ anp_demand anp_demand_of(const anp_core *core, const anp_key *key)
     }
     const anp_config *config = &core->config;
     int64_t unserved = anp_max(count_unserved(core, key), 0);
-    int64_t refill = refill_of(core, key);
+    bool may_refill = core->now >= key->refills.retry_at;
+    int64_t refill = may_refill ? refill_of(core, key) : 0;
+    int64_t spares = may_refill ? spares_short(core, key) : 0;
     int64_t needed = anp_max(anp_resources_for(core, unserved), wants_one_for_later(core, key));
     int64_t owed = key->owes_create_until && key->counts.states[ANP_CREATING] == 0;
     int64_t allowed = anp_min(anp_key_free_places(core, key), more_creates_allowed(core, key));
@@ -140,8 +161,7 @@ anp_demand anp_demand_of(const anp_core *core, const anp_key *key)
     int64_t room = anp_max(anp_min(needed, usable), 0);
     int64_t with_room = anp_min(unserved, room * config->waiters_per_resource);
     int64_t creates = anp_max(anp_min(anp_max(growth(core, key, needed), refill), allowed), 0);
-    int64_t optional =
-        anp_max(anp_max(spares_short(core, key), owed), anp_limits_copies(core) ? needed : 0);
+    int64_t optional = anp_max(anp_max(spares, owed), anp_limits_copies(core) ? needed : 0);
     int64_t with_optional = anp_min(optional, allowed);
     return (anp_demand){
         .creates = creates,

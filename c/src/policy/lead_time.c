@@ -70,7 +70,7 @@ bool anp_deserves_successor(const anp_core *core, const anp_slot *slot)
     const uint32_t *states = key->counts.states;
     /* 'renewing' counts this resource, but none that has already been denied a successor. */
     int64_t unlent = (int64_t)key->renewing - states[ANP_LENT] - states[ANP_SEATED];
-    return slot->uses > 0 || key->renewing <= core->config.min_idle ||
+    return slot->uses > 0 || key->renewing <= core->config.min_idle + key->floor ||
            (key->spares.target > 0 && unlent <= key->spares.target);
 }
 

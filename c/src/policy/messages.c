@@ -29,7 +29,7 @@ void anp_explain_failure(const anp_core *core, anypool_status status, const anyp
         anp_add(error, "it is closed");
     } else {
         anp_add(error, "%s", status == ANYPOOL_CREATE_FAILED ? "create failed: " : "");
-        anp_add_cause(error, cause);
+        anp_add_failure(error, cause);
     }
 }
 
@@ -124,7 +124,7 @@ static void add_own_leases(const anp_core *core, anypool_error *text, uint64_t c
 static void add_oldest_call(const anp_core *core, anypool_error *text)
 {
     const anp_slot *slot = anp_oldest_call(core);
-    if (!slot) {
+    if (!slot || (slot->call_timed && anp_call_in(slot) != slot->job)) {
         return;
     }
     anp_add(text, "; a %s call has been running for ", anp_callback_name(slot));
@@ -210,10 +210,13 @@ void anp_explain_timeout(const anp_core *core, anp_ticket *ticket)
     if (!key && core->demand.floor_missing) {
         key = ANP_CONTAINER(core->failing.first, anp_key, failing_link);
     }
+    if (key && key->refills.delay) {
+        anp_add(text, "; new resources keep failing their first check");
+    }
     /* Last, because it is the one part that can be too long. */
     if (key && key->backoff.delay) {
         anp_add(text, "; last creation error: ");
-        anp_add_cause(text, &key->backoff.error);
+        anp_add_failure(text, &key->backoff.error);
     }
 }
 

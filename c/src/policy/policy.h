@@ -50,6 +50,7 @@ bool anp_key_has_free_place(const anp_core *core, const anp_key *key); /* under 
 bool anp_key_has_coming_place(const anp_core *core, const anp_key *key);
 /* Whether the key may have a free place, and leave enough for the waiters of other keys. */
 bool anp_has_unwanted_place(const anp_core *core, const anp_key *key);
+bool anp_has_room_to_create_again(const anp_core *core, const anp_key *key);
 /* Whether the key that is next in line may start a create now. */
 bool anp_has_place_for(const anp_core *core, const anp_key *key);
 bool anp_has_permit(const anp_core *core, const anp_key *key); /* or needs none */
@@ -99,6 +100,8 @@ bool anp_store_has_failed(const anp_core *core, const anp_key *key); /* so that 
 
 /* demand.c. A waiter is "unserved" if no job under way will give it a resource. */
 anp_ticket *anp_oldest_unserved(const anp_core *core, const anp_key *key);
+/* Whether all the key's unserved waiters would be served if its rechecks passed. */
+bool anp_rechecks_may_serve(const anp_core *core, const anp_key *key);
 bool anp_is_content(const anp_core *core, const anp_key *key); /* if so, it has no demand */
 anp_demand anp_demand_of(const anp_core *core, const anp_key *key);
 /* If copies are limited: from when the key's waiters may evict other keys' resources for another
@@ -108,6 +111,9 @@ int64_t anp_place_in_line(const anp_core *core, const anp_key *key); /* as of it
 /* Whether fewer resources exist or are being created than the floor and the spares ask for. */
 bool anp_needs_refill(const anp_core *core, const anp_key *key);
 bool anp_is_ready(const anp_core *core);
+bool anp_may_start_create(const anp_core *core); /* as far as the whole pool's creates go */
+/* Whether a waiter whose create seems to be stuck may have another. */
+bool anp_may_create_again(const anp_core *core, const anp_key *key);
 bool anp_may_start_successor(const anp_core *core, const anp_key *key);
 /* Whether a refresh can go on only by retiring one of the key's resources before it is replaced. */
 bool anp_must_retire_first(const anp_core *core, const anp_key *key);
@@ -145,9 +151,12 @@ bool anp_surge_is_stalled(const anp_core *core);
 /* schedule.c */
 uint32_t anp_jobs_ready(const anp_core *core, unsigned job_kinds);
 uint32_t anp_jobs_left(const anp_core *core);    /* queued or running, and not written off */
-anp_slot *anp_oldest_call(const anp_core *core); /* of a job, or of a reset that is timed */
+anp_slot *anp_oldest_call(const anp_core *core); /* of a job, or of a lease that is timed */
 int64_t anp_next_slow_at(const anp_core *core);
 int64_t anp_next_write_off_at(const anp_core *core);
+int64_t anp_check_limit(const anp_core *core); /* with an automatic callback_timeout */
+int64_t anp_stuck_at(const anp_core *core, const anp_slot *call); /* when it is reported as stuck */
+int64_t anp_overdue_at(const anp_slot *create); /* when its waiter should have another */
 int64_t anp_jobs_alarm(const anp_core *core);
 bool anp_is_spawning(const anp_core *core);
 

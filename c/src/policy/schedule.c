@@ -1,5 +1,11 @@
-/* Which jobs may start, and when a running job becomes slow or is written off. */
+/* Which jobs may start, and when a running job becomes slow, overdue or stuck, or is written off.
+ */
 #include "policy.h"
+
+/* A call that has run for this many times as long as others have is probably not going to end. */
+#define TIMES_USUAL 10
+#define SHORTEST_CHECK_LIMIT (5 * ANP_SECOND)
+#define SHORTEST_STUCK_CALL (30 * ANP_SECOND)
 
 static bool destroys_are_serial(const anp_core *core)
 {
@@ -32,8 +38,8 @@ uint32_t anp_jobs_left(const anp_core *core)
 anp_slot *anp_oldest_call(const anp_core *core)
 {
     anp_slot *job = anp_slot_of(core->slow.first ? core->slow.first : core->running.first);
-    anp_slot *reset = ANP_CONTAINER(core->resets.first, anp_slot, key_link);
-    return reset && (!job || reset->started_at < job->started_at) ? reset : job;
+    anp_slot *lease = ANP_CONTAINER(core->lease_calls.first, anp_slot, key_link);
+    return lease && (!job || lease->started_at < job->started_at) ? lease : job;
 }
 
 int64_t anp_next_slow_at(const anp_core *core)
@@ -50,9 +56,30 @@ int64_t anp_next_write_off_at(const anp_core *core)
                : ANYPOOL_NEVER;
 }
 
+int64_t anp_check_limit(const anp_core *core)
+{
+    return anp_max(SHORTEST_CHECK_LIMIT, TIMES_USUAL * core->watch.longest_success);
+}
+
+int64_t anp_stuck_at(const anp_core *core, const anp_slot *call)
+{
+    bool key_knows = call->job == ANP_JOB_CREATE && call->key->create_time;
+    int64_t usual = key_knows ? call->key->create_time : core->watch.usual[call->job];
+    return call->started_at + anp_max(SHORTEST_STUCK_CALL, TIMES_USUAL * usual);
+}
+
+/* Until a create has succeeded there is no telling a stuck one from a model that is loading, and a
+ * second copy of that could exhaust the memory. */
+int64_t anp_overdue_at(const anp_slot *create)
+{
+    int64_t usual = create->key->create_time;
+    return usual ? create->started_at + (TIMES_USUAL * usual) : ANYPOOL_NEVER;
+}
+
 int64_t anp_jobs_alarm(const anp_core *core)
 {
     int64_t alarm = anp_min(anp_next_slow_at(core), anp_next_write_off_at(core));
+    alarm = anp_min(alarm, anp_min(core->watch.review_at, core->watch.search_at));
     bool held_back = core->queued_destroys.first && destroys_are_serial(core);
     return held_back ? anp_min(alarm, core->serial_destroys_until) : alarm;
 }

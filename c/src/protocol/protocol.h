@@ -20,7 +20,8 @@ enum {
     ANP_HAS_TASKS = 8, /* its callers are the tasks of one thread */
     ANP_HAS_KEYS = 16,
     ANP_HAS_DURATION_TYPE = 32, /* so the names of its options do not end in _ms */
-    ANP_HAS_WEIGHTS = 64
+    ANP_HAS_WEIGHTS = 64,
+    ANP_HAS_RESET = 128
 };
 
 /* Compatibility flags: rules of another pool that the host replaces. */
@@ -53,7 +54,7 @@ typedef enum anp_wait {
     ANP_WAIT_READY,    /* min_idle resources exist, and the spares */
     ANP_WAIT_PASS,     /* a new pass is over, with the work that follows from it */
     ANP_WAIT_DUE_PASS, /* the same, but only if the manual clock has made a pass due */
-    ANP_WAIT_CLOSED,   /* every resource is gone */
+    ANP_WAIT_CLOSED,   /* every resource is gone, and no written-off call is running */
     ANP_WAIT_DRAINED,  /* every resource that is not lent is gone */
     ANP_WAIT_SPAWNED,  /* no worker is being started */
     ANP_WAIT_FINISHED  /* the pool is closed, and has nothing left to do */
@@ -75,7 +76,8 @@ typedef enum anp_job_kind {
     ANP_JOB_VALIDATE,
     ANP_JOB_DESTROY,
     ANP_JOB_EVENT,
-    ANP_JOB_RESET /* only after anp_lease_reset_later */
+    ANP_JOB_RESET, /* only after anp_lease_reset_later */
+    ANP_JOB_KINDS
 } anp_job_kind;
 
 /* The kinds of job that a worker takes. */
@@ -145,7 +147,7 @@ typedef struct anp_outcome {
     void *made;                   /* what a create returned */
     const anypool_error *failure; /* NULL if the callback succeeded */
     bool permanent;               /* a create failed in a way that a retry will not cure */
-    bool interrupted; /* the failure was the caller's, and says nothing of the backend */
+    bool interrupted;             /* the call was cut short, which says nothing of the backend */
 } anp_outcome;
 
 /* How a lease ends, in full. */

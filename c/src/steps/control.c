@@ -31,11 +31,19 @@ bool anp_shrink(anp_core *core)
     return anp_shares_shrink(core);
 }
 
+void anp_end_backoffs_of(anp_core *core, anp_key *key)
+{
+    anp_refills_reset(core, key);
+    anp_backoff_reset(core, key);
+}
+
 bool anp_end_a_backoff(anp_core *core)
 {
-    anp_key *key = ANP_CONTAINER(core->failing.first, anp_key, failing_link);
+    anp_key *key = core->failing.first
+                       ? ANP_CONTAINER(core->failing.first, anp_key, failing_link)
+                       : ANP_CONTAINER(core->failing_refills.first, anp_key, refills.link);
     if (key) {
-        anp_backoff_reset(core, key);
+        anp_end_backoffs_of(core, key);
     }
     return key != NULL;
 }
@@ -86,6 +94,14 @@ void anp_refresh_slot(anp_core *core, anp_slot *slot)
 void anp_check_if_idle(anp_core *core, anp_slot *slot)
 {
     if (slot->state == ANP_IDLE && anp_has(core, ANP_HAS_VALIDATE)) {
-        anp_start_check(core, slot, true);
+        anp_start_check(core, slot, ANP_CHECK_KEEPALIVE);
+    }
+}
+
+void anp_clear_lifetime(anp_core *core, anp_slot *slot)
+{
+    slot->expires_at = ANYPOOL_NEVER;
+    if (!slot->outdated) {
+        anp_succession_withdraw(core, slot);
     }
 }

@@ -78,6 +78,9 @@ static void review(anp_core *core, anp_key *key)
     bool replacing = key->due.first && anp_may_start_successor(core, key);
     bool paused = (wants_place || replacing) && core->now < anp_backoff_ends(key);
     int64_t alarm = core->offers.tracked ? anp_offer_review(core, key) : ANYPOOL_NEVER;
+    if (core->now < key->refills.retry_at) {
+        alarm = anp_min(alarm, key->refills.retry_at);
+    }
     if (paused) {
         demand.creates = demand.optional_creates = 0;
         alarm = anp_min(alarm, anp_backoff_ends(key));

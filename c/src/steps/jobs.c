@@ -13,7 +13,7 @@ static void queue_create(anp_core *core, anp_slot *slot, anp_key *key, anp_ticke
     if (core->permits) {
         anp_permit_use(core, key);
     }
-    slot->needs_reset = slot->outdated = false;
+    slot->needs_reset = slot->outdated = slot->passed_check = false;
     slot->retire_reason = ANYPOOL_REASON_NONE;
     slot->head.resource = NULL;
     slot->uses = 0;
@@ -50,9 +50,9 @@ void anp_start_successor(anp_core *core, anp_slot *slot, anp_slot *predecessor, 
     anp_succession_pair(core, predecessor, slot);
 }
 
-void anp_start_check(anp_core *core, anp_slot *slot, bool keepalive)
+void anp_start_check(anp_core *core, anp_slot *slot, anp_check_kind kind)
 {
-    slot->keepalive = keepalive;
+    slot->check_kind = kind;
     queue_job(core, slot, ANP_JOB_VALIDATE, ANP_VALIDATING);
 }
 
@@ -65,6 +65,7 @@ static anp_key_name name_of(const anp_key *key)
 void anp_job_run(anp_core *core, anp_ticket *ticket, anp_slot *slot, anp_job *job)
 {
     slot->started_at = core->now;
+    slot->stuck_reported = false;
     anp_set_holder(slot, ticket->caller);
     anp_slot_move(core, slot, (anp_state)slot->state, &core->running);
     ticket->job = slot;

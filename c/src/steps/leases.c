@@ -45,6 +45,12 @@ anp_slot *anp_lend(anp_core *core, anp_slot *slot, uint64_t caller)
     if (core->config.max_surge) {
         anp_forecast_lease(core, slot);
     }
+    if (anp_tracks_demand(&core->config)) {
+        anp_note_borrower(core, slot->key, caller);
+    }
+    if (core->watch.search_at == ANYPOOL_NEVER && anp_searches_leases(core)) {
+        core->watch.search_at = core->now + ANP_SLOW_AFTER;
+    }
     return lease;
 }
 
@@ -66,5 +72,24 @@ void anp_report_leak(anp_core *core, anp_slot *lease, bool dropped)
     if (event) {
         anp_add_span(&event->report.error, core->pool_time - lease->since);
         anp_mention_holder(&event->report, lease);
+    }
+}
+
+/* A resource that was going to be destroyed anyway does not count. */
+void anp_note_spoiled(anp_core *core, const anp_slot *lease, const char *error_class)
+{
+    anp_spoiled *spoiled = &core->spoiled;
+    const anp_slot *slot = anp_is_shared(core) ? lease->shared : lease;
+    if (spoiled->reported || anp_reason_not_to_share(core, slot) != ANYPOOL_REASON_NONE) {
+        return;
+    }
+    spoiled->at[spoiled->count++ % ANP_MANY_SPOILED] = core->pool_time;
+    int64_t oldest = spoiled->at[spoiled->count % ANP_MANY_SPOILED];
+    if (spoiled->count >= ANP_MANY_SPOILED && core->pool_time - oldest <= 60 * ANP_SECOND) {
+        spoiled->reported = true;
+        anp_emit(core, ANYPOOL_EVENT_WARNING, NULL, NULL,
+                 "errors that left a block have destroyed %d resources within a minute, and the "
+                 "last was %s: if it does the resource no harm, name it in keep_on",
+                 ANP_MANY_SPOILED, error_class);
     }
 }

@@ -1,4 +1,4 @@
-/* What follows when a callback succeeds, fails, or takes too long. */
+/* What follows when a callback succeeds, fails, or is written off. */
 #include "steps.h"
 
 /* A destroy this brief spends its time on the lock, not in the callback. More workers would not get
@@ -53,13 +53,8 @@ static void create_failed(anp_core *core, anp_slot *slot, const anp_outcome *out
     }
 }
 
-static void note_success(anp_core *core, anp_key *key, int64_t duration)
+static void note_success(anp_core *core, anp_key *key)
 {
-    /* The average rises faster than it falls, since being early costs less than being late. */
-    int64_t change = duration - key->create_time;
-    key->create_time =
-        key->create_time ? key->create_time + (change / (change > 0 ? 2 : 4)) : duration;
-    key->create_time = anp_max(key->create_time, 1);
     key->freed_at = core->now;
     key->backoff.ever_succeeded = true;
     anp_backoff_reset(core, key);
@@ -77,7 +72,7 @@ static void end_create(anp_core *core, anp_slot *slot, anp_ticket *ticket,
     }
     anp_slot_unassign(core, slot);
     created(core, slot, ticket, outcome->made);
-    note_success(core, slot->key, core->now - slot->started_at);
+    note_success(core, slot->key);
     if ((slot->partner || slot->surge) && slot->retire_reason == ANYPOOL_REASON_NONE) {
         anp_successor_ready(core, slot);
     } else {
@@ -86,14 +81,13 @@ static void end_create(anp_core *core, anp_slot *slot, anp_ticket *ticket,
     }
 }
 
-static void end_check(anp_core *core, anp_slot *slot, const anypool_error *failure)
+static void end_check(anp_core *core, anp_slot *slot, const anp_outcome *outcome)
 {
-    if (failure) {
-        anp_note_failed_check(core, slot->key, failure);
+    if (outcome->failure) {
+        anp_check_failed(core, slot, outcome);
         anp_retire(core, slot, ANYPOOL_REASON_INVALID);
     } else {
-        slot->suspect = false;
-        anp_slot_trust(core, slot);
+        anp_check_passed(core, slot);
         anp_offer(core, slot);
     }
 }
@@ -119,10 +113,10 @@ static void end_written_off(anp_core *core, anp_slot *slot, anp_ticket *ticket,
                             const anp_outcome *outcome)
 {
     const anypool_error *failure = outcome->failure;
-    if (failure) {
+    if (failure && !outcome->interrupted) {
         anp_emit(core, ANYPOOL_EVENT_WARNING, slot->key, failure, "a written-off %s failed",
                  anp_callback_name(slot));
-    } else if (slot->job == ANP_JOB_CREATE) {
+    } else if (!failure && slot->job == ANP_JOB_CREATE) {
         created(core, slot, ticket, outcome->made);
     }
     if (slot->job == ANP_JOB_DESTROY || (slot->job == ANP_JOB_CREATE && failure)) {
@@ -153,12 +147,15 @@ void anp_job_end(anp_core *core, anp_ticket *ticket, const anp_outcome *outcome)
         return;
     }
     anp_slot *slot = anp_return_from_job(core, ticket);
+    if (!outcome->failure && slot->state != ANP_WRITTEN_OFF) {
+        anp_note_call_time(core, slot);
+    }
     switch (slot->state) {
     case ANP_CREATING:
         end_create(core, slot, ticket, outcome);
         break;
     case ANP_VALIDATING:
-        end_check(core, slot, outcome->failure);
+        end_check(core, slot, outcome);
         break;
     case ANP_DESTROYING:
         end_destroy(core, slot, ticket, outcome->failure);
@@ -177,44 +174,34 @@ void anp_job_end(anp_core *core, anp_ticket *ticket, const anp_outcome *outcome)
  * Returns the resource's slot. */
 static anp_slot *give_up_on_reset(anp_core *core, anp_slot *lease)
 {
-    anp_stop_timing_reset(core, lease);
+    anp_stop_timing_lease(core, lease);
     lease->key->suspect_epoch++;
     anp_slot_move(core, lease, (anp_state)lease->state, NULL);
-    return anp_is_shared(core) ? lease->shared : lease;
+    anp_slot *slot = anp_is_shared(core) ? lease->shared : lease;
+    anp_set_holder(slot, anp_holder(lease));
+    return slot;
 }
 
-static void write_off(anp_core *core, anp_slot *slot)
+void anp_write_off(anp_core *core, anp_slot *call, int64_t limit)
 {
     anypool_error failure;
-    anp_say(&failure, "%s ran past callback_timeout (", anp_callback_name(slot));
-    anp_add_span(&failure, core->config.callback_timeout);
+    anp_say(&failure, "%s ran past callback_timeout (", anp_callback_name(call));
+    anp_add_span(&failure, limit);
     anp_add(&failure, ") and was written off");
-    anp_emit(core, ANYPOOL_EVENT_CALLBACK_STUCK, slot->key, NULL, "%s", failure.message);
+    anp_emit(core, ANYPOOL_EVENT_CALLBACK_STUCK, call->key, NULL, "%s", failure.message);
 
+    anp_slot *slot = call;
     if (slot->state == ANP_CREATING) {
         create_failed(core, slot, &(anp_outcome){.failure = &failure});
     } else if (slot->state == ANP_VALIDATING) {
-        anp_note_failed_check(core, slot->key, &failure);
+        anp_check_failed(core, slot, &(anp_outcome){.failure = &failure});
     } else if (slot->state == ANP_DESTROYING) {
         anp_count_destroyed(core, slot);
     } else {
-        slot = give_up_on_reset(core, slot);
+        slot = give_up_on_reset(core, call);
     }
     anp_leave_partner(core, slot, true);
-    anp_slot_move(core, slot, ANP_WRITTEN_OFF, NULL);
+    anp_slot_move(core, slot, ANP_WRITTEN_OFF, &core->written_off);
     slot->outside_cap = true;
-}
-
-void anp_jobs_age(anp_core *core)
-{
-    for (int left = ANP_BATCH; left > 0 && core->now >= anp_next_slow_at(core); left--) {
-        anp_slot *slot = anp_slot_of(core->running.first);
-        anp_slot_move(core, slot, (anp_state)slot->state, &core->slow);
-        if (slot->state == ANP_DESTROYING && anp_is_weighted(core)) {
-            core->weights.slow_counts_until = slot->started_at + ANP_PATIENCE_WITH_UNLOADS;
-        }
-    }
-    for (int left = ANP_BATCH; left > 0 && core->now >= anp_next_write_off_at(core); left--) {
-        write_off(core, anp_oldest_call(core));
-    }
+    slot->cancelled = false;
 }

@@ -32,7 +32,7 @@ static void examine_idle(anp_core *core, anp_slot *slot)
         anp_retire(core, slot, reason);
         anp_slot_await(core, slot);
     } else if (anp_needs_keepalive(core, slot)) {
-        anp_start_check(core, slot, true);
+        anp_start_check(core, slot, ANP_CHECK_KEEPALIVE);
         anp_slot_await(core, slot);
     }
 }

@@ -5,23 +5,13 @@
 void anp_time_reset(anp_core *core, anp_slot *lease)
 {
     if (core->config.callback_timeout != ANYPOOL_NEVER) {
-        lease->job = ANP_JOB_RESET;
-        lease->started_at = core->now;
-        lease->reset_timed = true;
-        anp_list_append(&core->resets, &lease->key_link);
-    }
-}
-
-void anp_stop_timing_reset(anp_core *core, anp_slot *lease)
-{
-    if (lease->reset_timed) {
-        lease->reset_timed = false;
-        anp_list_remove(&core->resets, &lease->key_link);
+        anp_time_lease_call(core, lease, ANP_JOB_RESET);
     }
 }
 
 void anp_queue_reset(anp_core *core, anp_slot *lease)
 {
+    anp_stop_timing_lease(core, lease); /* it may still be timed for its check */
     anp_set_holder(lease, 0);
     anp_list_append(&core->queued_resets, &lease->key_link);
 }

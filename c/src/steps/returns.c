@@ -54,7 +54,7 @@ bool anp_lease_clear(anp_core *core, anp_slot *lease, uint64_t id, bool resettin
 static anp_slot *remove_borrower(anp_core *core, anp_slot *lease)
 {
     anp_set_holder(lease, 0);
-    anp_stop_timing_reset(core, lease);
+    anp_stop_timing_lease(core, lease);
     lease->leak_reported = false;
     anp_slot *slot = anp_is_shared(core) ? anp_share_remove(core, lease) : lease;
     slot->since = core->pool_time;
@@ -66,13 +66,6 @@ static bool try_to_seat(anp_core *core, anp_slot *slot)
     bool hot = core->sole_key || anp_note_locked_return(core, slot->key);
     return hot && anp_may_seat(core, slot) && (!core->waiters.first || anp_waiter_yields(core)) &&
            anp_seat(core, slot);
-}
-
-void anp_note_failed_check(anp_core *core, anp_key *key, const anypool_error *failure)
-{
-    key->suspect_epoch++;
-    ANP_COUNT(core, key, validation_failures);
-    anp_emit(core, ANYPOOL_EVENT_VALIDATION_FAILED, key, failure, "validate failed");
 }
 
 static void note_ending(anp_core *core, anp_slot *slot, anp_ending ending,
@@ -97,7 +90,7 @@ static void note_ending(anp_core *core, anp_slot *slot, anp_ending ending,
         anp_slot_retire_when_free(core, slot, ANYPOOL_REASON_LEAKED);
         break;
     case ANP_CHECK_FAILED:
-        anp_note_failed_check(core, slot->key, error);
+        anp_check_failed(core, slot, &(anp_outcome){.failure = error});
         anp_slot_retire_when_free(core, slot, ANYPOOL_REASON_INVALID);
         break;
     }

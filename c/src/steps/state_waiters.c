@@ -4,19 +4,20 @@
 /* The callbacks that are themselves waiting here. A waiter that is inside any callback waits for
  * none of these. Otherwise two callbacks that both called close would wait for each other. */
 typedef struct blocked_callbacks {
-    uint32_t jobs, awaited_jobs, resets;
+    uint32_t jobs, awaited_jobs, written_off, resets;
     bool event_handler;
 } blocked_callbacks;
 
 /* There may be several, since an inline job can run inside another callback. */
 static void add_jobs_run_by(const anp_core *core, uint64_t caller, blocked_callbacks *total)
 {
-    const anp_list *lists[] = {&core->running, &core->slow};
+    const anp_list *lists[] = {&core->running, &core->slow, &core->written_off};
     for (size_t i = 0; i < sizeof lists / sizeof lists[0]; i++) {
         for (anp_link *link = lists[i]->first; link; link = link->next) {
             const anp_slot *job = anp_slot_of(link);
             if (anp_holder(job) == caller) {
-                total->jobs++;
+                total->jobs += job->state != ANP_WRITTEN_OFF;
+                total->written_off += job->state == ANP_WRITTEN_OFF;
                 total->awaited_jobs += job->awaited;
             }
         }
@@ -29,7 +30,7 @@ static void find_enclosing_callbacks(anp_core *core, anp_ticket *ticket, uint32_
     anp_state_waiter *waiter = &ticket->state_waiter;
     blocked_callbacks own = {0};
     add_jobs_run_by(core, ticket->caller, &own);
-    waiter->in_job = own.jobs > 0;
+    waiter->in_job = own.jobs + own.written_off > 0;
     waiter->enclosing_resets = resets;
     const anp_ticket *delivering = core->events.delivering;
     waiter->in_event_handler = delivering && delivering->caller == ticket->caller;
@@ -109,7 +110,8 @@ static bool work_is_done(const anp_core *core, anp_wait wait, blocked_callbacks 
 {
     if (wait == ANP_WAIT_CLOSED || wait == ANP_WAIT_DRAINED) {
         return !core->idle.first && anp_jobs_left(core) <= except.jobs &&
-               (wait == ANP_WAIT_DRAINED || core->lent.count <= except.resets);
+               (wait == ANP_WAIT_DRAINED || (core->lent.count <= except.resets &&
+                                             core->written_off.count <= except.written_off));
     }
     bool queued = (core->queued_to_await && core->queued.first) ||
                   (core->destroys_to_await && core->queued_destroys.first);
@@ -174,7 +176,8 @@ static void review_work(anp_core *core, anp_ticket *ticket, blocked_callbacks bl
         waiter->flushing = true;
         waiter->flush_to = core->events.emitted;
     } else if (!done && closing) {
-        /* A written-off call may have returned since, with a resource to destroy. */
+        /* A callback that was itself waiting may have returned since, with a resource to destroy.
+         */
         waiter->flushing = false;
     }
     bool flushed = (except.event_handler || core->events.delivered >= waiter->flush_to) &&

@@ -24,15 +24,30 @@ int64_t anp_permits_review(anp_core *core, anp_key *key, anp_demand *demand);
 /* jobs.c */
 void anp_start_create(anp_core *core, anp_slot *slot, anp_key *key);
 void anp_start_successor(anp_core *core, anp_slot *slot, anp_slot *predecessor, bool surge);
-void anp_start_check(anp_core *core, anp_slot *slot, bool keepalive);
+void anp_start_check(anp_core *core, anp_slot *slot, anp_check_kind kind);
 void anp_job_run(anp_core *core, anp_ticket *ticket, anp_slot *slot, anp_job *job); /* this one */
 void anp_job_begin(anp_core *core, anp_ticket *ticket, anp_job *job); /* the next, for a worker */
 
+/* checks.c */
+void anp_check_passed(anp_core *core, anp_slot *slot);
+/* Each of these leaves the slot as it is. */
+void anp_check_failed(anp_core *core, anp_slot *slot, const anp_outcome *outcome);
+void anp_check_is_slow(anp_core *core, const anp_slot *slot);
+bool anp_recheck_a_resource(anp_core *core); /* one step; false if there is none */
+
+/* call_times.c */
+void anp_note_call_time(anp_core *core, const anp_slot *call); /* it has just succeeded */
+void anp_time_lease_call(anp_core *core, anp_slot *lease, anp_job_kind kind);
+void anp_stop_timing_lease(anp_core *core, anp_slot *lease); /* if it is being timed */
+
 /* resets.c. Each takes a lease that is marked as resetting. */
-void anp_time_reset(anp_core *core, anp_slot *lease); /* if the pool has a callback_timeout */
-void anp_stop_timing_reset(anp_core *core, anp_slot *lease);
+void anp_time_reset(anp_core *core, anp_slot *lease); /* if callback_timeout is a number */
 void anp_queue_reset(anp_core *core, anp_slot *lease);
 void anp_begin_queued_reset(anp_core *core, anp_ticket *worker, anp_job *job);
+
+/* lone_caller.c. For a pool that tracks demand. */
+void anp_note_borrower(anp_core *core, anp_key *key, uint64_t caller);
+void anp_note_waiter(anp_core *core, const anp_ticket *waiter); /* which has just joined */
 
 /* inline_jobs.c */
 /* Gives a queued job to the ticket's caller, if that runs such jobs. Returns whether it did. */
@@ -94,6 +109,7 @@ anp_slot *anp_any_ready_slot(anp_core *core, anp_key *key); /* the same, whateve
 anp_slot *anp_lend(anp_core *core, anp_slot *slot, uint64_t caller); /* NULL if out of memory */
 anypool_lease anp_hand_out(anp_core *core, anp_slot *lease);
 void anp_report_leak(anp_core *core, anp_slot *lease, bool dropped);
+void anp_note_spoiled(anp_core *core, const anp_slot *lease, const char *error_class);
 
 /* seats.c */
 bool anp_note_locked_return(anp_core *core, anp_key *key); /* whether the key is worth a seat */
@@ -126,7 +142,6 @@ bool anp_waiter_yields(anp_core *core);
 
 /* returns.c */
 void anp_offer(anp_core *core, anp_slot *slot);
-void anp_note_failed_check(anp_core *core, anp_key *key, const anypool_error *failure);
 bool anp_lease_clear(anp_core *core, anp_slot *lease, uint64_t id, bool resetting);
 /* For a lease that has just been cleared. True if the resource was seated, and so no dispatch is
  * needed. */
@@ -142,7 +157,10 @@ bool anp_replace_a_resource(anp_core *core);
 
 /* outcomes.c */
 void anp_job_end(anp_core *core, anp_ticket *ticket, const anp_outcome *outcome);
-void anp_jobs_age(anp_core *core);
+void anp_write_off(anp_core *core, anp_slot *call, int64_t limit);
+
+/* slow_calls.c */
+void anp_calls_age(anp_core *core);
 
 /* pass.c */
 void anp_pass_begin(anp_core *core);
@@ -177,11 +195,13 @@ int64_t anp_exchange_alarm(const anp_core *core);
 
 /* control.c. Those that return a bool take one step, and return false if none was left to take. */
 bool anp_shrink(anp_core *core);
+void anp_end_backoffs_of(anp_core *core, anp_key *key);
 bool anp_end_a_backoff(anp_core *core);
 bool anp_fail_a_waiter(anp_core *core);
 bool anp_clear_a_keys_limits(anp_core *core);
 void anp_invalidate_slot(anp_core *core, anp_slot *slot);
 void anp_refresh_slot(anp_core *core, anp_slot *slot);
 void anp_check_if_idle(anp_core *core, anp_slot *slot);
+void anp_clear_lifetime(anp_core *core, anp_slot *slot);
 
 #endif

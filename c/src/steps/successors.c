@@ -105,7 +105,8 @@ static bool try_to_replace(anp_core *core, anp_key *key)
 /* What holds up the first key of a list holds up the rest too, or soon passes. */
 bool anp_replace_a_resource(anp_core *core)
 {
-    for (int list = 0; list < ANP_DUE_KEY_LISTS && anp_may_add_successor(core); list++) {
+    bool may_start = anp_may_add_successor(core) && anp_may_start_create(core);
+    for (int list = 0; list < ANP_DUE_KEY_LISTS && may_start; list++) {
         anp_key *key = ANP_CONTAINER(core->succession.due_keys[list].first, anp_key, due_link);
         if (key && try_to_replace(core, key)) {
             return true;

@@ -22,6 +22,9 @@ static void end_wait(anp_core *core, anp_ticket *ticket, anypool_status status)
     if (core->permits && (status == ANYPOOL_TIMEOUT || status == ANYPOOL_TOO_MANY_WAITERS)) {
         anp_permit_want_for_later(ticket);
     }
+    if (status != ANYPOOL_OK) {
+        core->has_lone_caller = false; /* it may have left before any other caller could come */
+    }
     if (waiter->creation) {
         anp_slot_unassign(core, waiter->creation);
     }
@@ -65,13 +68,16 @@ void anp_waiter_join(anp_core *core, anp_ticket *ticket, int64_t head_start_ms)
     anp_key_touch(core, key);
     if (ready) {
         anp_waiter_grant(core, ready);
+    } else if (anp_tracks_demand(&core->config)) {
+        anp_note_waiter(core, ticket);
     }
 }
 
 /* For a new waiter that a dispatch has not served. */
 bool anp_waiter_admit(anp_core *core, anp_ticket *ticket)
 {
-    if (!ticket->job && anp_queue_overflows(core, ticket->key)) {
+    if (!ticket->job && anp_queue_overflows(core, ticket->key) &&
+        !anp_rechecks_may_serve(core, ticket->key)) {
         ANP_COUNT(core, ticket->key, rejected);
         end_wait(core, ticket, ANYPOOL_TOO_MANY_WAITERS);
         anp_explain_rejection(core, ticket);

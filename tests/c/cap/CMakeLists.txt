@@ -20,14 +20,7 @@ add_suite(test_plan INTERNAL)
 add_suite(test_rows INTERNAL)
 
 # Real cores, in virtual time.
-if(WIN32)
-  set(time_and_join_calls anp_now anp_tick anp_wall_time anp_thread_join)
-else()
-  set(time_and_join_calls clock_gettime pthread_join)
-endif()
 foreach(name many_members test_simulated_loads)
-  add_suite(${name} INTERNAL OWN_CLOCK SOURCES simulation.c virtual_time.c
-            WRAP ${time_and_join_calls} anp_cond_wait_until anp_descriptor_clear
-                 anp_descriptor_close anp_descriptor_open anp_descriptor_signal anp_random_secret
-                 anp_random_seed anp_thread_set_name anp_thread_start)
+  add_suite(${name} INTERNAL OWN_CLOCK SOURCES simulation.c ../virtual_time.c
+            WRAP ${virtual_time_calls})
 endforeach()

@@ -29,6 +29,13 @@ static session begin(void)
     return begin_with(options);
 }
 
+static session begin_without_restoring(void)
+{
+    anypool_pq_options options = ANYPOOL_PQ_OPTIONS_INIT;
+    options.reset_session = false;
+    return begin_with(options);
+}
+
 static void end(session *self)
 {
     destroy_and_dispose(&self->factory, self->connection);
@@ -107,9 +114,48 @@ TEST(validate_gives_up_on_a_silent_peer)
     order("postgres thaw");
 }
 
-TEST(reset_of_a_clean_connection_takes_no_round_trip)
+TEST(reset_takes_no_round_trip_unless_the_borrower_ran_a_query)
 {
     session self = begin();
+    CHECK(reset(&self));
+    CHECK_EQUAL(self.round_trips, 0);
+    CHECK(validate(&self));
+    CHECK(reset(&self));
+    CHECK_EQUAL(self.round_trips, 0);
+    query(self.connection, "SELECT 1");
+    CHECK(reset(&self));
+    CHECK_EQUAL(self.round_trips, 1);
+    CHECK(reset(&self));
+    CHECK_EQUAL(self.round_trips, 0);
+    end(&self);
+}
+
+TEST(reset_rolls_back_and_restores_the_session_in_one_round_trip)
+{
+    static const char *const endings[] = {"SELECT 1", "BEGIN", "BEGIN; SELECT 1 / 0"};
+    anypool_pq_options options = ANYPOOL_PQ_OPTIONS_INIT;
+    options.connect_sql = "SET application_name = 'shop'; SET app.region = 'north'";
+    session self = begin_with(options);
+    query(self.connection, "PREPARE kept AS SELECT 'still there'");
+    for (size_t i = 0; i < LENGTH(endings); i++) {
+        query(self.connection, "SET application_name = 'other'; SET app.region = 'south'; "
+                               "SET app.tenant = 'acme'; CREATE TEMPORARY TABLE notes ()");
+        PQclear(PQexec(self.connection, endings[i]));
+        CHECK(reset(&self));
+        CHECK_EQUAL(self.round_trips, 1);
+        CHECK_EQUAL(PQtransactionStatus(self.connection), PQTRANS_IDLE);
+        CHECK_TEXT(query(self.connection, "SHOW application_name").chars, "shop");
+        CHECK_TEXT(query(self.connection, "SHOW app.region").chars, "north");
+        CHECK_TEXT(query(self.connection, "SHOW app.tenant").chars, "");
+        CHECK_TEXT(query(self.connection, "SELECT to_regclass('notes')").chars, "");
+        CHECK_TEXT(query(self.connection, "EXECUTE kept").chars, "still there");
+    }
+    end(&self);
+}
+
+TEST(with_reset_session_off_a_connection_outside_a_transaction_takes_no_round_trip)
+{
+    session self = begin_without_restoring();
     query(self.connection, "SET application_name = 'kept'");
     PQclear(PQexec(self.connection, "SELECT 1 / 0"));
     CHECK(reset(&self));
@@ -118,10 +164,10 @@ TEST(reset_of_a_clean_connection_takes_no_round_trip)
     end(&self);
 }
 
-TEST(reset_rolls_back_an_open_or_failed_transaction_in_one_round_trip)
+TEST(with_reset_session_off_reset_rolls_back_an_open_or_failed_transaction_in_one_round_trip)
 {
     static const char *const endings[] = {"SELECT 1", "SELECT 1 / 0"};
-    session self = begin();
+    session self = begin_without_restoring();
     query(self.connection, "CREATE TEMPORARY TABLE orders (id integer)");
     for (size_t i = 0; i < 2; i++) {
         query(self.connection, "BEGIN; INSERT INTO orders VALUES (1)");
@@ -140,7 +186,7 @@ TEST(reset_gives_up_on_a_silent_peer)
     query(self.connection, "BEGIN");
     freeze(&self);
     CHECK(!reset(&self));
-    CHECK_CONTAINS(self.error.message, "ROLLBACK failed: the server did not answer");
+    CHECK_CONTAINS(self.error.message, "restoring the session failed: the server did not answer");
     end(&self);
     order("postgres thaw");
 }
@@ -196,7 +242,6 @@ TEST(reset_undoes_what_a_borrower_did_to_libpq)
     PQsetnonblocking(self.connection, 1);
 
     CHECK(reset(&self));
-    CHECK_EQUAL(self.round_trips, 0);
     CHECK(!PQisnonblocking(self.connection));
     CHECK(!PQnotifies(self.connection));
     query(self.connection, cause_notice);
