@@ -5,12 +5,15 @@ from operator import methodcaller
 from typing import TYPE_CHECKING, Any
 
 from ._binding import call_locked, lib
-from ._binding.units import Duration, Timeout, count, seconds, wrong_type
+from ._binding.units import Duration, Timeout, count, flag, seconds, wrong_type
 from ._common import metrics
 from ._common.cap_view import CapView, read_cap_view
 from ._common.clock import ManualClock
-from ._common.config import AnyOptions, Config, ErrorFilter, Inline, Options, check_names
+from ._common.config import AnyOptions, Config, Inline, Options, check_names, is_auto
+from ._common.databases import RESTORE_SCRIPT_START, describing_query, holds_database_in_memory
 from ._common.descriptors import wait_until_readable
+from ._common.error_filters import ErrorFilter
+from ._common.extensions import Irreplaceable, WarningReset
 from ._common.extras import missing_extra_message, require_extra
 from ._common.hooks import for_each_pool, replaced_options, unended_leases
 from ._common.host import CLOSE_TIMEOUT
@@ -21,6 +24,7 @@ from ._common.per_process import PerProcess
 from ._common.pool import CommonPool
 from ._common.registry import Registry
 from ._common.signatures import is_async
+from ._common.sockets import Deadline, cut_off, keep_from_children
 from ._errors import ClosedByExit
 
 if TYPE_CHECKING:  # at run time, this would import asyncio
@@ -30,13 +34,16 @@ if TYPE_CHECKING:  # at run time, this would import asyncio
 __all__ = [
     "CLOSE_TIMEOUT",
     "RECENT",
+    "RESTORE_SCRIPT_START",
     "AnyOptions",
     "CapView",
     "ClosedByExit",
     "CommonPool",
+    "Deadline",
     "Duration",
     "ErrorFilter",
     "Inline",
+    "Irreplaceable",
     "KeyCensus",
     "KeySample",
     "ManualClock",
@@ -44,12 +51,19 @@ __all__ = [
     "PerProcess",
     "Registry",
     "Timeout",
+    "WarningReset",
     "call_locked",
     "check_names",
     "count",
+    "cut_off",
     "default_name",
+    "describing_query",
+    "flag",
     "for_each_pool",
+    "holds_database_in_memory",
     "is_async",
+    "is_auto",
+    "keep_from_children",
     "metrics",
     "missing_extra_message",
     "replaced_options",
@@ -123,9 +137,10 @@ def wait_until_drained(pool: CommonPool, timeout: float) -> Any:
     return pool._own_host().wait_for(lib.ANP_WAIT_DRAINED, timeout)
 
 
-def has_outlived_loop(pool: CommonPool) -> bool:
-    """Whether the pool's event loop ended while the pool was open. False of a pool for threads."""
-    return bool(pool._own_host().workers.outlived_loop)
+def keep_resources(pool: CommonPool) -> None:
+    """What a `create` that returns an `Irreplaceable` does."""
+    host = pool._own_host()
+    host.workers.keep_resources(host.callbacks)
 
 
 def longest_wait(pool: CommonPool) -> float:

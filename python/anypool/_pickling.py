@@ -8,7 +8,7 @@ functions and `DefaultName`, so they must stay in this module.
 import threading
 from typing import Any, Self
 
-from ._binding import call_locked, lib
+from ._binding import call_locked
 from ._common.config import AnyOptions, Config
 from ._common.names import claim_default_name
 from ._common.per_process import PerProcess
@@ -52,7 +52,7 @@ class PicklablePool(CommonPool):
 def find(kind: type[CommonPool], identity: bytes) -> CommonPool:
     def look_up() -> CommonPool:
         for pool in all_pools.members():
-            if pool._identity == identity and _can_lend(pool) and identity not in _blank:
+            if pool._identity == identity and not pool.closed and identity not in _blank:
                 _kept[identity] = pool
                 return pool
         return _blank.setdefault(identity, kind.__new__(kind))
@@ -112,8 +112,3 @@ def _set_state(pool: CommonPool, state: Any) -> None:
     vars(pool).update(attributes or {})
     for name, value in slots.items():
         setattr(pool, name, value)
-
-
-def _can_lend(pool: CommonPool) -> bool:
-    """Asks the core, because `pool.closed` is false for a pool that has outlived its event loop."""
-    return not lib.anp_core_is_closed(pool._own_host().pointer)

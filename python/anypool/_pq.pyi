@@ -15,7 +15,7 @@ _Outcome: TypeAlias = Literal[
 revoke: object
 
 def fill_factory(
-    factory: int, conninfo: bytes, connect_sql: str | None, timeout_ms: int, reset_session: bool, /
+    factory: int, conninfo: bytes, connect_sql: str | None, timeout_ms: int, reset_session: int, /
 ) -> None: ...
 
 class Session:

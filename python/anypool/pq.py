@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Unpack, final
+from typing import Any, Literal, Unpack, final
 
 from ._adapter import Adapter, AdapterPool, not_built
 from ._adapter.pq_text import Param, encode, encode_params
-from ._binding import address_of
+from ._binding import address_of, lib
 from ._binding.units import NEVER, Duration, flag, milliseconds
-from ._common.config import Options
+from ._common.config import Options, is_auto
 from ._common.descriptors import wait_for_events
 from ._errors import PoolError
 from ._threads.pool import Pool
@@ -96,7 +96,7 @@ class _Libpq(Adapter):
     conninfo: bytes
     connect_sql: str | None
     command_timeout_ms: int
-    reset_session: bool
+    reset_session: int
 
     validates = resets = True
     wrap = Connection._around
@@ -119,21 +119,24 @@ def pool(
     *,
     connect_sql: str | None = None,
     command_timeout: Duration | None = 5,
-    reset_session: bool = False,
+    reset_session: bool | Literal["auto"] = "auto",
     **options: Unpack[Options],
 ) -> Pool[Connection]:
     """A pool of connections to `conninfo`, a libpq connection string or URI.
 
     `connect_sql` is run on each new connection. `command_timeout` limits that, a check and a reset,
-    but not your own queries. A release rolls back an open transaction, and with `reset_session`
-    also runs DISCARD ALL. The other options are those of `Pool`.
+    but not your own queries. A release rolls back an open transaction, and puts the session back as
+    connecting left it. With `reset_session=False` it only rolls back, and with True it runs DISCARD
+    ALL and `connect_sql`. The other options are those of `Pool`.
     """
     if connect_sql is not None:
         encode("connect_sql", connect_sql)
-    flag("reset_session", reset_session)
+    resets: int = lib.ANYPOOL_AUTO
+    if not is_auto(reset_session):
+        resets = flag("reset_session", reset_session, "True, False or 'auto'")
     limit = NEVER if command_timeout is None else milliseconds("command_timeout", command_timeout)
     if limit <= 0:
         raise ValueError("command_timeout must be more than zero, or None for no limit")
     # Bytes from the environment or the command line go to libpq as they came.
     address = encode("conninfo", conninfo, errors="surrogateescape")
-    return AdapterPool(_Libpq(address, connect_sql, limit, reset_session), options)
+    return AdapterPool(_Libpq(address, connect_sql, limit, resets), options)

@@ -19,8 +19,8 @@ static bool find_task(anp_py_core *owner, PyObject *host, anp_py_caller *found)
     if (task == Py_None) {
         Py_DECREF(task);
         task = anp_py_call_host(owner, host, ANP_PY_ENTER_LOOP, NULL);
-        if (task) {
-            atomic_store_explicit(&owner->loop_thread, anp_this_thread()->id, memory_order_relaxed);
+        if (task && !anp_py_note_loop(owner, host)) {
+            Py_CLEAR(task);
         }
     }
     return anp_py_task_as_caller(owner->py, task, found);

@@ -17,16 +17,20 @@
 /* The attributes and keys that the binding looks up. module.c has their spellings. */
 typedef enum anp_py_name {
     ANP_PY_CALLER,
+    ANP_PY_DESTROY_WITHOUT_LOOP,
     ANP_PY_ENDING_FOR,
     ANP_PY_ENTER_LOOP,
     ANP_PY_F_BACK,
     ANP_PY_F_GLOBALS,
     ANP_PY_F_LASTI,
     ANP_PY_LIVE_TOKENS,
+    ANP_PY_LOOP_HOLDER,
+    ANP_PY_LOOP_MARK,
     ANP_PY_MODULE_NAME,
     ANP_PY_OWN_NAME,
     ANP_PY_RESET,
     ANP_PY_RUN_JOB,
+    ANP_PY_RUNNING_LOOP,
     ANP_PY_THREAD_NAME,
     ANP_PY_TOKEN,
     ANP_PY_VALIDATE,
@@ -66,12 +70,13 @@ typedef struct anp_py_core {
     PyObject *caller_kind;  /* "thread" or "task" */
     bool resets;            /* the factory has a reset */
     bool destroys_inline;
-    atomic_bool tracing;          /* an acquire records its Origin */
-    atomic_bool has_tasks;        /* callers are identified by host.caller, not by their thread */
-    atomic_bool abandoned;        /* it will never have a worker again */
-    _Atomic uint64_t loop_thread; /* where an async pool last found its event loop running */
-    PyObject *origins;            /* dict: the Origin of each traced lease, by id */
-    PyObject *dropped;            /* list: the ids in origins whose leases were dropped */
+    atomic_bool tracing;       /* an acquire records its Origin */
+    atomic_bool has_tasks;     /* callers are identified by host.caller, not by their thread */
+    atomic_bool abandoned;     /* it will never have a worker again */
+    atomic_bool outlived_loop; /* and its pool is to have a new core */
+    void *_Atomic loop_mark;   /* see callers.c */
+    PyObject *origins;         /* dict: the Origin of each traced lease, by id */
+    PyObject *dropped;         /* list: the ids in origins whose leases were dropped */
     anp_py_native native;
     anp_py_gate gate;
 } anp_py_core;
@@ -198,6 +203,8 @@ typedef struct anp_py_caller {
 /* A new reference to the task that the host's event loop is running, if this is the loop's thread.
  * None means only that the host has to look for itself. */
 PyObject *anp_py_task_on_loop(anp_py_core *owner, PyObject *host);
+/* The host has found its loop running on this thread. False after an exception. */
+bool anp_py_note_loop(anp_py_core *owner, PyObject *host);
 /* Takes over the reference to 'task', which is None outside any task, or NULL after a failure. */
 bool anp_py_task_as_caller(const anp_py_state *py, PyObject *task, anp_py_caller *found);
 
@@ -237,8 +244,9 @@ PyObject *anp_py_add_acquire(PyObject *module, PyObject *args);
  * use these calls, since they run on any thread. */
 void anp_py_mute(anp_py_core *owner);
 void anp_py_unmute(anp_py_core *owner);
-/* Follows any step that may retire a resource. If the core is abandoned, drops that resource. */
-void anp_py_drop_jobs(anp_py_core *owner);
+/* Follows any step that may retire a resource. If the core is abandoned, has the host destroy that
+ * resource as best it can. Without a host, the resource is only dropped. */
+void anp_py_drop_jobs(anp_py_core *owner, PyObject *host);
 /* Reads a (code, message) tuple. */
 bool anp_py_read_failure(PyObject *failure, anypool_error *error);
 

@@ -64,7 +64,9 @@ def settings(*sources: str, platform: str = PLATFORM) -> dict[str, Any]:
 
 
 def core_settings(platform: str = PLATFORM) -> dict[str, Any]:
-    return settings("c/src/**/*.c", "python/binding/*.c", platform=platform)
+    core = settings("c/src/**/*.c", "python/binding/*.c", platform=platform)
+    core["include_dirs"].append("c/adapters/pq")  # for restore_sql.h
+    return core
 
 
 def can_build_adapter(library: str) -> bool:
@@ -99,10 +101,14 @@ def core() -> FFI:
         static const int64_t ANYPOOL_NEVER, ANYPOOL_DEFAULT, ANYPOOL_AUTO;
         static const unsigned ANYPOOL_INLINE_CREATE, ANYPOOL_INLINE_VALIDATE,
             ANYPOOL_INLINE_DESTROY;
-        static char *const ANYPOOL_VERSION;
+        static char *const ANYPOOL_VERSION, *const ANP_DESCRIBE_SESSION_START,
+            *const ANP_RESTORE_SCRIPT_START;
+        extern const char anp_describe_session[];
         bool anp_clock_move(anypool_clock *clock, int64_t ms);
+        void anp_hide_passwords(const char *text, char *copy, size_t size);
     """)
-    ffi.set_source("anypool._cffi", '#include "binding.h"', **core_settings())
+    source = '#include "binding.h"\n#include "restore_sql.h"'
+    ffi.set_source("anypool._cffi", source, **core_settings())
     return ffi
 
 

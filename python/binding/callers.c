@@ -52,13 +52,40 @@ static bool note_task(const anp_py_state *py, PyObject *task)
     return noted;
 }
 
-/* On Python 3.11 it takes a system call to find the running loop, which would cost half as much as
- * the rest of a lease. */
+/* A new reference to an object that stands for the event loop that this thread is running.
+ *
+ * On Python 3.11 it takes a system call to ask for the loop, which would cost half as much as the
+ * rest of a lease. But there asyncio puts a new object in the thread's dict whenever a loop starts
+ * or stops on the thread, so that object serves. */
+static PyObject *loop_mark(const anp_py_core *owner, PyObject *host)
+{
+    PyObject *own = Py_Version < 0x030C0000 ? PyThreadState_GetDict() : NULL;
+    PyObject *holder = own ? PyDict_GetItem(own, owner->py->names[ANP_PY_LOOP_HOLDER]) : NULL;
+    return holder ? Py_NewRef(holder) : anp_py_call_host(owner, host, ANP_PY_RUNNING_LOOP, NULL);
+}
+
+/* The host keeps the mark alive, so that no other object can have its address. */
+bool anp_py_note_loop(anp_py_core *owner, PyObject *host)
+{
+    PyObject *mark = loop_mark(owner, host);
+    atomic_store_explicit(&owner->loop_mark, NULL, memory_order_relaxed);
+    bool kept = mark && PyObject_SetAttr(host, owner->py->names[ANP_PY_LOOP_MARK], mark) == 0;
+    if (kept) {
+        atomic_store_explicit(&owner->loop_mark, mark, memory_order_relaxed);
+    }
+    Py_XDECREF(mark);
+    return kept;
+}
+
 PyObject *anp_py_task_on_loop(anp_py_core *owner, PyObject *host)
 {
-    uint64_t loop_thread = atomic_load_explicit(&owner->loop_thread, memory_order_relaxed);
-    return loop_thread == anp_this_thread()->id ? anp_py_call_host(owner, host, ANP_PY_CALLER, NULL)
-                                                : Py_NewRef(Py_None);
+    PyObject *mark = loop_mark(owner, host);
+    if (!mark) {
+        return NULL;
+    }
+    bool is_own = mark == atomic_load_explicit(&owner->loop_mark, memory_order_relaxed);
+    Py_DECREF(mark);
+    return is_own ? anp_py_call_host(owner, host, ANP_PY_CALLER, NULL) : Py_NewRef(Py_None);
 }
 
 bool anp_py_task_as_caller(const anp_py_state *py, PyObject *task, anp_py_caller *found)

@@ -45,8 +45,18 @@ void anp_py_unmute(anp_py_core *owner)
     wake_sleepers(owner->core);
 }
 
-/* Stands in for a worker, and calls no callback. The core is closed, so it has no create to run. */
-static void drop_jobs(anp_core *core)
+static void call_destroy(PyObject *destroy, PyObject *resource)
+{
+    PyObject *result = PyObject_CallFunctionObjArgs(destroy, resource, NULL);
+    if (!result) {
+        PyErr_WriteUnraisable(destroy);
+    }
+    Py_XDECREF(result);
+}
+
+/* Stands in for a worker, and calls only 'destroy', which may be NULL. The core is closed, so it
+ * has no create to run. */
+static void drop_jobs(anp_core *core, PyObject *destroy)
 {
     anp_ticket worker;
     anp_job job;
@@ -55,7 +65,13 @@ static void drop_jobs(anp_core *core)
     anp_ticket_queue(core, &worker, &request);
     while (anp_job_take(core, &worker, &job) == ANP_PENDING && job.kind != ANP_JOB_NONE) {
         if (job.kind == ANP_JOB_DESTROY) {
+            if (destroy) {
+                call_destroy(destroy, job.resource);
+            }
             Py_DECREF((PyObject *)job.resource);
+        }
+        if (anp_is_inherited(core)) {
+            return;
         }
         anp_job_finish(core, &worker, &(anp_outcome){0});
     }
@@ -69,12 +85,19 @@ static void drop_tokens(anp_core *core)
     }
 }
 
-void anp_py_drop_jobs(anp_py_core *owner)
+void anp_py_drop_jobs(anp_py_core *owner, PyObject *host)
 {
-    if (owner->abandoned) {
-        drop_jobs(owner->core);
-        drop_tokens(owner->core);
+    if (!owner->abandoned) {
+        return;
     }
+    anp_py_raised raised = anp_py_set_aside();
+    PyObject *name = owner->py->names[ANP_PY_DESTROY_WITHOUT_LOOP];
+    PyObject *destroy = host ? PyObject_GetAttr(host, name) : NULL;
+    PyErr_Clear();
+    drop_jobs(owner->core, destroy);
+    Py_XDECREF(destroy);
+    drop_tokens(owner->core);
+    anp_py_raise_again(raised);
 }
 
 bool anp_py_read_failure(PyObject *failure, anypool_error *error)
@@ -84,7 +107,11 @@ bool anp_py_read_failure(PyObject *failure, anypool_error *error)
     if (!PyArg_ParseTuple(failure, "iy", &code, &message)) {
         return false;
     }
-    anp_say(error, "%s", message);
+    /* Before the message is cut to fit, which could leave a password that no longer looks like one.
+     */
+    char shown[sizeof error->message + 1];
+    anp_hide_passwords(message, shown, sizeof shown);
+    anp_say(error, "%s", shown);
     error->code = code;
     return true;
 }
@@ -150,11 +177,17 @@ static PyObject *core_forget_keys(anp_py_core *self, PyObject *Py_UNUSED(ignored
     Py_RETURN_NONE;
 }
 
-static PyObject *core_abandon(anp_py_core *self, PyObject *Py_UNUSED(ignored))
+static PyObject *core_run_destroys(anp_py_core *self, PyObject *destroy)
 {
-    anp_core_close(self->core);
+    drop_jobs(self->core, destroy);
+    Py_RETURN_NONE;
+}
+
+static PyObject *core_abandon(anp_py_core *self, PyObject *outlived_loop)
+{
     self->abandoned = true;
-    anp_py_drop_jobs(self);
+    anp_py_drop_jobs(self, NULL);
+    self->outlived_loop = outlived_loop == Py_True;
     return Py_NewRef(Py_None);
 }
 
@@ -180,6 +213,11 @@ static PyObject *core_inherited(anp_py_core *self, void *Py_UNUSED(closure))
     return PyBool_FromLong(anp_is_inherited(self->core));
 }
 
+static PyObject *core_outlived_loop(anp_py_core *self, void *Py_UNUSED(closure))
+{
+    return PyBool_FromLong(self->outlived_loop);
+}
+
 static PyObject *core_set_key_limits(anp_py_core *self, PyObject *args)
 {
     PyObject *token;
@@ -201,7 +239,8 @@ static PyMethodDef methods[] = {
     {"wake_sleepers", ANP_PY_METHOD(core_wake_sleepers), METH_NOARGS, NULL},
     {"set_key_limits", ANP_PY_METHOD(core_set_key_limits), METH_VARARGS, NULL},
     {"forget_keys", ANP_PY_METHOD(core_forget_keys), METH_NOARGS, NULL},
-    {"abandon", ANP_PY_METHOD(core_abandon), METH_NOARGS, NULL},
+    {"run_destroys", ANP_PY_METHOD(core_run_destroys), METH_O, NULL},
+    {"abandon", ANP_PY_METHOD(core_abandon), METH_O, NULL},
     {"set_tracing", ANP_PY_METHOD(core_set_tracing), METH_O, NULL},
     {"use_tasks", ANP_PY_METHOD(core_use_tasks), METH_NOARGS, NULL},
     {"attach_factory", ANP_PY_METHOD(anp_py_native_attach), METH_VARARGS, NULL},
@@ -216,7 +255,11 @@ static PyMemberDef members[] = {
     {0},
 };
 
-static PyGetSetDef properties[] = {{"inherited", (getter)core_inherited, NULL, NULL, NULL}, {0}};
+static PyGetSetDef properties[] = {
+    {"inherited", (getter)core_inherited, NULL, NULL, NULL},
+    {"outlived_loop", (getter)core_outlived_loop, NULL, NULL, NULL},
+    {0},
+};
 
 static PyType_Slot slots[] = {
     {Py_tp_new, (void *)core_new}, {Py_tp_dealloc, (void *)core_dealloc},

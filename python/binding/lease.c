@@ -74,7 +74,7 @@ static bool end_under_lock(lease_state *state, anp_ending ending, const anypool_
     int status = by.ticket ? anp_lease_end_inline(owner->core, &by.ticket->ticket, by.caller, &how)
                            : (int)anp_lease_end(owner->core, how.id, how.resetting, ending, error);
     anp_py_unmute(owner);
-    anp_py_drop_jobs(owner);
+    anp_py_drop_jobs(owner, state->host);
     return status == ANP_RUN_JOB;
 }
 
@@ -156,16 +156,17 @@ static bool begin_reset(lease_state *state, uint64_t holder, anp_ending ending, 
 }
 
 /* Runs the reset or the validate on this thread. Returns whether it succeeded, and otherwise fills
- * in 'error'. Returns -1 if it was interrupted. */
+ * in 'error'. Returns -1 if it was interrupted. 'raised' is what left the block, or NULL. */
 static int run_callback(const anp_py_core *owner, PyObject *host, anp_job_kind kind, void *resource,
-                        anypool_error *error)
+                        PyObject *raised, anypool_error *error)
 {
     if (owner->native.c_host) {
         anp_job job = {.kind = kind, .resource = resource};
         return !anp_py_native_run(&owner->native, &job, error).failure;
     }
     anp_py_name method = kind == ANP_JOB_RESET ? ANP_PY_RESET : ANP_PY_VALIDATE;
-    PyObject *failure = anp_py_call_host(owner, host, method, resource);
+    PyObject *failure =
+        PyObject_CallMethodObjArgs(host, owner->py->names[method], resource, raised, NULL);
     int succeeded = failure == Py_None;
     if (!succeeded && !(failure && anp_py_read_failure(failure, error))) {
         succeeded = -1;
@@ -184,7 +185,7 @@ int anp_py_check(anp_py_core *owner, PyObject *host, anypool_lease taken)
     anypool_error error;
     anp_slot_head *slot = anp_slot_head_for_lease(owner->core, taken.id);
     anp_mark_checking(slot, true);
-    int passed = run_callback(owner, host, ANP_JOB_VALIDATE, taken.resource, &error);
+    int passed = run_callback(owner, host, ANP_JOB_VALIDATE, taken.resource, NULL, &error);
     anp_mark_checking(slot, false);
     if (anp_is_inherited(owner->core)) {
         return passed < 0 ? passed : 0; /* the wait that follows says what has happened */
@@ -200,13 +201,14 @@ int anp_py_check(anp_py_core *owner, PyObject *host, anypool_lease taken)
 }
 
 /* False if the reset was interrupted, which leaves an exception for the caller. */
-static bool reset(lease_state *state, anp_ending *ending, anypool_error *error)
+static bool reset(lease_state *state, PyObject *raised, anp_ending *ending, anypool_error *error)
 {
     anp_py_caller releaser;
     anypool_lease held = {0};
     int clean = anp_py_find_caller(state->owner, state->host, &releaser) ? 1 : -1;
     if (clean > 0 && begin_reset(state, releaser.number, *ending, &held)) {
-        clean = run_callback(state->owner, state->host, ANP_JOB_RESET, held.resource, error);
+        clean =
+            run_callback(state->owner, state->host, ANP_JOB_RESET, held.resource, raised, error);
     }
     if (clean < 0) {
         note_interruption(error);
@@ -221,9 +223,15 @@ static bool reset(lease_state *state, anp_ending *ending, anypool_error *error)
 static bool ending_for(const lease_state *state, PyObject *raised, anp_ending *ending)
 {
     PyObject *result = anp_py_call_host(state->owner, state->host, ANP_PY_ENDING_FOR, raised);
-    *ending = result ? (anp_ending)PyLong_AsLong(result) : ANP_DISCARDED;
+    int chosen;
+    const char *error_class;
+    bool known = result && PyArg_ParseTuple(result, "iy", &chosen, &error_class);
+    *ending = known ? (anp_ending)chosen : ANP_DISCARDED;
+    if (known && chosen == ANP_DISCARDED && !anp_is_inherited(state->owner->core)) {
+        anp_lease_blame(state->owner->core, state->id, error_class);
+    }
     Py_XDECREF(result);
-    return result != NULL;
+    return known;
 }
 
 static PyObject *end(lease *self, anp_ending ending, PyObject *raised)
@@ -237,7 +245,7 @@ static PyObject *end(lease *self, anp_ending ending, PyObject *raised)
     if (!anp_is_inherited(state.owner->core)) {
         ok = raised == Py_None || ending_for(&state, raised, &ending);
         if (state.owner->resets && ending != ANP_DISCARDED) {
-            ok = reset(&state, &ending, &error);
+            ok = reset(&state, raised == Py_None ? NULL : raised, &ending, &error);
         }
     }
     ok &= end_in_core(&state, ending, ending == ANP_RESET_FAILED ? &error : NULL);
@@ -283,7 +291,13 @@ static PyObject *lease_exit(lease *self, PyObject *const *args, Py_ssize_t count
     return end(self, ANP_RETURNED, args[1]);
 }
 
-/* The next three methods are for a host that runs the check or the reset itself. */
+/* The next four methods are for a host that runs the check or the reset itself. */
+static PyObject *lease_ending_for(lease *self, PyObject *raised)
+{
+    anp_ending ending;
+    return ending_for(&self->state, raised, &ending) ? PyLong_FromLong(ending) : NULL;
+}
+
 static PyObject *lease_mark_checking(lease *self, PyObject *checking)
 {
     const lease_state *state = &self->state;
@@ -402,7 +416,7 @@ static void lease_finalize(lease *self)
         anp_py_raised raised = anp_py_set_aside();
         Py_CLEAR(state.resource);
         anp_lease_end(state.owner->core, state.id, state.resetting, ANP_DROPPED, NULL);
-        anp_py_drop_jobs(state.owner);
+        anp_py_drop_jobs(state.owner, state.host);
         if (!report_drop(&state)) {
             PyErr_WriteUnraisable((PyObject *)Py_TYPE((PyObject *)self));
         }
@@ -437,6 +451,7 @@ static PyMethodDef methods[] = {
      "discard($self, /)\n--\n\n"
      "Have the resource destroyed. Does nothing if the lease has ended."},
     {"_release_unless_surplus", ANP_PY_METHOD(lease_release_unless_surplus), METH_NOARGS, NULL},
+    {"_ending_for", ANP_PY_METHOD(lease_ending_for), METH_O, NULL},
     {"_mark_checking", ANP_PY_METHOD(lease_mark_checking), METH_O, NULL},
     {"_begin_reset", ANP_PY_METHOD(lease_begin_reset), METH_FASTCALL, NULL},
     {"_end", ANP_PY_METHOD(lease_end), METH_FASTCALL, NULL},

@@ -73,8 +73,8 @@ static bool prepare(PyObject *pool, const anp_py_arguments *given)
     return done != NULL;
 }
 
-/* Calls the pool's _prepare if an argument is not a simple one, to check it, or if the process has
- * forked, to make a new host. */
+/* Calls the pool's _prepare if an argument is not a simple one, to check it, or to make a new host
+ * if the process has forked or the event loop has ended. */
 extern inline bool anp_py_find_own_host(PyObject *pool, const anp_py_arguments *given,
                                         PyObject **host, anp_py_core **owner)
 {
@@ -83,7 +83,8 @@ extern inline bool anp_py_find_own_host(PyObject *pool, const anp_py_arguments *
         return false;
     }
     while (find_host((pool_base *)pool, host, owner)) {
-        if (!anp_is_inherited((*owner)->core)) {
+        if (!anp_is_inherited((*owner)->core) &&
+            !atomic_load_explicit(&(*owner)->outlived_loop, memory_order_relaxed)) {
             return true;
         }
         Py_CLEAR(*host);

@@ -35,9 +35,9 @@ void anp_py_ticket_cancel(anp_py_ticket *self)
         disarm(self);
         self->job = ANP_JOB_NONE;
         anp_ticket_cancel(self->owner->core, &self->ticket);
-        anp_py_drop_jobs(self->owner);
+        anp_py_drop_jobs(self->owner, NULL);
     }
-    /* Now, since an error's frames may keep the ticket alive: see Token in keys.py. */
+    /* Now, since an error's frames may keep the ticket alive. */
     Py_CLEAR(self->token);
 }
 
@@ -193,8 +193,9 @@ static PyObject *ticket_finish(anp_py_ticket *self, PyObject *args)
     PyObject *made;
     PyObject *failure;
     int permanent;
+    int interrupted;
     anypool_error error;
-    if (!PyArg_ParseTuple(args, "OOp", &made, &failure, &permanent) ||
+    if (!PyArg_ParseTuple(args, "OOpp", &made, &failure, &permanent, &interrupted) ||
         (failure != Py_None && !anp_py_read_failure(failure, &error)) || !begin_step(self)) {
         return NULL;
     }
@@ -204,7 +205,8 @@ static PyObject *ticket_finish(anp_py_ticket *self, PyObject *args)
     if (job != ANP_JOB_NONE) {
         anp_outcome outcome = {.made = job == ANP_JOB_CREATE && !failed ? Py_NewRef(made) : NULL,
                                .failure = failed ? &error : NULL,
-                               .permanent = permanent};
+                               .permanent = permanent,
+                               .interrupted = interrupted};
         anp_job_finish(self->owner->core, &self->ticket, &outcome);
     }
     anp_py_unmute(self->owner);

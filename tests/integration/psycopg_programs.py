@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import itertools
+import logging
 import os
 import random
 import signal
@@ -16,6 +17,8 @@ from c_fork import fork_from_c
 from psycopg_support import ask, block, done, value
 
 from anypool.psycopg import AsyncConnectionPool, ConnectionPool
+
+logging.getLogger("anypool").setLevel(logging.ERROR)  # a scenario must end in silence
 
 PID = "SELECT pg_backend_pid()"
 

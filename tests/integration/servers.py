@@ -34,6 +34,7 @@ PORT = 5432  # only names the socket file, so servers in different folders never
 ADMIN = "postgres"
 USER = "app"
 PASSWORD = "first-Secret"
+CONSOLE_USER = "console"  # of PgBouncer's own database
 DATABASE = "app"
 SERVICE = "caps"
 
@@ -222,9 +223,13 @@ class Postgres(Server):
 
     def freeze_backend(self, pid: int) -> None:
         """Suspends one session's server process until `thaw`."""
-        if not self.sql(f"SELECT 1 FROM pg_stat_activity WHERE pid = {pid:d}"):
-            raise ServerError(f"process {pid} is not one of this server's backends")
-        self._suspend(pid)
+        self.freeze_backends({pid})
+
+    def freeze_backends(self, pids: set[int]) -> None:
+        if strangers := pids - set(map(int, self.sql("SELECT pid FROM pg_stat_activity").split())):
+            raise ServerError(f"process {min(strangers)} is not one of this server's backends")
+        for pid in pids:
+            self._suspend(pid)
 
     def _set_up(self) -> None:
         options = ["--no-sync", "--no-locale", "--encoding=UTF8", f"--username={ADMIN}"]
@@ -277,30 +282,32 @@ class TlsPostgres(Postgres):
 
 
 class PgBouncer(Server):
-    """In transaction mode. It asks `postgres` for passwords, so a change shows at once."""
+    """It asks `postgres` for passwords, so a change shows at once."""
 
     package = "pgbouncer"
     stop_signal = signal.SIGQUIT  # SIGTERM waits for the clients from version 1.23
 
-    def __init__(self, postgres: Postgres) -> None:
+    def __init__(self, postgres: Postgres, pool_mode: str = "transaction") -> None:
         super().__init__()
         self._postgres = postgres
+        self._pool_mode = pool_mode
 
     @property
     def address(self) -> str:
         return self._postgres.conninfo(self.folder)
 
     def _set_up(self) -> None:
-        (self.folder / "users").write_text(f'"{ADMIN}" ""\n')
+        (self.folder / "users").write_text(f'"{ADMIN}" ""\n"{CONSOLE_USER}" "{PASSWORD}"\n')
         (self.folder / "pgbouncer.ini").write_text(
             "[databases]\n"
             f"{DATABASE} = host={self._postgres.folder} port={PORT} auth_user={ADMIN}\n"
             "[pgbouncer]\n"
             f"unix_socket_dir = {self.folder}\n"
             f"listen_port = {PORT}\n"
-            "pool_mode = transaction\n"
+            f"pool_mode = {self._pool_mode}\n"
             "auth_type = scram-sha-256\n"
             "auth_file = users\n"
+            f"stats_users = {CONSOLE_USER}\n"
             # By default PgBouncer takes minutes to give up on a login, and to try another.
             "query_wait_timeout = 3\n"
             "server_login_retry = 0.1\n"

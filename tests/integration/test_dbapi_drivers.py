@@ -5,27 +5,15 @@ from contextlib import closing
 from functools import partial
 
 import duckdb
-import pg8000.dbapi
 import psycopg
-import psycopg2
 import pytest
-from psycopg.conninfo import conninfo_to_dict
-from servers import DATABASE, USER
+from drivers import DRIVERS
 from support import PATIENCE, destroyed_by, wait_for_stats
 from transactions import TransactionTests, execute
 
 import anypool.dbapi
 
 CREATE_TABLE = "CREATE TABLE notes (text text NOT NULL)"
-
-
-def connect_pg8000(conninfo):
-    parts = conninfo_to_dict(conninfo)
-    path = "{host}/.s.PGSQL.{port}".format(**parts)
-    return pg8000.dbapi.connect(USER, database=DATABASE, password=parts["password"], unix_sock=path)
-
-
-DRIVERS = {"psycopg": psycopg.connect, "psycopg2": psycopg2.connect, "pg8000": connect_pg8000}
 
 
 class TestPostgres(TransactionTests):
@@ -57,12 +45,14 @@ class TestPostgres(TransactionTests):
         connection.commit()
         return pid
 
-    def test_a_release_with_no_transaction_open_sends_nothing(self, pool):
-        with pool.acquire() as connection:
-            pid = self.backend_of(connection)
-            query = f"SELECT query_start FROM pg_stat_activity WHERE pid = {pid}"
-            [before] = execute(self.observer, query)
-        assert execute(self.observer, query) == [before]
+    def test_with_reset_session_off_a_release_outside_a_transaction_sends_nothing(self, connect):
+        pool = anypool.dbapi.pool(connect, reset_session=False)
+        with pool:
+            with pool.acquire() as connection:
+                pid = self.backend_of(connection)
+                query = f"SELECT query_start FROM pg_stat_activity WHERE pid = {pid}"
+                [before] = execute(self.observer, query)
+            assert execute(self.observer, query) == [before]
 
     def test_a_lost_connection_is_discarded_even_if_the_borrower_hid_the_error(self, pool):
         with pool.acquire() as connection:

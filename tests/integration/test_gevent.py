@@ -9,9 +9,10 @@ from support import PATIENCE
 
 PRELUDE = """
 {}
-import os, gevent
+import logging, os, gevent
 from anypool.testing import FakeFactory
 
+logging.getLogger("anypool").setLevel(logging.ERROR)
 factory = FakeFactory()
 
 def wait_for_waiters(count):

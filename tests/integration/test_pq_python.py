@@ -376,7 +376,7 @@ def test_errors_have_libpqs_message_and_no_password(make_pool, postgres, caplog)
         ({"conninfo": "a\0"}, ValueError, "conninfo must not contain a NUL"),
         ({"connect_sql": 1}, TypeError, "connect_sql must be a string"),
         ({"command_timeout": 0}, ValueError, "command_timeout must be more than zero"),
-        ({"reset_session": "no"}, TypeError, "reset_session must be True or False"),
+        ({"reset_session": "no"}, TypeError, "reset_session must be True, False or 'auto'"),
         ({"max_shares": 2}, ValueError, "max_shares must be 1"),
         ({"maxsize": 2}, TypeError, "did you mean 'max_size'"),
         ({"on_event": anypool.AsyncPool.close}, TypeError, "on_event is an async function"),

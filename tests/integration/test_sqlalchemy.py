@@ -623,3 +623,18 @@ def test_without_sqlalchemy_the_import_names_the_extra():
 @pytest.mark.parametrize("code", examples("python", ["docs/integrations.md"]))
 def test_example_in_the_docs(code, tmp_path):
     assert run(sys.executable, "-Werror", "-c", code, cwd=tmp_path) == promised_output(code)
+
+
+@pytest.mark.parametrize("url", ["sqlite://", "sqlite:///file:db?mode=memory&uri=true"])
+def test_a_database_in_memory_is_never_evicted(anypool_clock, url):
+    engine = sqlalchemy.create_engine(
+        url,
+        poolclass=AnyPool.with_options(clock=anypool_clock),
+        connect_args={"check_same_thread": False},
+    )
+    with engine.begin() as connection:
+        connection.exec_driver_sql("CREATE TABLE notes AS SELECT 'only copy'")
+    anypool_clock.advance(30 * 24 * 3600)
+    with engine.connect() as connection:
+        assert connection.exec_driver_sql("SELECT * FROM notes").scalar() == "only copy"
+    engine.dispose()

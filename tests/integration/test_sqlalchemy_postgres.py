@@ -4,7 +4,6 @@ import asyncio
 import gc
 import threading
 import time
-import warnings
 from functools import partial
 
 import asyncpg
@@ -238,20 +237,12 @@ def test_an_async_engine_moves_to_another_loop_after_a_dispose(postgres):
         second.run(engine.dispose())
 
 
-def test_an_async_engine_that_outlives_its_loop_warns_and_begins_again(postgres):
-    engine = create_async_engine(url(postgres), poolclass=AnyPool, pool_size=1)
-
-    async def twice():
-        found = {await async_session(engine), await async_session(engine)}
-        await engine.dispose()
-        return found
-
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        first = asyncio.run(async_session(engine))
-        [second] = asyncio.run(twice())
-        gc.collect()
-    assert second != first
-    assert any("its event loop ended" in str(warning.message) for warning in caught)
+@pytest.mark.parametrize("driver", ["asyncpg", "psycopg"])
+def test_an_async_engine_closes_its_connections_with_its_loop_and_serves_the_next(postgres, driver):
+    engine = create_async_engine(url(postgres, driver), poolclass=AnyPool, pool_size=1)
+    for _ in range(2):
+        assert asyncio.run(async_session(engine))
+        wait_for_sessions(postgres, 0)
 
 
 @pytest.mark.anyio

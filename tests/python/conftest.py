@@ -8,6 +8,7 @@ import pytest
 
 pytest.register_assert_rewrite("async_support", "support")
 
+from any_kind import KINDS, AnyKind  # noqa: E402
 from async_support import AsyncBackend, until  # noqa: E402
 from support import PATIENCE, threads_of, wait_until  # noqa: E402 (must follow the line above)
 
@@ -45,9 +46,24 @@ def make_pool(factory, clock, events):
     factory.heal()
     for pool in pools:
         assert pool.close(PATIENCE), pool.stats()
-    # A call that was written off may outlast the close.
     wait_until(lambda: not any(map(threads_of, pools)))
     assert sorted(factory.destroyed, key=lambda resource: resource.number) == factory.created
+
+
+@pytest.fixture(params=KINDS, ids=lambda kind: kind.__name__)
+def make_any(request, factory, clock, events):
+    """Makes an `AnyKind`. By default it has the factory's `create` and `destroy`, and no more."""
+    pools = []
+
+    def make(create=factory.create, destroy=factory.destroy, **options):
+        options = {"clock": clock, "on_event": events.append} | options
+        pools.append(AnyKind(request.param, create, destroy, **options))
+        return pools[-1]
+
+    yield make
+    factory.heal()
+    for pool in pools:
+        pool.end()
 
 
 @pytest.fixture(params=["asyncio", "selector_loop" if sys.platform == "win32" else "uvloop"])

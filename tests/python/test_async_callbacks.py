@@ -4,6 +4,7 @@ import asyncio
 import contextvars
 import threading
 import weakref
+from contextlib import suppress
 
 import pytest
 from async_support import fill, queue_user, until, until_stats, use
@@ -239,15 +240,23 @@ async def test_a_reset_that_fails_frees_the_place_for_each_waiter(make_async_poo
     assert [event.error for event in events if event.kind == "warning"] == [error] * 3
 
 
-async def test_a_stuck_create_is_written_off_and_its_late_result_destroyed(
-    make_async_pool, backend, factory, events
+async def test_the_late_result_of_a_create_that_ignores_its_cancellation_is_destroyed(
+    make_async_pool, factory, events
 ):
-    pool = make_async_pool(max_size=1, callback_timeout=0.05, fail_fast=False)
-    stuck = backend.pause_next("create")
+    async def create():
+        if not tries:
+            tries.append(1)
+            with suppress(asyncio.CancelledError):
+                await asyncio.Future()
+            await resumed.wait()
+        return factory.create()
+
+    tries, resumed = [], asyncio.Event()
+    pool = make_async_pool(create=create, max_size=1, callback_timeout=0.05, fail_fast=False)
     await use(pool)
     await until(lambda: "callback_stuck" in [event.kind for event in events])
     made = len(factory.created)
-    stuck.resume()
+    resumed.set()
     await until(lambda: factory.created[made:] and not factory.created[made].alive)
 
 

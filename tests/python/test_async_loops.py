@@ -12,12 +12,12 @@ from pathlib import Path
 import pytest
 from async_support import fill, turns, until, use
 from footprint import footprint
-from support import PATIENCE, threads_of, wait_until
+from support import PATIENCE, in_thread, threads_of, wait_until
 
-from anypool import AsyncPool, PoolClosed, PoolError
+from anypool import AsyncKeyedPool, AsyncPool, PoolClosed, PoolError
 
 CALLS = ["acquire", "start", "wait_ready", "evict", "close", "__aenter__"]
-STRANDED = "its event loop ended before it was closed"
+STRANDED = "of its resources could not be destroyed"
 
 
 @pytest.fixture
@@ -70,12 +70,22 @@ def test_a_second_loop_cannot_end_a_block_on_any_thread(backend, loop_module):
         assert runner.run(pool.close())
 
 
-@pytest.mark.parametrize("name", CALLS)
-def test_a_pool_whose_loop_has_closed_says_so(backend, loop_module, name):
-    pool = backend.pool()
-    loop_module.run(pool.start())
-    with pytest.raises(PoolError, match="has closed: make a pool for each loop"):
-        loop_module.run(call(pool, name))
+def test_a_second_loop_is_refused_on_the_thread_that_the_first_has_left(backend, loop_module):
+    async def stay_busy():
+        is_busy.set()
+        may_end.wait(PATIENCE)
+
+    pool, loop = backend.pool(), loop_module.new_event_loop()
+    is_busy, may_end = threading.Event(), threading.Event()
+    loop.run_until_complete(use(pool))
+    moved = in_thread(loop.run_until_complete, stay_busy())
+    is_busy.wait(PATIENCE)
+    with pytest.raises(PoolError, match="is another one"):
+        loop_module.run(use(pool))
+    may_end.set()
+    moved.result(PATIENCE)
+    assert loop.run_until_complete(pool.close())
+    loop.close()
 
 
 def test_a_pool_closed_in_time_is_merely_closed_to_later_loops(
@@ -123,13 +133,93 @@ def test_a_pool_that_is_collected_destroys_its_resources(
 
 
 @pytest.mark.parametrize("callbacks", ["async", "plain"])
-def test_a_pool_that_outlives_its_loop_warns_and_gives_up_its_threads(
+def test_the_end_of_a_run_destroys_the_resources_and_the_pool_serves_the_next(
     backend, factory, loop_module, leaves_nothing, caplog, callbacks
 ):
     plain = factory.create, factory.destroy, factory.validate, factory.reset
     pool = backend.pool() if callbacks == "async" else AsyncPool(*plain)
-    with pytest.warns(ResourceWarning, match=STRANDED):
-        loop_module.run(fill(pool, 2))
+    for run in 1, 2, 3:
+        assert not any(resource.alive for resource in loop_module.run(fill(pool, 2)))
+        assert (pool.closed, pool.stats().size, pool.stats().created) == (False, 0, 2 * run)
+    assert caplog.text == ""
+    wait_until(lambda: not threads_of(pool))
+
+
+def test_so_does_a_keyed_pool_which_keeps_its_keys_limits(factory, loop_module, leaves_nothing):
+    pool = AsyncKeyedPool(lambda _: factory.create(), factory.destroy)
+    pool.set_key_limits("a", min_idle=2)
+    for run in 1, 2:
+        loop_module.run(pool.wait_ready())
+        assert len(factory.destroyed) == 2 * run
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_any_call_may_be_the_first_on_the_next_loop(backend, loop_module, name):
+    async def call_and_release():
+        if name == "acquire":
+            await use(pool)
+        else:
+            await call(pool, name)
+
+    pool = backend.pool()
+    loop_module.run(use(pool))
+    loop_module.run(call_and_release())
+    assert (pool.closed, pool.stats().size) == (name == "close", 0)
+
+
+def test_the_leases_of_tasks_and_generators_that_the_run_ends_are_destroyed_too(
+    backend, factory, loop_module, leaves_nothing
+):
+    async def hold():
+        async with pool.acquire():
+            await asyncio.Future()
+
+    async def stream():
+        async with pool.acquire():
+            yield
+
+    async def live():
+        kept.extend([asyncio.create_task(hold()), stream()])
+        await anext(kept[1])
+        await until(lambda: pool.stats().in_use == 2)
+
+    pool, kept = backend.pool(), []
+    loop_module.run(live())
+    assert len(factory.destroyed) == 2
+
+
+def test_a_destroy_that_hangs_holds_up_the_end_of_a_run_for_a_limited_time(backend, leaves_nothing):
+    async def live():
+        backend.pause_next("destroy")
+        await fill(pool, 3)
+
+    pool = backend.pool()
+    with pytest.warns(ResourceWarning, match=f"1 {STRANDED}"):
+        asyncio.run(live())
+    assert len(backend.factory.destroyed) == 2
+
+
+def run_and_just_close(loop_module, coroutine):
+    loop = loop_module.new_event_loop()
+    loop.run_until_complete(coroutine)
+    loop.close()
+
+
+def test_if_a_loop_is_just_closed_a_plain_destroy_is_still_called(
+    factory, loop_module, leaves_nothing
+):
+    pool = AsyncPool(factory.create, factory.destroy)
+    run_and_just_close(loop_module, fill(pool, 2))
+    assert len(factory.destroyed) == 2
+    assert loop_module.run(use(pool)).number == 3
+
+
+def test_and_a_warning_counts_what_an_async_destroy_would_have_destroyed(
+    backend, factory, loop_module, leaves_nothing, caplog
+):
+    pool = backend.pool()
+    with pytest.warns(ResourceWarning, match=f"2 {STRANDED}"):
+        run_and_just_close(loop_module, fill(pool, 2))
     assert STRANDED in caplog.text
     assert factory.destroyed == []
     wait_until(lambda: not threads_of(pool))
@@ -155,8 +245,8 @@ def test_a_loop_that_ends_during_the_pools_last_work_gives_one_warning_at_most(
 
 
 @pytest.mark.parametrize("callback", ["create", "reset"])
-def test_a_thread_that_is_busy_when_the_loop_ends_leaves_after_its_call(
-    factory, loop_module, leaves_nothing, callback
+def test_a_thread_that_is_still_busy_when_the_loop_ends_destroys_its_resource_later(
+    factory, leaves_nothing, callback
 ):
     pool = AsyncPool(factory.create, factory.destroy, reset=factory.reset)
 
@@ -166,8 +256,9 @@ def test_a_thread_that_is_busy_when_the_loop_ends_leaves_after_its_call(
         borrower.cancel()
 
     with factory.hang_next(callback) as hang, pytest.warns(ResourceWarning, match=STRANDED):
-        loop_module.run(live(hang))
+        asyncio.run(live(hang))
     wait_until(lambda: not threads_of(pool))
+    assert factory.destroyed == factory.created != []
 
 
 PRELUDE = """
@@ -207,11 +298,14 @@ def run_program(loop_module):
     return run
 
 
-@pytest.mark.parametrize("run", ["loops.run", "loops.new_event_loop().run_until_complete"])
-def test_exit_warns_once_of_a_pool_whose_loop_has_ended(run_program, run):
-    output, errors = run_program(f"{run}(use())")
+def test_exit_is_silent_after_a_run_has_ended(run_program):
+    assert run_program("loops.run(use())") == (["destroyed own"], "")
+
+
+def test_exit_warns_of_a_pool_whose_loop_has_only_stopped(run_program):
+    output, errors = run_program("loops.new_event_loop().run_until_complete(use())")
     assert output == []
-    assert errors.count(STRANDED) == 1
+    assert errors.count("ResourceWarning: pool 'pool-1': its event loop ended, and 1 ") == 1
     assert "Traceback" not in errors
 
 

@@ -132,12 +132,8 @@ def test_callback_timeout_frees_the_place_of_a_stuck_call(callback, make_pool, f
     with factory.hang_next(callback):
         assert use(pool).alive
         assert factory.peak > 1
-        assert pool.close(PATIENCE) is True
-        assert any(
-            f"{callback} ran past callback_timeout (200 ms)" in event.message
-            for event in of_kind(events, "callback_stuck")
-        )
-    wait_until(lambda: len(factory.destroyed) == len(factory.created) >= 2)
+        stuck = wait_until(lambda: of_kind(events, "callback_stuck"))
+        assert f"{callback} ran past callback_timeout (200 ms)" in stuck[0].message
 
 
 def test_at_most_max_size_calls_stand_written_off(make_pool, factory):

@@ -68,10 +68,12 @@ def test_an_event_is_frozen(make_pool, events):
         events[0].kind = "other"
 
 
-def test_nothing_is_printed_where_logging_is_not_set_up():
-    script = "import anypool\nwith anypool.Pool(object, min_idle=1): pass"  # warns of no close()
+def test_only_warnings_are_printed_where_logging_is_not_set_up():
+    script = "import anypool\nwith anypool.Pool(object, min_idle=1): pass"
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True)
-    assert (result.stdout, result.stderr) == (b"", b"")
+    [warning] = result.stderr.splitlines()
+    assert b"its resources have no close()" in warning
+    assert result.stdout == b""
 
 
 def test_a_timeout_event_has_the_words_and_the_cause_of_the_exception(make_pool, factory, events):
@@ -82,7 +84,7 @@ def test_a_timeout_event_has_the_words_and_the_cause_of_the_exception(make_pool,
         pool.acquire(0)
     pool.evict()
     (event,) = of_kind(events, "timeout")
-    assert (event.message, event.error) == (str(caught.value), error)
+    assert (event.message, repr(event.error)) == (str(caught.value), repr(error))
 
 
 def test_events_are_delivered_one_at_a_time(make_pool):

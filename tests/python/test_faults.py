@@ -159,7 +159,7 @@ def test_a_create_that_always_fails_is_paced_and_its_error_is_seen(make_pool, fa
     for _ in range(100):
         with pytest.raises(CreateError) as caught:
             pool.acquire()
-        assert caught.value.__cause__ is refusal
+        assert type(caught.value.__cause__) is ConnectionRefusedError
     assert len(calls_of(factory, "create")) <= 1 + (time.perf_counter() - began) / 0.05
 
 

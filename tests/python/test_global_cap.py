@@ -231,9 +231,9 @@ def test_a_pool_whose_loop_has_ended_keeps_no_permit(cap):
         async with pool.acquire(PATIENCE):
             pass
 
-    with pytest.warns(ResourceWarning):
+    for _ in range(2):
         asyncio.run(borrow())
-    wait_for_holdings(cap, {})
+        wait_for_holdings(cap, {})
 
 
 # --- Keys ---

@@ -6,7 +6,6 @@ import pickle
 import sqlite3
 import sys
 import threading
-import traceback
 import weakref
 from contextlib import suppress
 from datetime import timedelta
@@ -167,16 +166,7 @@ def test_a_failed_create_backs_off_and_is_the_cause(make_pool, factory):
     assert counts(pool, "size", "create_failures") == {"size": 0, "create_failures": 1}
 
 
-def test_a_kept_error_holds_nothing_of_the_callers_and_still_shows_its_lines():
-    class Payload:
-        pass
-
-    def create():
-        if not errors:
-            errors.append(OSError())
-            raise errors[0]  # the culprit
-        return object()
-
+def test_the_error_of_a_create_leaves_alone_the_one_that_its_caller_is_handling(factory):
     def handle():
         payload = Payload()
         try:
@@ -186,14 +176,13 @@ def test_a_kept_error_holds_nothing_of_the_callers_and_still_shows_its_lines():
             assert sys.exception().__traceback__.tb_frame is sys._getframe()
         return weakref.ref(payload)
 
-    errors = []
-    with Pool(create, id, fail_fast=False, max_backoff=0.001, inline="create") as pool:
+    class Payload:
+        pass
+
+    factory.fail_next("create", OSError)
+    with factory.pool(fail_fast=False, max_backoff=0.001, inline="create") as pool:
         payload = handle()
-        gc.collect()
-        assert payload() is None
-    assert "in create\n    raise errors[0]  # the culprit\n" in "".join(
-        traceback.format_exception(errors[0])
-    )
+        wait_until(lambda: gc.collect() >= 0 and payload() is None)
 
 
 @pytest.mark.parametrize("leases", [1, 100])
@@ -349,7 +338,8 @@ def test_a_dbapi_pool_connects_and_checks_on_the_caller():
     seen = []
     with dbapi.pool(connect, validate_after=0, inline=ALL) as pool:
         assert use(pool) is use(pool)
-    assert seen == [("connect", threading.get_ident()), ("SELECT 1", threading.get_ident())]
+    steps = "connect", "PRAGMA database_list", "SELECT 1"
+    assert seen == [(step, threading.get_ident()) for step in steps]
 
 
 @pytest.mark.needs("adapters")

@@ -12,7 +12,7 @@ from support import PATIENCE, no_threads
 
 from anypool import AsyncKeyedPool, AsyncPool, PoolError, ThreadBound
 
-STRANDED = "its event loop ended before it was closed|was dropped without release"
+STRANDED = "its event loop ended, and 1 of its resources|was dropped without release"
 
 
 class Resource:

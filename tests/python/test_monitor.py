@@ -236,10 +236,10 @@ def test_a_closed_pool_says_what_it_waits_for(make_pool):
         assert health(pool) == "warning: It is closed, with 1 yet to be returned or destroyed."
 
 
-def test_an_async_pool_without_its_loop_is_critical():
+def test_an_async_pool_between_two_loops_is_well():
     pool = anypool.AsyncPool(object)
     asyncio.run(pool.start())
-    assert health(pool) == "critical: Its event loop has ended, so it can lend nothing."
+    assert health(pool) == "ok: It has not been used yet."
 
 
 def test_errors_are_bounded_and_a_flood_of_one_kind_hides_no_other(make_pool, factory):

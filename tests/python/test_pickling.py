@@ -180,12 +180,12 @@ def test_after_a_close_the_next_pickle_gives_a_new_pool():
     assert pickle.loads(pickle.dumps(closed)) is pool
 
 
-def test_an_async_pool_whose_loop_has_ended_makes_way_for_a_new_one():
+def test_an_async_pool_whose_loop_has_ended_is_found_again_for_the_next():
     data = pickle_only(AsyncPool(io.StringIO))
     first = pickle.loads(data)
     asyncio.run(first.start())
     second = pickle.loads(data)
-    assert second is not first
+    assert second is first
     assert isinstance(asyncio.run(borrow(second)), io.StringIO)
 
 

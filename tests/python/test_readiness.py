@@ -99,7 +99,7 @@ def test_fail_fast_on_fails_callers_at_once_until_a_refresh(make_pool, factory, 
     for _ in range(2):
         with pytest.raises(CreateError) as caught:
             pool.acquire(PATIENCE)
-        assert caught.value.__cause__ is wrong
+        assert repr(caught.value.__cause__) == repr(wrong)
     assert pool.stats().create_failures == 1
     pool.refresh()
     assert use(pool).alive

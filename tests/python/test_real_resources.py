@@ -1,14 +1,18 @@
 """Pools of SQLite connections and of subprocesses."""
 
+import asyncio
+import multiprocessing
 import signal
 import sqlite3
 import subprocess
 import sys
+import time
+from functools import partial
 
 import pytest
-from support import PATIENCE, fill, run_together, use
+from support import PATIENCE, fill, of_kind, run_together, use
 
-from anypool import CreateError, Pool
+from anypool import AsyncPool, CreateError, Pool
 
 CAT = [sys.executable, "-uSc", "import sys; sys.stdout.writelines(sys.stdin)"]
 
@@ -110,3 +114,38 @@ def test_a_subprocess_made_by_a_worker_heeds_sigterm(echoers):
     processes = fill(echoers, 2)
     assert echoers.close(PATIENCE)
     assert [process.returncode for process in processes] == [-signal.SIGTERM] * 2
+
+
+def start_popen():
+    return subprocess.Popen(CAT, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+
+
+def start_multiprocessing():
+    process = multiprocessing.get_context("spawn").Process(target=time.sleep, args=[3600])
+    process.start()
+    return process
+
+
+def test_with_no_destroy_a_subprocess_is_killed_and_a_warning_says_so(make_any, events):
+    pool = make_any(start_popen, None)
+    processes = [pool.raise_in_block(KeyError()), pool.use()]
+    assert pool.close()
+    assert all(process.returncode and process.stdout.closed for process in processes)
+    [warning] = of_kind(events, "warning")
+    assert "destroy" in warning.message
+
+
+def test_so_is_a_process_of_multiprocessing():
+    with Pool(start_multiprocessing) as pool:
+        process = use(pool)
+        assert process in multiprocessing.active_children()
+    assert process not in multiprocessing.active_children()
+
+
+def test_so_is_a_process_of_asyncio_when_its_loop_ends():
+    async def borrow():
+        async with pool.acquire() as process:
+            return process
+
+    pool = AsyncPool(partial(asyncio.create_subprocess_exec, *CAT, stdin=subprocess.PIPE))
+    assert asyncio.run(borrow()).returncode

@@ -59,10 +59,12 @@ def test_after_an_error_newcomers_go_elsewhere_until_it_has_been_checked(make_po
                 assert last_resort is dead
 
 
-def test_without_a_validate_an_error_keeps_no_newcomer_away():
-    with Pool(object, lambda _: None, max_shares=2) as pool, pool.acquire() as shared:
-        raise_in_block(pool, ConnectionError())
+def test_without_a_validate_an_error_keeps_newcomers_away_unless_it_is_harmless():
+    with Pool(object, id, max_shares=2, keep_on=KeyError) as pool, pool.acquire() as shared:
+        raise_in_block(pool, KeyError())
         assert use(pool) is shared
+        raise_in_block(pool, ConnectionError())
+        assert use(pool) is not shared
 
 
 def test_a_dropped_lease_retires_it_without_cutting_off_the_others(make_pool):

@@ -9,10 +9,11 @@ from functools import partial
 from types import CoroutineType
 from typing import Any, Protocol, TypeAlias
 
-from .._binding import retry
+from .._binding import lib, retry
+from .._common.callbacks import CutShort
 from .._common.events import logger
+from .._common.host import CLOSE_TIMEOUT
 from .._common.serial_thread import SerialThread
-from .._errors import PoolError
 
 OnDone: TypeAlias = Callable[[Any, BaseException | None], object]
 """Takes a result and an error. If it raises MemoryError it is called again."""
@@ -53,16 +54,25 @@ class CallbackCall:
     def __init__(
         self,
         workers: _Workers,
-        function: Callable[[], object],
+        kind: int,
+        function: partial[object],
         context: Context,
         caller: int,
         on_done: OnDone,
     ) -> None:
         self.thread: Callable[[], SerialThread] | None = None
         """Gives a thread for the call. Without one, the call is made on the loop."""
-        self.may_fail_unmade = False
-        """Whether the call fails if no thread or task can be started. If not, the call waits."""
         self.ran_on_loop = False
+        self.is_on_thread = False
+        self.must_finish = kind in (lib.ANP_JOB_DESTROY, lib.ANP_JOB_EVENT)
+        """Whether the call is still needed when the pool is closing."""
+        self._may_fail_unmade = kind in (lib.ANP_JOB_CREATE, lib.ANP_JOB_RESET)
+        """Whether the call fails if no thread or task can be started. Nothing is lost with such a
+        create, and after such a reset the resource is destroyed. Any other call waits.
+        """
+        self._kind = kind
+        self._is_cancelled = False
+        self._destroy_late: Callable[[object], object] | None = None
         self._workers = workers
         self._function: Any = function
         self._context = context
@@ -82,26 +92,45 @@ class CallbackCall:
         self._workers.calls[self._caller] = self
         try:
             if self.thread:
+                self.is_on_thread = True
                 self.thread().submit(self._run_on_thread)
             else:
                 self._start_task()
         except Exception as error:
+            self.is_on_thread = False
             self._not_started(error)
         else:
             self._under_way = True
 
-    def abandon(self) -> None:
-        """Ends the call, since its loop has ended. The pool warns of that, so asyncio need not."""
-        if self._task:
+    def cancel(self) -> None:
+        """Cancels what the call awaits, once it has begun to. A thread cannot be stopped."""
+        if not self._is_cancelled and self._task:
+            self._workers.loop.call_soon(self._task.cancel)
+        self._is_cancelled = True
+
+    def abandon(self, destroy: Callable[[object], object]) -> bool:
+        """Ends the call, since its loop has ended. The pool warns of that, so asyncio need not.
+
+        If the call is still running on a thread, that thread will `destroy` its resource. Returns
+        whether the call was a destroy, and was cut short.
+        """
+        if self._task and not self._task.done():
             self._task._log_destroy_pending = False  # type: ignore[attr-defined]
             with suppress(Exception):
                 self._task.get_coro().close()
-        self._drop_result()
-        self._error = PoolError("the event loop ended")
+        elif self._task and not self._task.cancelled():
+            self._error = self._task.exception()
+        has_returned = self._task.done() if self._task else self._function is None
+        if self.is_on_thread or not has_returned or inspect.isawaitable(self._result):
+            self._destroy_late = None if self.must_finish else destroy
+            self._drop_result()
+            self._error = CutShort()
+        is_lost = self._kind == lib.ANP_JOB_DESTROY and type(self._error) is CutShort
         self._end()
+        return is_lost
 
     def _not_started(self, error: BaseException) -> None:
-        if self.may_fail_unmade and not self._task:
+        if self._may_fail_unmade and not self._task:
             self._workers.loop.call_soon(retry, self._end)
             self._error, self._under_way = error, True
             return
@@ -119,16 +148,24 @@ class CallbackCall:
                 self._result = self._context.run(function)
         except BaseException as error:
             self._error = error
+        self.is_on_thread = False
+        if self._destroy_late and function:
+            self._clean_up_late(self._destroy_late, function)
         del function  # a resource that closes when it is freed must be freed before its slot is
-        try:
+        with suppress(RuntimeError):  # the loop has closed, and `abandon` sees to the rest
             self._workers.loop.call_soon_threadsafe(retry, self._left_thread)
-        except RuntimeError:  # the loop has closed
-            self._drop_result()
+
+    def _clean_up_late(self, destroy: Callable[[object], object], made: partial[object]) -> None:
+        if self._kind != lib.ANP_JOB_CREATE:
+            destroy(made.args[-1])
+        elif self._error is None and not inspect.isawaitable(self._result):
+            destroy(self._result)
+        self._drop_result()
 
     def _left_thread(self) -> None:
         """An awaitable that the call has returned is awaited on the loop."""
         if self.thread and inspect.isawaitable(self._result):
-            self.thread, self._under_way, self.may_fail_unmade = None, False, False
+            self.thread, self._under_way, self._may_fail_unmade = None, False, False
         if self.thread:
             self._end()
         else:
@@ -142,7 +179,21 @@ class CallbackCall:
             except BaseException:
                 coroutine.close()
                 raise
+        if self._kind != lib.ANP_JOB_RESET:
+            self._task.cancel = partial(self._on_cancel, self._task)  # type: ignore[method-assign]
+        if self._is_cancelled:
+            self._workers.loop.call_soon(self._task.cancel)
         self._task.add_done_callback(partial(_retry_when_done, self._task_ended))
+
+    def _on_cancel(self, task: "asyncio.Task[None]", msg: object = None) -> bool:
+        """`asyncio.run` ends by stopping its loop and cancelling every task. That is no failure of
+        the backend's, and a destroy that it cut short would leave its resource behind.
+        """
+        loop = self._workers.loop
+        if loop.is_running():
+            return type(task).cancel(task, msg)
+        loop.call_later(CLOSE_TIMEOUT if self.must_finish else 0, self.cancel)
+        return True
 
     async def _run_on_loop(self) -> None:
         self.ran_on_loop = True
@@ -160,11 +211,19 @@ class CallbackCall:
         task = self._task
         if task and not task.cancelled():
             self._error = task.exception()
+        elif self._is_cancelled:
+            self._error = CutShort()
         if self.ran_on_loop:
             self._end()
         else:  # as when a program cancels all tasks before it closes the pool
-            self._task, self._under_way = None, False
+            self._forget_task()
+            self._under_way = False
             self._not_started(asyncio.CancelledError())
+
+    def _forget_task(self) -> None:
+        if self._task and type(self._task.cancel) is partial:
+            del self._task.cancel  # it makes a reference cycle
+        self._task = None
 
     def _drop_result(self) -> None:
         result, self._result = self._result, None
@@ -174,7 +233,8 @@ class CallbackCall:
 
     def _end(self) -> None:
         self._mark.clear()
-        self._function = self._task = None
+        self._function = None
+        self._forget_task()
         if self._error is not None:
             self._result = None
         if self._on_done:

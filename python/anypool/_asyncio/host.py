@@ -17,7 +17,7 @@ from .._common.host import Host
 from .._errors import PoolError, PoolTimeout
 from .alarms import Alarms, wake
 from .inline import InlineCalls
-from .workers import LoopWorkers
+from .loop_end import ClosingWorkers
 
 LEASE: int = lib.ANP_WAIT_LEASE
 
@@ -35,7 +35,10 @@ if sys.version_info < (3, 12):  # current_task is then a Python function that do
 class LoopHost(Host):
     caller_kind = "task"
     capabilities = lib.ANP_HAS_TASKS
-    workers: LoopWorkers
+    workers: ClosingWorkers
+    running_loop = staticmethod(running_loop)
+    loop_mark: object = None
+    """For the binding."""
 
     def __init__(self, config: Config, pointer: Any = None) -> None:
         self._alarms = Alarms()
@@ -65,8 +68,11 @@ class LoopHost(Host):
         if not (on_loop or core.inherited):
             raise self.workers.foreign_loop_error()
 
-    def _new_workers(self) -> LoopWorkers:
-        return LoopWorkers(self.core, self.pointer, self.callbacks)
+    def destroy_without_loop(self, resource: object) -> None:
+        self.workers.destroy_without_loop(resource)
+
+    def _new_workers(self) -> ClosingWorkers:
+        return ClosingWorkers(self.core, self.pointer, self.callbacks)
 
     def own_name(self) -> str | None:
         task = self.caller()
@@ -81,7 +87,7 @@ class LoopHost(Host):
         deadline = now + limit
         caller = id(self.caller()) if what == LEASE else self.workers.caller()
         ticket = Ticket(self.core, token)
-        del token  # an error may keep this frame alive: see Token
+        waiters = self.join_waiters(token)
         try:
             ticket.head_start_ms = head_start_ms
             status = ticket.queue(what, caller, limit <= 0)
@@ -102,6 +108,8 @@ class LoopHost(Host):
         except BaseException:
             ticket.cancel()  # now, since a traceback may keep the ticket alive
             raise
+        finally:
+            del waiters
 
     async def check(self, lease: Lease[Any]) -> bool:
         """Validates a lease from a seat, and ends the lease unless it passes."""
@@ -195,7 +203,7 @@ class LoopHost(Host):
     async def close(self, limit: float) -> bool:
         workers = self.workers
         if workers.loop not in (None, workers.require_loop()):
-            if lib.anp_core_is_finished(self.pointer) and not workers.outlived_loop:
+            if lib.anp_core_is_finished(self.pointer) and not workers.outlives_loop:
                 return not workers.dropped_resources
             raise workers.foreign_loop_error()
         self.begin_close()
@@ -207,15 +215,18 @@ class LoopHost(Host):
         retry(workers.on_wakeup)  # now, since the loop may not run again
         return True
 
+    def begin_close(self) -> None:
+        super().begin_close()
+        self.workers.outlives_loop = False
+
     def is_closed(self) -> bool:
-        """A core that has outlived its loop is closed too, but its user did not close it."""
-        return super().is_closed() and not self.workers.outlived_loop
+        return super().is_closed() and not self.workers.outlives_loop
 
     def close_and_drain(self) -> None:
         self.begin_close()
 
     def _loop_for_passes(self) -> asyncio.AbstractEventLoop | None:
-        return None if self.is_closed() or self.workers.outlived_loop else self.workers.loop
+        return None if lib.anp_core_is_closed(self.pointer) else self.workers.loop
 
     def check_can_block(self) -> None:
         loop = self._loop_for_passes()

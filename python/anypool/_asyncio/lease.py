@@ -49,13 +49,16 @@ class _LeaseOwner(Generic[T_co]):
                 lease.release()
                 return
             ending = self._end(_RETURNED, inline=True)
+        elif (lease := self._lease) is None:
+            return
         elif not isinstance(error, GeneratorExit):
             # A task that is being cancelled may be cancelled again at each await, as with anyio.
-            ending = self._end(host.ending_for(error), inline=not isinstance(error, CancelledError))
+            inline = not isinstance(error, CancelledError)
+            ending = self._end(lease._ending_for(error), inline=inline)
         else:
             # A coroutine that is being closed must not await, and may not be running on its loop.
             if running_loop() is host.workers.loop:
-                self._end(host.ending_for(error))
+                self._end(lease._ending_for(error))
             return
         if ending:
             await ending
@@ -133,7 +136,6 @@ class Acquisition(AcquisitionBase, _LeaseOwner[T_co], Coroutine[Any, Any, AsyncL
         host: LoopHost = self._host
         limit = timeout_seconds(self._timeout, host.default_timeout)
         ahead = 0 if self._head_start is _NO_HEAD_START else head_start_ms(self._head_start)
-        # No variable holds the token, since an error may keep this frame alive: see Token.
         return host.wait_for(
             LEASE, limit, host.token(self._key) if host.config.keyed else None, ahead
         )

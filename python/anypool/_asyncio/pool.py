@@ -62,12 +62,12 @@ class _ForTasks(_pickling.PicklablePool):
 
 
 class AsyncPool(_ForTasks, Generic[T]):
-    """A pool of whatever `create` gives, for the tasks of one event loop: the first that uses it.
+    """A pool of whatever `create` gives, for the tasks of one event loop at a time.
 
     It takes the same arguments as `Pool`. An `async def` callback runs on the loop. Any other runs
     on a thread, and an awaitable that it returns is awaited on the loop. A callback that `inline`
     names runs in the caller's task. Without a `destroy`, a resource's `aclose()` or `close()` is
-    called.
+    called. When `asyncio.run` ends, the resources are destroyed, and another loop may use it.
     """
 
     __module__ = "anypool"

@@ -3,23 +3,21 @@
 import asyncio
 import sys
 import threading
-import warnings
+from abc import abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import Context, copy_context
 from functools import partial
 from typing import Any
 
-from .._binding import PENDING, Core, Ticket, call_locked, lib, retry
+from .._binding import Core, Ticket, call_locked, lib, retry
 from .._common import at_exit
 from .._common.callbacks import Callbacks
-from .._common.events import logger
 from .._common.jobs import NO_JOB, JobRunner
 from .._common.serial_thread import SerialThread
 from .._common.signatures import is_async
 from .._common.workers import Workers, find_caller
 from .._errors import PoolError
-from .._stats import snapshot
 from .callback_call import CallbackCall, OnDone, enclosing_caller
 from .proactor import ProactorWatch
 
@@ -31,9 +29,9 @@ class NoEventLoop(PoolError, RuntimeError):
 
 
 class _Reader:
-    """The wake-up descriptor's callback. It also detects the end of the loop.
+    """The wake-up descriptor's callback. It also detects that the loop has closed.
 
-    asyncio has no hook for that. But only the loop holds this object, so closing the loop frees it.
+    asyncio has no hook for a close. But only the loop holds this object, so the close frees it.
     """
 
     _workers: "LoopWorkers | None" = None
@@ -57,7 +55,8 @@ class LoopWorkers(Workers):
         super().__init__(core, pointer, callbacks)
         core.use_tasks()
         self.loop: asyncio.AbstractEventLoop | None = None
-        self.dropped_resources = False
+        self.outlives_loop = False
+        """Whether the core was closed by the end of its loop, and not by the user."""
         self.members: set[_Worker] = set()
         self.creates_on_loop = False
         self._bind_lock = threading.Lock()
@@ -91,8 +90,7 @@ class LoopWorkers(Workers):
             raise self.foreign_loop_error()
 
     def _start_on(self, loop: asyncio.AbstractEventLoop) -> None:
-        if not self.outlived_loop:
-            self._start_core()
+        self._start_core()
         if self.loop is None:
             self._watch(loop)
 
@@ -115,24 +113,31 @@ class LoopWorkers(Workers):
                 self._standby = Context().run(SerialThread, f"{self.name}-standby")
 
     def foreign_loop_error(self) -> PoolError:
-        which = "has closed" if self.loop and self.loop.is_closed() else "is another one"
+        if self.loop and self.loop.is_closed():
+            return PoolError(f"{self.label}: the event loop that it was used on has closed")
         return PoolError(
-            f"{self.label}: the event loop that first used it {which}: make a pool for each loop"
+            f"{self.label}: the event loop that is using it is another one: "
+            "make a pool for each loop"
         )
 
     def _is_active(self) -> bool:
         return self._wakeup_fd >= 0 and not self.core.inherited
 
     def on_wakeup(self) -> None:
-        if self.loop and self._is_active() and self._handle_wakeup():
-            if not self._proactor_watch:
-                self.loop.remove_reader(self._wakeup_fd)
+        if not (self.loop and self._is_active()):
+            return
+        while caller := lib.anp_next_call_to_cancel(self.pointer):
+            if call := self.calls.get(caller):  # an inline callback is not among them
+                retry(call.cancel)
+        if self._handle_wakeup():
             retry(self._shut_down)
 
     def _shut_down(self) -> None:
-        self._wakeup_fd = -1
+        descriptor, self._wakeup_fd = self._wakeup_fd, -1
         if self._proactor_watch:
             self._proactor_watch.close()
+        elif self.loop and descriptor >= 0:
+            self.loop.remove_reader(descriptor)
         for worker in self.members.copy():
             worker.leave()
         for thread in filter(None, [self._standby, *self._idle_threads]):
@@ -140,45 +145,9 @@ class LoopWorkers(Workers):
         self._standby, self._idle_threads = None, []
         super()._shut_down()
 
-    def close_at_exit(self) -> Callable[[float], object] | None:
-        if not (self.loop and self.loop.is_running()):
-            with suppress(ResourceWarning):  # raised as an error, it would leave other pools open
-                self.abandon()
-            return None
-        lib.anp_core_close(self.pointer)
-        ticket, drained = Ticket(self.core), threading.Event()
-
-        def queue_ticket() -> None:
-            status = ticket.queue(lib.ANP_WAIT_DRAINED, 0, False)
-            if status != PENDING or not ticket.arm(drained.set):
-                drained.set()
-
-        def wait(limit: float) -> None:
-            drained.wait(limit)
-            ticket.cancel()
-
-        # Any step of a ticket may wake the loop's sleeping tasks, and only the loop's thread may do
-        # that.
-        self.loop.call_soon_threadsafe(queue_ticket)
-        return wait
-
+    @abstractmethod
     def abandon(self) -> None:
-        """The loop has ended, so no callback can run. The resources can only be dropped."""
-        if not self._is_active():
-            return
-        self.dropped_resources = snapshot(self.pointer).size > 0
-        self.outlived_loop = not lib.anp_core_is_closed(self.pointer)
-        self.core.abandon()
-        for call in list(self.calls.values()):
-            call.abandon()
-        self._shut_down()
-        if self.dropped_resources:
-            message = (
-                f"{self.label}: its event loop ended before it was closed, so its resources were "
-                "not destroyed: await close() first"
-            )
-            logger.warning("%s", message)
-            warnings.warn(message, ResourceWarning, stacklevel=1)
+        """The loop has ended, so no async callback can run."""
 
     def caller(self) -> int:
         return enclosing_caller() or id(asyncio.current_task())
@@ -224,8 +193,8 @@ class LoopWorkers(Workers):
             borrowed = None
             on_done(result, error)
 
-        call = CallbackCall(self, partial(reset, resource), copy_context(), caller, finish)
-        call.may_fail_unmade = True  # the resource is then destroyed, and the releaser goes on
+        function = partial(reset, resource)
+        call = CallbackCall(self, lib.ANP_JOB_RESET, function, copy_context(), caller, finish)
         if not (self.resets_inline or is_async(reset)):
             call.thread = partial(self.thread_or_standby, borrow_thread)
         return call
@@ -305,14 +274,15 @@ class _Worker:
 
     def _new_call(self, function: partial[object]) -> CallbackCall:
         workers = self._workers
-        call = CallbackCall(workers, function, Context(), id(self), self._call_ended)
-        # Nothing is lost with a create that is never made, and its waiter is told why.
-        call.may_fail_unmade = creates = self._runner.kind == lib.ANP_JOB_CREATE
+        kind = self._runner.kind
+        call = CallbackCall(workers, kind, function, Context(), id(self), self._call_ended)
         # A resource that was created on the loop, such as a StreamWriter, may be closed only there.
         closes_on_loop = function.func == workers.close_resource and workers.creates_on_loop
         if not (closes_on_loop or is_async(function.func)):
             own = self._own_thread
-            call.thread = own if creates else partial(workers.thread_or_standby, own)
+            call.thread = (
+                own if kind == lib.ANP_JOB_CREATE else partial(workers.thread_or_standby, own)
+            )
         return call
 
     def _call_ended(self, result: object, error: BaseException | None) -> None:

@@ -51,8 +51,15 @@ class Core:
     @property
     def dropped(self) -> list[int]:
         """The ids in `origins` whose leases were dropped without being ended."""
-    def abandon(self) -> None:
-        """Closes a core that has lost its workers. It drops each resource, now or on its return."""
+    @property
+    def outlived_loop(self) -> bool:
+        """Whether the core was abandoned while its pool was open, which now needs a new core."""
+    def run_destroys(self, destroy: Callable[[Any], object], /) -> None:
+        """Works as a closed core's worker, until no job is ready. Events are dropped."""
+    def abandon(self, outlived_loop: bool, /) -> None:
+        """For a closed core that has lost its workers. It drops the resources that await their
+        destroy, and passes any that is returned later to the host's `destroy_without_loop`.
+        """
     def set_tracing(self, on: bool, /) -> None: ...
     def use_tasks(self) -> None: ...
     def attach_factory(
@@ -67,7 +74,7 @@ class Core:
     def forget_keys(self) -> None:
         """Drops the tokens of the keys that the core has forgotten."""
     def task_on_loop(self, host: object, /) -> object:
-        """`host.caller()` on the thread where an acquire last found the loop, or else None."""
+        """`host.caller()` if this thread is known to be running the host's loop, or else None."""
 
 @final
 class Ticket:
@@ -93,7 +100,9 @@ class Ticket:
 
         None means that the worker must leave. If this raises, no job was taken.
         """
-    def finish(self, made: object, failure: _Failure | None, permanent: bool, /) -> None:
+    def finish(
+        self, made: object, failure: _Failure | None, permanent: bool, interrupted: bool, /
+    ) -> None:
         """Does nothing unless a job has been taken, and not yet finished."""
     def run_native_job(self) -> None:
         """Takes, runs and finishes an inline job of a factory that is written in C."""
@@ -111,6 +120,8 @@ class Lease(Generic[_T_co]):
         """Have the resource destroyed. Does nothing if the lease has ended."""
     def _release_unless_surplus(self) -> bool:
         """Runs no reset. See `_lowlevel.release_unless_surplus`."""
+    def _ending_for(self, error: BaseException, /) -> int:
+        """How the lease is to end, now that `error` has left its block. The lease must be live."""
     def _mark_checking(self, checking: bool, /) -> None:
         """Brackets an inline validate, so that a close from inside it does not wait for it."""
     def _begin_reset(self, caller: int, ending: int, /) -> bool:

@@ -18,13 +18,19 @@ class Token:
     """Stands for a key and for all keys equal to it. Its address is the key's name in the core.
 
     The core holds the token until it forgets the key, and a ticket holds it until its wait is over.
-
-    No frame that an exception may keep alive is allowed to hold a token. A key's last `create`
-    error is kept for as long as its token lives, and when that error is raised to a waiter it gains
-    the frames of the wait. If one of those frames held the token, neither would ever be freed.
     """
 
-    __slots__ = ("__weakref__", "hash", "key", "number", "per_key", "shared_hash", "text", "weight")
+    __slots__ = (
+        "__weakref__",
+        "create_errors",
+        "hash",
+        "key",
+        "number",
+        "per_key",
+        "shared_hash",
+        "text",
+        "weight",
+    )
 
     def __init__(self, key: Hashable) -> None:
         self.key = key
@@ -32,6 +38,8 @@ class Token:
         self.number = 0
         """Tells keys apart in the monitor."""
         self.weight = 0
+        self.create_errors: Any = None
+        """For `CreateErrors`."""
         self.text: str | None = None
         """From `describe_key`."""
         self.shared_hash = self.per_key = 0

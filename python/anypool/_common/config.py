@@ -8,14 +8,11 @@ from typing import Any, Literal, Self, TypeAlias, TypedDict, cast
 from .._binding import ffi, lib, text
 from .._binding.units import NEVER, Duration, count, finite_count, flag, milliseconds, wrong_type
 from .clock import ManualClock
+from .error_filters import ErrorFilter, check_error_filter
 from .events import Event
 from .global_cap import GlobalCap
 from .signatures import check_one_argument, is_async
 
-ErrorClass: TypeAlias = type[BaseException]
-ErrorFilter: TypeAlias = (
-    ErrorClass | tuple[ErrorClass, ...] | Callable[[BaseException], object] | None
-)
 CallbackName: TypeAlias = Literal["create", "validate", "destroy", "reset"]
 Inline: TypeAlias = CallbackName | Collection[CallbackName] | None
 
@@ -37,7 +34,7 @@ class _CommonOptions(TypedDict, total=False):
     max_creating: int | None
     fail_fast: bool | Literal["auto"]
     max_backoff: Duration | None
-    callback_timeout: Duration | None
+    callback_timeout: Duration | Literal["auto"] | None
     leak_timeout: Duration | None
     max_shares: int | None
     spares: int | Literal["auto"]
@@ -48,7 +45,8 @@ class _CommonOptions(TypedDict, total=False):
     tenure: Duration | Literal["auto"] | None
     on_event: Callable[[Event], object] | None
     clock: ManualClock | None
-    discard_on: ErrorFilter
+    discard_on: ErrorFilter | Literal["auto"]
+    keep_on: ErrorFilter
     discard_on_interrupt: bool
     inline: Inline
 
@@ -71,6 +69,7 @@ class AnyOptions(Options, KeyedOptions, total=False):
 _KEY_FUNCTIONS = "weight", "describe_key"
 _ARGUMENT_OF = {"on_event": "event", **dict.fromkeys(_KEY_FUNCTIONS, "key")}
 _C_FIELDS = {name for name, _ in ffi.typeof("anypool_options").fields}
+_AUTO_BY_DEFAULT = "eviction_interval", "callback_timeout"
 _INLINE_FLAGS = {
     "create": lib.ANYPOOL_INLINE_CREATE,
     "validate": lib.ANYPOOL_INLINE_VALIDATE,
@@ -96,7 +95,7 @@ def check_names(names: Iterable[str]) -> None:
             raise TypeError(f"unknown option {name!r}{hint}")
 
 
-def _is_auto(value: object) -> bool:
+def is_auto(value: object) -> bool:
     return isinstance(value, str) and value == "auto"
 
 
@@ -120,20 +119,20 @@ def inline_names(given: object) -> frozenset[CallbackName]:
 
 def _set_field(fields: Any, name: str, value: object) -> None:
     if name == "fail_fast":
-        if not _is_auto(value):
+        if not is_auto(value):
             fields.fail_fast = flag(name, value, "True, False or 'auto'")
     elif name == "spares":
-        auto = _is_auto(value)
+        auto = is_auto(value)
         fields.spares = lib.ANYPOOL_AUTO if auto else count(name, value, "an integer or 'auto'")
     elif name == "max_surge":
         fields.max_surge = count(name, value)
     elif name == "tenure":
-        if isinstance(value, str) and not _is_auto(value):
+        if isinstance(value, str) and not is_auto(value):
             raise TypeError(
                 f"tenure must be a number of seconds, a timedelta or 'auto', not {value!r}"
             )
         given = 0 if value is None else value
-        fields.tenure_ms = lib.ANYPOOL_AUTO if _is_auto(given) else milliseconds(name, given)
+        fields.tenure_ms = lib.ANYPOOL_AUTO if is_auto(given) else milliseconds(name, given)
     elif name == "max_weight":
         fields.max_weight = NEVER if value is None else finite_count(name, value)
     elif name == "inline":
@@ -142,7 +141,7 @@ def _set_field(fields: Any, name: str, value: object) -> None:
         fields.spread = flag(name, value)
     elif name in ("max_waiters", "max_uses", "max_creating", "max_shares", "max_per_key"):
         setattr(fields, name, NEVER if value is None else count(name, value))
-    elif f"{name}_ms" in _C_FIELDS and not (name == "eviction_interval" and _is_auto(value)):
+    elif f"{name}_ms" in _C_FIELDS and not (name in _AUTO_BY_DEFAULT and is_auto(value)):
         setattr(fields, f"{name}_ms", NEVER if value is None else milliseconds(name, value))
 
 
@@ -154,19 +153,6 @@ def _c_name(name: object) -> Any:
     if "\0" in name:
         raise ValueError("name must not contain a NUL character")
     return ffi.new("char[]", name.encode(errors="backslashreplace"))
-
-
-def _check_error_filter(name: str, given: object) -> None:
-    if isinstance(given, tuple | type):
-        classes = given if isinstance(given, tuple) else (given,)
-        fits = all(isinstance(kind, type) and issubclass(kind, BaseException) for kind in classes)
-    else:
-        fits = given is None or (callable(given) and not is_async(given))
-    if not fits:
-        raise TypeError(
-            f"{name} must be an exception class, a tuple of them, or a plain function that "
-            f"takes the exception, not {given!r}"
-        )
 
 
 @dataclass(frozen=True, repr=False)
@@ -195,8 +181,9 @@ class Config:
                 check_one_argument(name, callback, _ARGUMENT_OF.get(name, "resource"))
             if name in _KEY_FUNCTIONS and is_async(callback):
                 raise TypeError(f"{name} must be a plain function: it must not wait")
-        for name in "discard_on", "fail_fast_on":
-            _check_error_filter(name, self.options.get(name))
+        for name in "discard_on", "keep_on", "fail_fast_on":
+            if not (name == "discard_on" and is_auto(self.options.get(name))):
+                check_error_filter(name, self.options.get(name))
         flag("discard_on_interrupt", self.options.get("discard_on_interrupt", True))
         if not isinstance(clock := self.options.get("clock"), ManualClock | None):
             raise wrong_type("clock", "an anypool.testing.ManualClock", clock)

@@ -36,7 +36,7 @@ def replaced_options(pool: CommonPool, options: AnyOptions) -> Iterator[None]:
         pool._replace_host(None, temporary, temporary.core)
         yield
     finally:
-        temporary = pool._own_host()  # a different host, if the process has forked
+        temporary = pool._own_host()  # a different host, after a fork or the end of a loop
         if temporary.is_closed() and not original.core.inherited:
             original.close_and_drain()
         pool._replace_host(None, original, original.core)

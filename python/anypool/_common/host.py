@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 
 from .._binding import Core, Finalizable, Ticket, address_of, ffi, lib
 from .._binding.units import NEVER
+from .block_errors import BlockErrors
 from .callbacks import Callbacks
 from .config import Config
 from .keys import Keys
@@ -34,17 +35,18 @@ class Host(Finalizable, ABC):
 
     def __init__(self, config: Config, pointer: Any = None) -> None:
         self.config = config
-        self.pointer = pointer or config.new_core(self.capabilities)
+        resets = self._has_reset()
+        self.pointer = pointer or config.new_core(self.capabilities | lib.ANP_HAS_RESET * resets)
         self.core = Core(
-            address_of(self.pointer),
-            self.caller_kind,
-            self._has_reset(),
-            "destroy" in config.inline,
+            address_of(self.pointer), self.caller_kind, resets, "destroy" in config.inline
         )
         default_ms = lib.anp_core_acquire_timeout_ms(self.pointer)
         self.default_timeout: float = math.inf if default_ms == NEVER else default_ms / 1000
-        self.callbacks = Callbacks(config)
-        self.ending_for = self.callbacks.ending_for
+        validates = config.validate is not None or bool(self.capabilities & lib.ANP_HAS_VALIDATE)
+        block_errors = BlockErrors(config, resets=resets, validates=validates)
+        self.callbacks = Callbacks(config, block_errors)
+        self.ending_for = block_errors.ending_for
+        self.join_waiters = self.callbacks.create_errors.join
         if config.keyed:
             self.keys = Keys(config, self.core, self.pointer)
             self.token, self.live_tokens = self.keys.of, self.keys.references
@@ -91,12 +93,15 @@ class Host(Finalizable, ABC):
     def close_and_drain(self) -> None:
         """Closes the pool and, if this host can block, waits for its idle resources to go."""
 
-    def copy_for_child(self) -> Self:
-        """An empty host with the same configuration, for a forked child."""
-        pointer = lib.anp_core_renew(self.pointer)
+    def renewed(self) -> Self:
+        """An empty host with the same configuration, for a forked child or the next event loop."""
+        pointer = lib.anp_core_renew(self.pointer, self.core.outlived_loop)
         if not pointer:
             raise MemoryError
         fresh = type(self)(self.config, pointer)
+        if not self.core.inherited:
+            lib.anp_core_inherit_totals(pointer, self.pointer)
+            fresh.workers.journal = self.workers.journal
         if self.config.keyed:
             fresh.keys.inherit_limits(self.keys)
         return fresh
@@ -112,7 +117,8 @@ class Host(Finalizable, ABC):
         report = ffi.new("anp_report *")
         ffi.memmove(report, ticket.report(), ffi.sizeof("anp_report"))
         error = error_for(status, self.workers.describe(report, ticket.token))
-        if (cause := self.callbacks.create_error(report.error.code, ticket.token)) is not None:
+        cause = self.callbacks.create_errors.find(report.error.code, ticket.token)
+        if cause is not None:
             error.__cause__ = cause
         return error
 

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 
 from .._binding import Ticket, lib, retry
 from .._binding.keys import Token
-from .callbacks import Callbacks, Failure
+from .callbacks import INTERRUPTED, Callbacks, CutShort, Failure
 from .events import log, logger
+from .extensions import Irreplaceable
 from .workers import Workers
 
 
@@ -21,6 +22,7 @@ class _Outcome(NamedTuple):
     created: object = None
     failure: Failure | None = None
     permanent: bool = False
+    interrupted: bool = False
 
 
 NO_JOB: int = lib.ANP_JOB_NONE
@@ -34,7 +36,7 @@ class JobRunner:
     be repeated, and the job is neither lost nor run twice.
 
     The frames of a callback's exception may keep this object alive. So it holds a resource or a
-    key's token no longer than it must: see `Token`.
+    key's token no longer than it must.
     """
 
     _inline = False
@@ -91,8 +93,9 @@ class JobRunner:
             self._outcome = self._judge(self._callbacks)
         # A resource that closes when it is freed must be freed before its slot is.
         self.result = self.error = self._token = None
-        # Not `*self._outcome`: Python 3.12 and 3.13 would free it twice if a profiler raised here.
-        self.ticket.finish(self._outcome.created, self._outcome.failure, self._outcome.permanent)
+        # Not `*outcome`: Python 3.12 and 3.13 would free it twice if a profiler raised here.
+        outcome = self._outcome
+        self.ticket.finish(outcome.created, outcome.failure, outcome.permanent, outcome.interrupted)
         self.kind, self._callbacks, self._outcome = NO_JOB, None, None
 
     def leave(self) -> None:
@@ -103,6 +106,7 @@ class JobRunner:
     def _call_for(self, callbacks: Callbacks) -> partial[object] | None:
         config = callbacks.config
         if self.kind == lib.ANP_JOB_CREATE:
+            callbacks.create_errors.note_retry(self._token)
             key = (self._token.key,) if self._token else ()
             return partial(config.create, *key)
         if self.kind == lib.ANP_JOB_DESTROY:
@@ -123,15 +127,25 @@ class JobRunner:
         if self.error is None:
             if self.kind == lib.ANP_JOB_VALIDATE:
                 return _Outcome(failure=callbacks.validation_failure(self.result))
-            return _Outcome(self.result if self.kind == lib.ANP_JOB_CREATE else None)
+            return self._created(callbacks) if self.kind == lib.ANP_JOB_CREATE else _Outcome()
+        if type(self.error) is CutShort:
+            return _Outcome(failure=INTERRUPTED, interrupted=True)
         if self.kind == lib.ANP_JOB_CREATE:
             permanent = callbacks.is_permanent(self.error, self._inline)
-            failure = callbacks.create_failure(self.error, self._token, self._inline)
+            failure = callbacks.failure(self.error)
+            callbacks.create_errors.add(failure[0], self.error, self._token)
             return _Outcome(None, failure, permanent)
         if self.kind == lib.ANP_JOB_EVENT:
             self._log_handler_failure(self.error)
             return _Outcome()
         return _Outcome(failure=callbacks.failure(self.error))
+
+    def _created(self, callbacks: Callbacks) -> _Outcome:
+        callbacks.create_errors.note_success(self._token)
+        if type(self.result) is not Irreplaceable:
+            return _Outcome(self.result)
+        self._workers.keep_resources(callbacks)
+        return _Outcome(self.result.resource)
 
     def _log_handler_failure(self, error: BaseException) -> None:
         with suppress(BaseException):  # a log handler may be what failed

@@ -35,17 +35,17 @@ class CommonPool(PoolBase):
 
     def _own_host(self) -> Any:
         """This process's host. A forked child makes a new host, since the lock of the inherited
-        core may be held for ever.
+        core may be held for ever. So does a pool whose event loop has ended.
         """
         host = self._host
-        if host.core.inherited:
-            fresh = host.copy_for_child()
+        if host.core.inherited or host.core.outlived_loop:
+            fresh = host.renewed()
             self._replace_host(host, fresh, fresh.core)
             host = self._host
         return host
 
     def _prepare(self, timeout: Timeout, head_start: Duration = 0) -> None:
-        """The binding calls this after a fork, and for an argument that is not a plain number."""
+        """The binding calls this for a new host, and for an argument that is not a plain number."""
         timeout_seconds(timeout, self._own_host().default_timeout)
         head_start_ms(head_start)
 

@@ -14,6 +14,7 @@ from .callbacks import Callbacks
 from .cap_exchanges import CapExchanges
 from .events import Event
 from .journal import Journal
+from .processes import killer_for
 from .statuses import call_core
 
 
@@ -30,8 +31,6 @@ class Workers(ABC):
     """
 
     _close_methods: ClassVar[tuple[str, ...]] = ("close",)
-    outlived_loop = False
-    """Whether the pool's event loop ended while the pool was open."""
 
     def __init__(self, core: Core, pointer: Any, callbacks: Callbacks) -> None:
         self.core = core
@@ -107,17 +106,25 @@ class Workers(ABC):
         self.core.forget_keys()
         at_exit.running.discard(self)
 
+    def warn(self, message: str) -> None:
+        lib.anp_core_warn(self.pointer, message.encode())
+
+    def keep_resources(self, callbacks: Callbacks) -> None:
+        """From now on neither age nor an interruption costs the pool a resource."""
+        lib.anp_core_stop_evicting(self.pointer)
+        callbacks.block_errors.discards_on_interrupt = False
+
     def close_resource(self, resource: object) -> object:
         """The default `destroy`."""
-        for name in self._close_methods:
+        kill = killer_for(resource)
+        for name in () if kill else self._close_methods:
             if callable(close := getattr(resource, name, None)):
                 return close()
         if self._warned_of_no_close.acquire(blocking=False):
-            lib.anp_core_warn(
-                self.pointer,
-                b"its resources have no close(), so they are only dropped: pass a destroy callback",
-            )
-        return None
+            problem = "no close() that stops them, so they are killed"
+            problem = problem if kill else "no close(), so they are only dropped"
+            self.warn(f"its resources have {problem}: pass a destroy callback")
+        return kill(resource) if kill else None
 
     def describe(self, report: Any, token: Token | None) -> str:
         """An anp_report's message, with the names of its holder and its key, if they are known."""
@@ -152,13 +159,16 @@ class Workers(ABC):
         code = raw.cause.code if raw.has_cause else 0
         if raw.after_overflow:
             callbacks.forget_unreported()
-        timed_out = raw.kind == lib.ANYPOOL_EVENT_TIMEOUT
+        if raw.kind == lib.ANYPOOL_EVENT_TIMEOUT:
+            error = callbacks.create_errors.find(code, token)
+        else:
+            error = callbacks.reported_error(code)
         event = Event(
             kind=text(lib.anypool_event_name(raw.kind)),
             pool=self.name,
             message=self.describe(raw.report, token),
             reason=REASONS.get(raw.reason),
-            error=callbacks.create_error(code) if timed_out else callbacks.reported_error(code),
+            error=error,
         )
         if token:
             object.__setattr__(event, "_key", token.key)

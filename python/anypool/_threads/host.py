@@ -9,6 +9,7 @@ from .._binding import Ticket, lib, retry
 from .._binding.units import Duration, Timeout, head_start_ms, timeout_seconds
 from .._common.callbacks import Failure, refuse_coroutine
 from .._common.config import Config
+from .._common.extensions import WarningReset
 from .._common.host import CLOSE_TIMEOUT, Host
 from .._common.jobs import InlineJob
 from .._common.signatures import is_async
@@ -21,6 +22,10 @@ from .workers import ThreadWorkers, make_call
 class ThreadHost(Host):
     caller_kind = "thread"
     workers: ThreadWorkers
+
+    def __init__(self, config: Config, pointer: Any = None) -> None:
+        self._reset_may_warn = isinstance(config.reset, WarningReset)
+        super().__init__(config, pointer)
 
     @classmethod
     def adapt(cls, config: Config) -> Config:
@@ -51,10 +56,13 @@ class ThreadHost(Host):
     def own_thread(self) -> threading.Thread | None:
         return find_thread(threading.get_ident())
 
-    def reset(self, resource: object) -> Failure | None:
+    def reset(self, resource: object, raised: BaseException | None = None) -> Failure | None:
         try:
             reset: Any = self.config.reset
-            if type(result := reset(resource)) is CoroutineType:
+            if self._reset_may_warn and raised is None:
+                if warning := reset.after_clean_exit(resource):
+                    self.workers.warn(warning)
+            elif type(result := reset(resource)) is CoroutineType:
                 refuse_coroutine(result)
         except Exception as error:
             return self.callbacks.failure(error)
@@ -87,10 +95,26 @@ class ThreadHost(Host):
         limit = timeout_seconds(timeout, self.default_timeout)
         if head_start:
             ticket.head_start_ms = head_start_ms(head_start)
-        if not self.workers.started:
+        waiters = self.join_waiters(ticket.token)
+        try:
+            if not self.workers.started:
+                self.workers.start()
+            if status := self._wait_on(ticket, lib.ANP_WAIT_LEASE, limit):
+                raise self.failure(ticket, status)
+        finally:
+            del waiters
+
+    def start(self) -> None:
+        if not self.workers.started or self.is_closed():
             self.workers.start()
-        if status := self._wait_on(ticket, lib.ANP_WAIT_LEASE, limit):
-            raise self.failure(ticket, status)
+
+    def start_and_wait_for(self, what: int, limit: float) -> None:
+        waiters = self.join_waiters(None)
+        try:
+            self.start()
+            self.wait_for(what, limit)
+        finally:
+            del waiters
 
     def wait_for(self, what: int, limit: float) -> None:
         ticket = Ticket(self.core)

@@ -21,8 +21,7 @@ class _ForThreads(_pickling.PicklablePool):
     def start(self) -> None:
         """Begin filling to `min_idle` in the background. `acquire` and `wait_ready` imply it."""
         host: ThreadHost = self._own_host()
-        if not host.workers.started or host.is_closed():
-            host.workers.start()
+        host.start()
 
     def wait_ready(self, timeout: Timeout = ...) -> None:
         """Wait until `min_idle` resources exist. Fails as `acquire` would."""
@@ -34,15 +33,13 @@ class _ForThreads(_pickling.PicklablePool):
 
     def _wait_for(self, what: int, timeout: Timeout) -> None:
         host: ThreadHost = self._own_host()
-        limit = timeout_seconds(timeout, host.default_timeout)
-        self.start()
-        host.wait_for(what, limit)
+        host.start_and_wait_for(what, timeout_seconds(timeout, host.default_timeout))
 
     def close(self, timeout: Timeout = CLOSE_TIMEOUT) -> bool:
         """Fail the waiters, destroy the idle resources, and wait for the rest.
 
-        Returns whether no resource is left. A resource that is returned later is destroyed then.
-        Safe to repeat, from any thread.
+        Returns whether no resource is left, and no callback is running. A resource that is returned
+        later is destroyed then. Safe to repeat, from any thread.
         """
         host: ThreadHost = self._own_host()
         limit = timeout_seconds(timeout, CLOSE_TIMEOUT)
@@ -67,7 +64,8 @@ class Pool(_ForThreads, Generic[T]):
     `create`, `destroy` and `validate` run on the pool's own worker threads, unless `inline` names
     them, and `reset` on the thread that releases. Without a `destroy`, a resource's `close()` is
     called. A resource fails `validate` by raising, or by a false value other than None; it fails
-    `reset` only by raising.
+    `reset` only by raising. Without a `reset`, an exception that leaves a `with` block has the
+    resource destroyed, unless `keep_on` names it.
 
     Durations are seconds or timedeltas, and None turns a limit off. The pool starts no thread and
     makes nothing until it is first used.

@@ -45,7 +45,6 @@ class Symptoms:
     """None for a pool without a global cap."""
     turnover: Turnover | None
     closed: bool
-    outlived_loop: bool
 
     def recent(self, kind: str) -> Problem | None:
         return next(
@@ -58,7 +57,7 @@ class Symptoms:
 
 
 _RECENT_PROBLEMS = {
-    "callback_stuck": "A callback was written off as stuck",
+    "callback_stuck": "A callback was found stuck",
     "leak": "A lease was found to have leaked",
     "create_failed": "A creation failed",
     "timeout": "An acquire timed out",
@@ -208,8 +207,6 @@ def _findings(pool: Symptoms) -> Iterator[Health]:
     now, longest, turnover = pool.stats, pool.longest, pool.turnover
     # What delays callers is critical once it has made one of them time out.
     delay_level: Level = "critical" if pool.recent("timeout") else "warning"
-    if pool.outlived_loop:
-        yield Health("critical", "Its event loop has ended, so it can lend nothing.")
     if pool.closed:
         yield Health("warning", f"It is closed, with {now.size:,} yet to be returned or destroyed.")
     if pool.recent("create_failed") and (failure := _what_is_failing(pool)):

@@ -11,7 +11,6 @@ from .. import AsyncKeyedPool, AsyncPool, KeyedPool, Pool, pools
 from .._lowlevel import (
     CommonPool,
     cap_view,
-    has_outlived_loop,
     journal_of,
     key_census,
     longest_wait,
@@ -45,7 +44,6 @@ def _describe(pool: CommonPool) -> dict[str, Any]:
         cap=cap,
         turnover=high_turnover(pool, stats, keyed=census is not None) if census or cap else None,
         closed=pool.closed,
-        outlived_loop=has_outlived_loop(pool),
     )
     counts = {field.name: getattr(stats, field.name) for field in fields(stats)}
     waits = [

@@ -1,8 +1,10 @@
 """The block of a `with pool.connection()`."""
 
+from contextlib import suppress
 from time import monotonic
 from typing import Any
 
+from .._lowlevel import Deadline
 from ._holders import Checkout, is_inherited, is_lent
 
 
@@ -10,7 +12,8 @@ class Block:
     """The connection's own `with`, and then `putconn`.
 
     It does not end a transaction that now belongs to the next borrower or, after a fork, to the
-    parent process.
+    parent process. A rollback has a deadline. A commit has none: cut short, it might or might not
+    have happened.
     """
 
     __slots__ = ("_began", "_checkout", "_connection", "_pool")
@@ -32,8 +35,11 @@ class Block:
 
     def __exit__(self, *exc_info: object) -> None:
         try:
-            if self._owns_transaction():
+            if self._owns_transaction() and exc_info[0] is None:
                 self._connection.__exit__(*exc_info)
+            elif self._owns_transaction():
+                with suppress(TimeoutError), Deadline(self._connection):
+                    self._connection.__exit__(*exc_info)
         finally:
             self._count_usage()
             if is_lent(self._connection, self._checkout):
@@ -44,8 +50,11 @@ class Block:
 
     async def __aexit__(self, *exc_info: object) -> None:
         try:
-            if self._owns_transaction():
+            if self._owns_transaction() and exc_info[0] is None:
                 await self._connection.__aexit__(*exc_info)
+            elif self._owns_transaction():
+                with suppress(TimeoutError), Deadline(self._connection):
+                    await self._connection.__aexit__(*exc_info)
         finally:
             self._count_usage()
             if is_lent(self._connection, self._checkout):

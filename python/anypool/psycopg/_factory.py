@@ -10,7 +10,7 @@ from psycopg import ProgrammingError
 from psycopg.pq import TransactionStatus
 
 from .. import Event
-from .._lowlevel import Registry
+from .._lowlevel import Deadline, Registry, keep_from_children
 from ._conninfo import connect_safely
 from ._counters import Counters
 from ._forks import run_between_forks
@@ -32,7 +32,8 @@ _DESTROY_MESSAGES = {
 
 async def close(connection: AnyConnection) -> None:
     connection._pool = None  # otherwise, with close_returns, closing would return it to the pool
-    await done(connection.close())
+    with Deadline(connection):
+        await done(connection.close())
 
 
 async def run_callback(name: str, callback: Any, connection: AnyConnection) -> None:
@@ -77,6 +78,7 @@ class ConnectionFactory:
         logger.info("adding new connection to the pool")
         holder = ConnectionHolder(connection, monotonic())
         self.connections.add(connection)
+        keep_from_children(connection)
         return holder
 
     async def _connect(self, pool: Any) -> AnyConnection:
@@ -115,7 +117,9 @@ class ConnectionFactory:
         if (pool := self._pool()) is None:
             return True
         try:
-            await run_between_forks(partial(pool.check_connection, holder.connection), pool._sleep)
+            check = partial(pool.check_connection, holder.connection)
+            with Deadline(holder.connection):
+                await run_between_forks(check, pool._sleep)
         except Exception:
             self.counters.add("connections_lost")
             level = logging.WARNING if self.checks_under_way else logging.INFO

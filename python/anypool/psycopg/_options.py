@@ -33,7 +33,7 @@ class ExtraOptions(TypedDict, total=False):
     global_cap: GlobalCap | None
     tenure: Duration | Literal["auto"] | None
     max_backoff: Duration | None
-    callback_timeout: Duration | None
+    callback_timeout: Duration | Literal["auto"] | None
     leak_timeout: Duration | None
     inline: Inline
     clock: ManualClock | None
@@ -93,8 +93,6 @@ def options_for(pool: Any, extra: ExtraOptions) -> Options:
         options["hard_idle_timeout"] = max_lifetime + max_idle
     else:
         options["max_uses"] = 1
-    if pool._check:
-        options["validate_after"] = None
     if extra.get("global_cap"):  # each request passes its timeout, but this one bounds the tenure
         options["acquire_timeout"] = timeout
     return {**options, **extra}

@@ -6,7 +6,7 @@ Their queue, workers and scheduler are never started.
 
 import math
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from logging import INFO
 from time import monotonic
 from typing import Any, ClassVar, Self, Unpack
@@ -24,6 +24,10 @@ from ._steps import done
 
 IDLE = int(TransactionStatus.IDLE)
 REFUSALS = (CreateError, PoolTimeout, PoolClosed, TooManyWaiters)
+_STOCK_CHECKS = (
+    psycopg_pool.ConnectionPool.check_connection,
+    psycopg_pool.AsyncConnectionPool.check_connection,
+)
 
 
 def _wait_limit(timeout: float | None) -> float:
@@ -181,7 +185,8 @@ class SharedPool(BasePool):
         connection = lease.resource.connection
         try:
             connection._pool = self
-            await done(self._check(connection))
+            with _lowlevel.Deadline(connection) if self._check in _STOCK_CHECKS else nullcontext():
+                await done(self._check(connection))
         except Exception as error:
             logger.info("connection failed check: %s", error)
             self._factory.counters.add("connections_lost")
@@ -288,7 +293,8 @@ class SharedPool(BasePool):
         elif status in (TransactionStatus.INTRANS, TransactionStatus.INERROR):
             logger.warning("rolling back returned connection: %s", repr(connection))
             try:
-                await done(connection.rollback())
+                with _lowlevel.Deadline(connection):
+                    await done(connection.rollback())
             except Exception as error:
                 kind = type(error).__name__
                 logger.warning("rollback failed: %s: %s: %s", kind, error, repr(connection))

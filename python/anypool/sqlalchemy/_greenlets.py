@@ -18,7 +18,6 @@ from .._lowlevel import (
     Timeout,
     compatible_pool,
     end_lease_nowait,
-    has_outlived_loop,
     is_lease_inherited,
     release_unless_surplus,
 )
@@ -64,7 +63,7 @@ class GreenletPool(Generic[T]):
         *,
         max_idle: int,
     ) -> None:
-        self._pool: AsyncPool[T] = compatible_pool(
+        self.pool: AsyncPool[T] = compatible_pool(
             AsyncPool,
             partial(greenlet_spawn, create),
             partial(greenlet_spawn, destroy),
@@ -72,18 +71,15 @@ class GreenletPool(Generic[T]):
             options,
             max_idle=max_idle,
         )
-        self.name = self._pool.name
-        self.stats = self._pool.stats
-        self.resize = self._pool.resize
-        self.invalidate = self._pool.invalidate
-
-    def has_outlived_its_loop(self) -> bool:
-        return has_outlived_loop(self._pool)
+        self.name = self.pool.name
+        self.stats = self.pool.stats
+        self.resize = self.pool.resize
+        self.invalidate = self.pool.invalidate
 
     def acquire(self, timeout: Timeout = ...) -> GreenletLease[T]:
-        return GreenletLease(await_only(self._pool.acquire(timeout)))
+        return GreenletLease(await_only(self.pool.acquire(timeout)))
 
     def evict(self, timeout: Timeout = ...) -> None:
         """Plain code, such as `sync_engine.dispose()`, cannot wait, so the work ends later."""
-        with closing(self._pool.evict(timeout)) as evicting, suppress(MissingGreenlet):
+        with closing(self.pool.evict(timeout)) as evicting, suppress(MissingGreenlet):
             await_only(evicting)

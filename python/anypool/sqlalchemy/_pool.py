@@ -13,7 +13,17 @@ from sqlalchemy.pool import ConnectionPoolEntry, PoolProxiedConnection
 from sqlalchemy.pool.base import _ConnectionFairy, _ConnectionRecord
 
 from .. import CreateError, Lease, Pool, PoolError, PoolTimeout, Stats, TooManyWaiters
-from .._lowlevel import CLOSE_TIMEOUT, Duration, Options, compatible_pool, release_unless_surplus
+from .._lowlevel import (
+    CLOSE_TIMEOUT,
+    Duration,
+    Options,
+    compatible_pool,
+    holds_database_in_memory,
+    keep_resources,
+    release_unless_surplus,
+)
+from . import _forks
+from ._dialect import is_embedded, with_deadlines
 from ._greenlets import GreenletLease, GreenletPool
 from ._records import RecordFactory
 from ._settings import check_options, settings_for
@@ -57,20 +67,22 @@ class AnyPool(sqlalchemy.pool.Pool):
         self._settings = settings_for(pool_size, max_overflow, timeout, named | self._options)
         self._leases: dict[ConnectionPoolEntry, _Lease] = {}
         self._begin_records()
+        _forks.pools.add(self)
 
     def __setattr__(self, name: str, value: Any) -> None:
         """`create_engine(pool=...)` sets the dialect, and only that says if the engine is async."""
-        changes_kind = (
-            name == "_dialect" and hasattr(self, "_records") and value.is_async != self._is_asyncio
-        )
+        is_new_dialect = name == "_dialect" and hasattr(self, "_records")
+        changes_kind = is_new_dialect and value.is_async != self._is_asyncio
         if changes_kind and self.stats().peak_size:
             raise sqlalchemy.exc.ArgumentError(
                 f"this AnyPool cannot be used with {'' if value.is_async else 'non-'}asyncio "
                 "engines, since it has already lent to the other kind of caller: make a new pool"
             )
-        super().__setattr__(name, value)
-        if changes_kind:
+        super().__setattr__(name, with_deadlines(value) if name == "_dialect" else value)
+        if is_new_dialect and not self.stats().peak_size:
             self._begin_records()
+        elif is_new_dialect:
+            self._may_be_in_memory = is_embedded(value)
 
     def recreate(self) -> Self:
         """An empty pool with the same arguments and listeners."""
@@ -151,7 +163,10 @@ class AnyPool(sqlalchemy.pool.Pool):
         """The pool starts at the first checkout, after the engine has attached its listeners."""
         settings = self._settings
         factory = RecordFactory(self, self._leases, connects=settings.workers_connect)
-        validate = factory.validate if settings.workers_check else None
+        # A pre-ping runs on the caller, which a silent server would hold until the ping's deadline.
+        checks = settings.workers_check or (self._pre_ping and not is_embedded(self._dialect))
+        validate = factory.validate if checks else None
+        self._may_be_in_memory = is_embedded(self._dialect)
         arguments = factory.create, factory.destroy, validate, settings.options
         self._is_asyncio = self._dialect.is_async
         build = GreenletPool if self._is_asyncio else partial(compatible_pool, Pool)
@@ -167,7 +182,7 @@ class AnyPool(sqlalchemy.pool.Pool):
             failure = error.__cause__ or error  # the driver's error, which the engine will wrap
         else:
             record = lease.resource
-            if not record.starttime:
+            if not record.starttime or self._may_be_in_memory:
                 self._connect_or_discard(lease)
             self._leases[record] = lease
             return record
@@ -185,18 +200,16 @@ class AnyPool(sqlalchemy.pool.Pool):
             grace = _WORKER_GRACE - (self.timeout() or 0)
             if self._settings.workers_connect or is_full or grace <= 0:
                 raise
-        except PoolError:
-            # A module-level engine may be used by one asyncio.run after another.
-            if not (isinstance(records, GreenletPool) and records.has_outlived_its_loop()):
-                raise
-            self.dispose()
-            return self._acquire()
         return records.acquire(grace)
 
     def _connect_or_discard(self, lease: _Lease) -> None:
         """Discards on failure. The base class would return the unconnected record as idle."""
         try:
-            lease.resource.get_connection()
+            connection = lease.resource.get_connection()
+            if self._may_be_in_memory and holds_database_in_memory(connection):
+                records = self._records
+                keep_resources(records.pool if isinstance(records, GreenletPool) else records)
+            self._may_be_in_memory = False
         except BaseException:
             self._factory.retire(lease.resource)
             lease.discard()

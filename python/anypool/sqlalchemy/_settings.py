@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from .._lowlevel import AnyOptions, Duration, Options, check_names, count, seconds
+from .._lowlevel import AnyOptions, Duration, Options, check_names, count, is_auto, seconds
 
 _LARGEST = 1_000_000
 """The highest `max_size`, which stands for SQLAlchemy's "no limit"."""
@@ -19,6 +19,7 @@ _REFUSED = {
     **dict.fromkeys(AnyOptions.__optional_keys__ - Options.__optional_keys__, "it has no keys"),
     "discard_on": _DISCONNECTS,
     "discard_on_interrupt": _DISCONNECTS,
+    "keep_on": _DISCONNECTS,
 }
 
 
@@ -70,6 +71,7 @@ def settings_for(
         raise ValueError(f"{name} must be zero or more, or None for no limit, not {timeout!r}")
 
     given = {name for name, value in own.items() if value is not None}
+    given -= {"callback_timeout"} if is_auto(own.get("callback_timeout")) else set()
     given -= {name for name in _OFF_AT_ZERO if own.get(name) == 0}
     return Settings(
         options=own | {"max_size": max_size, "acquire_timeout": limit},

@@ -7,8 +7,8 @@ static PyObject *fill_factory(PyObject *Py_UNUSED(module), PyObject *args)
     const char *conninfo;
     anypool_pq_options options = ANYPOOL_PQ_OPTIONS_INIT;
     long long timeout_ms;
-    int reset_session;
-    if (!PyArg_ParseTuple(args, "O!yzLp", &PyLong_Type, &address, &conninfo, &options.connect_sql,
+    long long reset_session;
+    if (!PyArg_ParseTuple(args, "O!yzLL", &PyLong_Type, &address, &conninfo, &options.connect_sql,
                           &timeout_ms, &reset_session)) {
         return NULL;
     }

@@ -1,5 +1,6 @@
 """Scenarios over TLS that need a process of their own: SCENARIO CONNINFO."""
 
+import logging
 import os
 import signal
 import sys
@@ -10,6 +11,8 @@ from pathlib import Path
 from support import PATIENCE, in_thread, wait_until
 
 import anypool.pq
+
+logging.getLogger("anypool").setLevel(logging.ERROR)  # a scenario must end in silence
 
 CONNINFO = sys.argv[-1]
 SLEEPER = "SELECT pid FROM pg_stat_activity WHERE usename = user AND wait_event = 'PgSleep'"

@@ -1,6 +1,7 @@
 """What the programs share. Each is run as `python PROGRAM.py FUNCTION [ARGUMENT...]`."""
 
 import itertools
+import logging
 import os
 import sys
 import threading
@@ -10,6 +11,8 @@ import warnings
 from support import PATIENCE
 
 warnings.filterwarnings("ignore", ".*multi-threaded.*fork", DeprecationWarning)
+# A program must end in silence, and most give the pool cause for warnings.
+logging.getLogger("anypool").addHandler(logging.NullHandler())
 
 
 def main(scenarios):

@@ -1,0 +1,147 @@
+"""What the pool does to a database connection's socket, where the driver exposes that."""
+
+import os
+import socket
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from operator import attrgetter
+from typing import Any
+
+from .._errors import PoolError
+from .per_process import PerProcess
+from .registry import Registry
+from .threads import Ready, start_thread_for_caller
+
+_LIMIT = 4.8
+"""Seconds. A check then fails just before the pool would write it off."""
+_WATCHDOG_STAYS = 1.0
+
+_PLACES: tuple[Callable[[Any], Any], ...] = (
+    attrgetter("fileno"),  # psycopg, psycopg2 and mysqlclient
+    attrgetter("_usock.fileno"),  # pg8000
+    attrgetter("_sock.fileno"),  # PyMySQL
+    attrgetter("_socket.sock.fileno"),  # MySQL Connector
+    lambda connection: connection._transport.get_extra_info("socket").fileno,  # asyncpg
+)
+
+
+def descriptor_of(connection: Any) -> int | None:
+    """None too if the connection is closed."""
+    for place in _PLACES:
+        try:
+            descriptor = place(connection)()
+        except Exception:
+            continue
+        if type(descriptor) is int and descriptor >= 0:
+            return descriptor
+    return None
+
+
+class _Watchdog:
+    """One thread for the process, which runs only while deadlines are being set.
+
+    It has a duplicate of each descriptor, since the driver may close its own at any moment, and the
+    number may then be another file's. Whoever takes an entry out of `watched` closes the duplicate.
+    """
+
+    def __init__(self) -> None:
+        self.watched: dict[object, tuple[float, int]] = {}
+        self._was_used = False
+        self._role = threading.Lock()
+
+    def add(self, key: object, descriptor: int) -> None:
+        self.watched[key] = time.monotonic() + _LIMIT, socket.dup(descriptor)
+        self._was_used = True
+        if not self._role.locked():
+            with suppress(PoolError):  # some Python versions start no thread at exit
+                start_thread_for_caller("anypool", "deadlines", self._run)
+
+    def _run(self, ready: Ready) -> None:
+        has_role = self._role.acquire(blocking=False)
+        ready()
+        while has_role:
+            try:
+                while self.watched or self._was_used:
+                    self._was_used = False
+                    time.sleep(self._shut_down_overdue())
+            finally:
+                self._role.release()
+            has_role = bool(self.watched) and self._role.acquire(blocking=False)
+
+    def _shut_down_overdue(self) -> float:
+        """Returns how long to sleep."""
+        now, pause = time.monotonic(), _WATCHDOG_STAYS
+        for key, (deadline, descriptor) in self.watched.copy().items():
+            if now < deadline:
+                pause = min(pause, deadline - now)
+            elif self.watched.pop(key, None):
+                with suppress(OSError), socket.socket(fileno=descriptor) as silent:
+                    silent.shutdown(socket.SHUT_RDWR)
+        return pause
+
+
+_watchdog = PerProcess(_Watchdog)
+
+
+class Deadline:
+    """Shuts the connection's socket down if the block takes too long, so that the driver gives up.
+
+    Most drivers have no timeout for a call, and none stops the wait for a server that is frozen.
+    """
+
+    __slots__ = ("_connection", "_watched")
+
+    def __init__(self, connection: object) -> None:
+        self._connection = connection
+        self._watched: dict[object, tuple[float, int]] | None = None
+
+    def __enter__(self) -> None:
+        if (descriptor := descriptor_of(self._connection)) is not None:
+            watchdog = _watchdog.get()
+            try:
+                watchdog.add(self, descriptor)
+            except OSError:  # no descriptor is left, which is no reason to lose the connection
+                return
+            self._watched = watchdog.watched
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if self._watched is None:
+            return
+        if entry := self._watched.pop(self, None):
+            socket.close(entry[1])
+            return
+        message = f"the server did not answer within {_LIMIT} s, so the pool closed the socket"
+        if error is None:
+            raise TimeoutError(message)
+        error.add_note(message)
+
+
+_kept_from_children: Registry[object] = Registry()
+
+
+def keep_from_children(connection: object) -> None:
+    """Has every forked child `cut_off` the connection."""
+    with suppress(TypeError):  # it does not support weak references
+        _kept_from_children.add(connection)
+
+
+def cut_off(connection: object) -> None:
+    """For a forked child: gives its copy of the connection a socket that leads nowhere.
+
+    A child that exits inside a transaction's block would otherwise roll back its parent's work.
+    """
+    if (descriptor := descriptor_of(connection)) is not None:
+        dead, peer = socket.socketpair()
+        with dead, peer:
+            os.dup2(dead.fileno(), descriptor, inheritable=False)
+
+
+def _cut_off_all() -> None:
+    for connection in _kept_from_children.members():
+        cut_off(connection)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_cut_off_all)
