@@ -4,6 +4,7 @@ Then a subprocess is recycled, first while its caller waits, and then without an
 """
 
 import argparse
+import logging
 import sqlite3
 import subprocess
 import sys
@@ -67,7 +68,7 @@ def job(workers: anypool.Pool[Worker]) -> None:
         with workers.acquire() as worker:
             worker.square(12)
     except OSError:
-        pass  # discard_on has destroyed the worker, and the next job gets another
+        pass  # the pool has destroyed the worker, and the next job gets another
 
 
 def burst(work: Callable[[Any], None], pool: anypool.Pool[Any], thread: int) -> None:
@@ -178,6 +179,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--monitor", action="store_true", help="serve the monitor, until Ctrl-C")
     monitored = parser.parse_args().monitor
+    logging.getLogger("anypool").setLevel(logging.ERROR)  # a warning would break up the display
 
     with tempfile.TemporaryDirectory() as folder:
         database = Path(folder, "demo.db")
@@ -197,7 +199,6 @@ def main() -> None:
         workers = anypool.Pool(
             Worker,
             validate=Worker.is_alive,
-            discard_on=OSError,
             name="workers",
             min_idle=1,
             max_size=6,

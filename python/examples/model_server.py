@@ -7,8 +7,8 @@
     curl localhost:8000/models
 
 MODELS          The folder, which is listed at start-up. It serves small.onnx as "small".
-BUDGET_MB       The most that the loaded models' files may add up to. Leave room beside the budget:
-                loading and running a model take more memory than its files.
+BUDGET_MB       The memory for models. Each counts as its files, and as much again up to 60 MB for
+                its graph and its runs. Leave a quarter more, and more if the inputs are large.
 PINNED          Optional. A model that is loaded at start-up and never unloaded.
 PRIORITY_TOKEN  Optional. Requests with this bearer token go ahead of those with no token.
 TIMEOUT         The seconds that a request may wait for its model. The default is 30.
@@ -16,8 +16,10 @@ TIMEOUT         The seconds that a request may wait for its model. The default i
 It needs fastapi, uvicorn and onnxruntime.
 """
 
+import ctypes
 import logging
 import os
+import platform
 import secrets
 import traceback
 from collections.abc import AsyncIterator
@@ -44,6 +46,13 @@ import anypool
 
 logger = logging.getLogger("model_server")
 
+# By default glibc would keep an unloaded model's memory for the thread that loaded it.
+if platform.libc_ver()[0] == "glibc":
+    M_MMAP_THRESHOLD, M_ARENA_MAX = -3, -8
+    ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 128 * 1024)
+    ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
+
+MOST_OVERHEAD = 60_000_000
 NUMPY_NAMES = {"float": "float32", "double": "float64", "string": "object"}
 # For each kind of tensor, the kinds of JSON value that convert to it, in numpy's letters.
 ACCEPTED_KINDS = {"f": "fiu", "i": "iu", "u": "iu", "b": "b", "O": "U"}
@@ -69,7 +78,11 @@ def to_tensor(name: str, value: object, onnx_type: str) -> Any:
 
 class Model:
     def __init__(self, path: Path) -> None:
-        self._session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+        options = onnxruntime.SessionOptions()
+        options.enable_cpu_mem_arena = False  # it would keep the memory of the largest run
+        self._session = onnxruntime.InferenceSession(
+            path, sess_options=options, providers=["CPUExecutionProvider"]
+        )
 
     def predict(self, inputs: dict[str, Any]) -> dict[str, Any]:
         types = {each.name: each.type for each in self._session.get_inputs()}
@@ -110,7 +123,8 @@ class Folder:
             # A large model keeps its weights beside it, as in large.onnx.data or large.onnx_data.
             parts = [file for file in files if file.name.startswith(model.name)]
             self._paths[model.stem] = model
-            self.sizes[model.stem] = max(1, sum(part.stat().st_size for part in parts))
+            size = max(1, sum(part.stat().st_size for part in parts))
+            self.sizes[model.stem] = size + min(size, MOST_OVERHEAD)
         if not self.sizes:
             raise ValueError(f"MODELS: there is no .onnx file in {path}")
 
@@ -139,7 +153,6 @@ async def lifespan(_: FastAPI) -> AsyncIterator[dict[str, object]]:
         max_creating=1,  # loading takes more memory than running
         acquire_timeout=timeout,
         fail_fast_on=Exception,  # a file that did not load will not load a moment later
-        hard_idle_timeout=None,  # a model does not go stale
         describe_key=str,
     ) as models:
         if pinned := os.environ.get("PINNED"):
@@ -196,7 +209,8 @@ async def predict(
         try:
             return await run_in_threadpool(model.predict, inputs)
         except BadInput as error:
-            raise HTTPException(HTTPStatus.UNPROCESSABLE_ENTITY, str(error)) from None
+            fault = str(error)  # an error that left the block would have the model unloaded
+    raise HTTPException(HTTPStatus.UNPROCESSABLE_ENTITY, fault)
 
 
 @app.get("/models")

@@ -58,14 +58,7 @@ class Session:
 
 
 def make_pool() -> anypool.KeyedPool[Account, Session]:
-    return anypool.KeyedPool(
-        Session,
-        validate=Session.ping,
-        max_size=8,
-        max_per_key=2,
-        idle_timeout=60,
-        discard_on=(paramiko.SSHException, EOFError, ConnectionError),
-    )
+    return anypool.KeyedPool(Session, validate=Session.ping, max_per_key=2, idle_timeout=60)
 
 
 def main(places: list[str]) -> None:

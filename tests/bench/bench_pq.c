@@ -20,20 +20,32 @@ static void select_one(PGconn *connection)
     PQclear(result);
 }
 
-/* --- Through the pool, with every option but the size at its default --- */
+/* --- Through the pool: with the defaults, and with reset_session off --- */
 
-static void *pooled_open(unsigned resources)
+static void *open_with(const anypool_pq_options *pq_options, unsigned resources)
 {
     anypool_factory factory = ANYPOOL_FACTORY_INIT;
     anypool_options options = ANYPOOL_OPTIONS_INIT;
     options.min_idle = options.max_size = resources;
     anypool *pool = NULL;
     anypool_error error;
-    bench_require(anypool_pq_factory(conninfo, NULL, &factory, &error) == ANYPOOL_OK &&
+    bench_require(anypool_pq_factory(conninfo, pq_options, &factory, &error) == ANYPOOL_OK &&
                       anypool_open(&factory, &options, &pool, &error) == ANYPOOL_OK &&
                       anypool_wait_ready(pool, ANYPOOL_DEFAULT, &error) == ANYPOOL_OK,
                   error.message);
     return pool;
+}
+
+static void *restoring_open(unsigned resources)
+{
+    return open_with(NULL, resources);
+}
+
+static void *pooled_open(unsigned resources)
+{
+    anypool_pq_options pq_options = ANYPOOL_PQ_OPTIONS_INIT;
+    pq_options.reset_session = false;
+    return open_with(&pq_options, resources);
 }
 
 static void pooled_take_turns(void *pool, bench_borrower *borrower)
@@ -117,6 +129,8 @@ static void compare(unsigned threads)
 {
     static const bench_contender pooled = {
         .open = pooled_open, .take_turns = pooled_take_turns, .close = pooled_close};
+    static const bench_contender restoring = {
+        .open = restoring_open, .take_turns = pooled_take_turns, .close = pooled_close};
     static const bench_contender held_by_thread = {
         .open = held_open, .take_turns = held_take_turns, .close = held_close};
     static const bench_contender per_query = {
@@ -127,10 +141,12 @@ static void compare(unsigned threads)
     bench_compare(&load, &fresh, 1);
     load.rounds = 21;
     bench_entry kept[] = {{.contender = &pooled, .size = threads},
-                          {.contender = &held_by_thread, .size = threads}};
+                          {.contender = &held_by_thread, .size = threads},
+                          {.contender = &restoring, .size = threads}};
     bench_compare(&load, kept, BENCH_COUNT(kept));
-    printf("| %u | %.0f | %.0f | %.0f |", threads, fresh.figure[BENCH_THROUGHPUT],
-           kept[0].figure[BENCH_THROUGHPUT], kept[1].figure[BENCH_THROUGHPUT]);
+    printf("| %u | %.0f | %.0f | %.0f | %.0f |", threads, fresh.figure[BENCH_THROUGHPUT],
+           kept[2].figure[BENCH_THROUGHPUT], kept[0].figure[BENCH_THROUGHPUT],
+           kept[1].figure[BENCH_THROUGHPUT]);
     bench_print_verdict(kept[1].ratio[BENCH_THROUGHPUT], "x", BENCH_AT_LEAST, 0.95);
 }
 
@@ -140,8 +156,8 @@ int main(void)
     conninfo = getenv("ANYPOOL_TEST_POSTGRES");
     bench_require(conninfo, "run this under: tests/integration/servers.py postgres --");
     bench_begin_table("libpq: SELECT 1, queries a second",
-                      "Threads | A connection per query | Pooled | Held by each thread | "
-                      "Pooled over held | Target");
+                      "Threads | A connection per query | Pooled | With reset_session off | "
+                      "Held by each thread | Off, over held | Target");
     compare(1);
     compare(8);
     bench_print_tally();

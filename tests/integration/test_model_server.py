@@ -26,7 +26,7 @@ import anypool
 # Each model's size in kB. The budget holds the pinned model and any two of the next three, except
 # medium and large together.
 SIZES = {"pinned": 100, "small": 100, "medium": 200, "large": 300, "crowded": 500, "huge": 600}
-BUDGET = 550_000
+BUDGET = 2 * 550_000  # a model this small counts as twice its size
 ROWS = [3, 0, 1000]
 
 
@@ -82,7 +82,7 @@ class Sessions:
     def add(self, session, name):
         self.loads.append(name)
         self.live.append(name)
-        self.most_bytes = max(self.most_bytes, 1000 * sum(SIZES[each] for each in self.live[:]))
+        self.most_bytes = max(self.most_bytes, 2000 * sum(SIZES[each] for each in self.live[:]))
         weakref.finalize(session, self.live.remove, name)
         return session
 

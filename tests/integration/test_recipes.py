@@ -48,5 +48,6 @@ def sftp_server(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("code", examples("python", pages=["docs/recipes.md"]))
-def test_recipe(code, tmp_path, sftp_server):
+def test_recipe(code, tmp_path, sftp_server, monkeypatch):
+    monkeypatch.setenv("ORT_DISABLE_TELEMETRY", "1")
     assert run(sys.executable, "-Werror", "-c", code, cwd=tmp_path) == promised_output(code)
