@@ -10,9 +10,10 @@ from ._common import metrics
 from ._common.cap_view import CapView, read_cap_view
 from ._common.clock import ManualClock
 from ._common.config import AnyOptions, Config, Inline, Options, check_names, is_auto
-from ._common.databases import RESTORE_SCRIPT_START, describing_query, holds_database_in_memory
+from ._common.databases import describing_query, holds_database_in_memory, restore_script_in
 from ._common.descriptors import wait_until_readable
 from ._common.error_filters import ErrorFilter
+from ._common.events import hide_passwords
 from ._common.extensions import Irreplaceable, WarningReset
 from ._common.extras import missing_extra_message, require_extra
 from ._common.hooks import for_each_pool, replaced_options, unended_leases
@@ -34,7 +35,6 @@ if TYPE_CHECKING:  # at run time, this would import asyncio
 __all__ = [
     "CLOSE_TIMEOUT",
     "RECENT",
-    "RESTORE_SCRIPT_START",
     "AnyOptions",
     "CapView",
     "ClosedByExit",
@@ -60,6 +60,7 @@ __all__ = [
     "describing_query",
     "flag",
     "for_each_pool",
+    "hide_passwords",
     "holds_database_in_memory",
     "is_async",
     "is_auto",
@@ -68,6 +69,7 @@ __all__ = [
     "missing_extra_message",
     "replaced_options",
     "require_extra",
+    "restore_script_in",
     "seconds",
     "unended_leases",
     "wait_until_readable",

@@ -15,13 +15,14 @@ typedef struct acquisition {
 /* Fails unless the pool belongs to the running loop, or to none yet. */
 static bool find_task(anp_py_core *owner, PyObject *host, anp_py_caller *found)
 {
-    PyObject *task = anp_py_task_on_loop(owner, host);
-    if (task == Py_None) {
-        Py_DECREF(task);
-        task = anp_py_call_host(owner, host, ANP_PY_ENTER_LOOP, NULL);
-        if (task && !anp_py_note_loop(owner, host)) {
-            Py_CLEAR(task);
-        }
+    int on_loop = anp_py_is_on_loop(owner, host);
+    if (on_loop < 0) {
+        return false;
+    }
+    PyObject *task =
+        anp_py_call_host(owner, host, on_loop ? ANP_PY_CALLER : ANP_PY_ENTER_LOOP, NULL);
+    if (task && !on_loop && !anp_py_note_loop(owner, host)) {
+        Py_CLEAR(task);
     }
     return anp_py_task_as_caller(owner->py, task, found);
 }

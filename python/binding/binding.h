@@ -200,9 +200,9 @@ typedef struct anp_py_caller {
     uint64_t number;
 } anp_py_caller;
 
-/* A new reference to the task that the host's event loop is running, if this is the loop's thread.
- * None means only that the host has to look for itself. */
-PyObject *anp_py_task_on_loop(anp_py_core *owner, PyObject *host);
+/* 1 if this thread is running the host's event loop, and -1 after an exception. 0 means only that
+ * the host has to look for itself. */
+int anp_py_is_on_loop(anp_py_core *owner, PyObject *host);
 /* The host has found its loop running on this thread. False after an exception. */
 bool anp_py_note_loop(anp_py_core *owner, PyObject *host);
 /* Takes over the reference to 'task', which is None outside any task, or NULL after a failure. */

@@ -102,8 +102,8 @@ def core() -> FFI:
         static const unsigned ANYPOOL_INLINE_CREATE, ANYPOOL_INLINE_VALIDATE,
             ANYPOOL_INLINE_DESTROY;
         static char *const ANYPOOL_VERSION, *const ANP_DESCRIBE_SESSION_START,
-            *const ANP_RESTORE_SCRIPT_START;
-        extern const char anp_describe_session[];
+            *const ANP_RESTORE_SCRIPT_START, *const ANP_UNKNOWN_SETTING;
+        extern const char anp_describe_session[], anp_unknown_setting_advice[];
         bool anp_clock_move(anypool_clock *clock, int64_t ms);
         void anp_hide_passwords(const char *text, char *copy, size_t size);
     """)

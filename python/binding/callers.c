@@ -77,15 +77,15 @@ bool anp_py_note_loop(anp_py_core *owner, PyObject *host)
     return kept;
 }
 
-PyObject *anp_py_task_on_loop(anp_py_core *owner, PyObject *host)
+int anp_py_is_on_loop(anp_py_core *owner, PyObject *host)
 {
     PyObject *mark = loop_mark(owner, host);
     if (!mark) {
-        return NULL;
+        return -1;
     }
     bool is_own = mark == atomic_load_explicit(&owner->loop_mark, memory_order_relaxed);
     Py_DECREF(mark);
-    return is_own ? anp_py_call_host(owner, host, ANP_PY_CALLER, NULL) : Py_NewRef(Py_None);
+    return is_own;
 }
 
 bool anp_py_task_as_caller(const anp_py_state *py, PyObject *task, anp_py_caller *found)

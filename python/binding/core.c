@@ -203,9 +203,10 @@ static PyObject *core_use_tasks(anp_py_core *self, PyObject *Py_UNUSED(ignored))
     Py_RETURN_NONE;
 }
 
-static PyObject *core_task_on_loop(anp_py_core *self, PyObject *host)
+static PyObject *core_is_on_loop(anp_py_core *self, PyObject *host)
 {
-    return anp_py_task_on_loop(self, host);
+    int on_loop = anp_py_is_on_loop(self, host);
+    return on_loop < 0 ? NULL : PyBool_FromLong(on_loop);
 }
 
 static PyObject *core_inherited(anp_py_core *self, void *Py_UNUSED(closure))
@@ -245,7 +246,7 @@ static PyMethodDef methods[] = {
     {"use_tasks", ANP_PY_METHOD(core_use_tasks), METH_NOARGS, NULL},
     {"attach_factory", ANP_PY_METHOD(anp_py_native_attach), METH_VARARGS, NULL},
     {"join_workers", ANP_PY_METHOD(anp_py_native_join), METH_NOARGS, NULL},
-    {"task_on_loop", ANP_PY_METHOD(core_task_on_loop), METH_O, NULL},
+    {"is_on_loop", ANP_PY_METHOD(core_is_on_loop), METH_O, NULL},
     {0},
 };
 

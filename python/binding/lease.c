@@ -294,8 +294,10 @@ static PyObject *lease_exit(lease *self, PyObject *const *args, Py_ssize_t count
 /* The next four methods are for a host that runs the check or the reset itself. */
 static PyObject *lease_ending_for(lease *self, PyObject *raised)
 {
-    anp_ending ending;
-    return ending_for(&self->state, raised, &ending) ? PyLong_FromLong(ending) : NULL;
+    anp_ending ending = ANP_DISCARDED;
+    /* The collector may finalise a lease before the coroutine that holds it. */
+    bool decided = !self->state.owner || ending_for(&self->state, raised, &ending);
+    return decided ? PyLong_FromLong(ending) : NULL;
 }
 
 static PyObject *lease_mark_checking(lease *self, PyObject *checking)

@@ -9,7 +9,7 @@ static void open_with_room_for_one(void)
     options.max_size = 1;
     options.max_weight = 1;
     backend.takes[ANP_JOB_CREATE] = LOAD_MS;
-    open_core(ANP_HAS_KEYS | ANP_HAS_WEIGHTS);
+    open_core(WITH_WEIGHTS);
 }
 
 VIRTUAL_TEST(a_caller_does_not_wait_for_the_resource_that_only_it_has_used)

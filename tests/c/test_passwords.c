@@ -31,6 +31,13 @@ TEST(a_password_is_hidden_in_each_usual_form)
         {"tool --api-key sk-123 run", "tool --api-key *** run"},
         {"GET /v1?access_token=abc", "GET /v1?access_token=***"},
         {"Authorization: Bearer abc.def", "Authorization: Bearer ***"},
+        {"Authorization: Basic YTpi", "Authorization: Basic ***"},
+        {"X-API-Key: sk-123", "X-API-Key: ***"},
+        {"client_secret: abc", "client_secret: ***"},
+        {"DB_PASS=abc", "DB_PASS=***"},
+        {"AccountName=a;AccountKey=abc", "AccountName=a;AccountKey=***"},
+        {"https://host/maps?key=abc", "https://host/maps?key=***"},
+        {"https://ghp_abc@host/repo", "https://***@host/repo"},
     };
     for (size_t i = 0; i < LENGTH(cases); i++) {
         check_shown(cases[i][0], cases[i][1]);
@@ -48,6 +55,8 @@ TEST(other_text_stays_as_it_is)
         "http://[::1]:8080/",
         "at 12:30, write to admin@example.com",
         "password=",
+        "duplicate key=5",
+        "https://host/@user",
     };
     for (size_t i = 0; i < LENGTH(cases); i++) {
         check_shown(cases[i], cases[i]);

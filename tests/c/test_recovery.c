@@ -114,6 +114,19 @@ VIRTUAL_TEST(a_create_that_takes_far_longer_than_usual_does_not_hold_up_its_wait
     CHECK_EQUAL(core_stats().idle, 1);
 }
 
+VIRTUAL_TEST(nor_does_one_that_began_before_any_had_succeeded)
+{
+    backend.takes[ANP_JOB_CREATE] = 1200;
+    open_core(0);
+    ask(1, NULL);
+    pass_time(1);
+    backend.takes[ANP_JOB_CREATE] = ANYPOOL_NEVER;
+    acquirer *waiter = ask(2, NULL);
+    pass_time(1);
+    backend.takes[ANP_JOB_CREATE] = 1200;
+    CHECK(await(waiter)->waited <= 13300);
+}
+
 VIRTUAL_TEST(a_first_create_that_takes_minutes_is_not_started_twice)
 {
     backend.takes[ANP_JOB_CREATE] = 5 * MINUTE;

@@ -118,7 +118,7 @@ VIRTUAL_TEST(with_weights_max_creating_counts_the_creates_of_all_keys)
 {
     options.max_creating = 1;
     options.max_weight = 10;
-    open_core(ANP_HAS_KEYS | ANP_HAS_WEIGHTS);
+    open_core(WITH_WEIGHTS);
     acquirer *waiters[] = {ask(1, "a"), ask(2, "b"), ask(3, "c")};
     for (size_t i = 0; i < LENGTH(waiters); i++) {
         CHECK_EQUAL(number_of(await(waiters[i])), i + 1);

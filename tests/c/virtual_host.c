@@ -94,7 +94,9 @@ static bool run_everyone(void)
         busy |= run_worker(each);
     }
     ANP_EACH (acquirer, each, acquirers, acquirer_count) {
-        busy |= each->status == ANP_PENDING && follow(each, anp_ticket_poll(core, &each->ticket));
+        if (each->status == ANP_PENDING) {
+            busy |= follow(each, anp_ticket_poll(core, &each->ticket));
+        }
     }
     return busy;
 }
@@ -195,8 +197,8 @@ void leave_idle(int count, const char *key)
 
 void open_core(unsigned more_capabilities)
 {
-    anp_host_options host = {.capabilities = ANP_HAS_DESTROY | ANP_HAS_VALIDATE |
-                                             ANP_HAS_EVENT_HANDLER | more_capabilities};
+    anp_host_options host = {.capabilities = more_capabilities | ANP_HAS_DESTROY |
+                                             ANP_HAS_VALIDATE | ANP_HAS_EVENT_HANDLER};
     if (anp_core_new(&options, &host, &core, &error) != ANYPOOL_OK ||
         anp_core_start(core, &error) != ANYPOOL_OK) {
         FAIL("%s", error.message);

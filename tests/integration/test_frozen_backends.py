@@ -13,7 +13,7 @@ import sqlalchemy
 from drivers import DRIVERS
 from servers import Postgres
 from support import PATIENCE
-from test_sqlalchemy_postgres import url
+from test_sqlalchemy_postgres import session, url
 
 import anypool.dbapi
 import anypool.pq
@@ -135,3 +135,15 @@ def test_a_release_ends_though_its_backend_froze_in_the_lease(postgres):
             assert all(threads.map(release_frozen, ADAPTERS, timeout=PATIENCE))
         finally:
             postgres.thaw()
+
+
+def test_a_pre_ping_that_gets_no_answer_leads_to_a_new_connection(postgres):
+    poolclass = AnyPool.with_options(validate_after=None)
+    engine = sqlalchemy.create_engine(url(postgres), poolclass=poolclass, pool_pre_ping=True)
+    frozen = session(engine)
+    postgres.freeze_backend(frozen)
+    try:
+        assert session(engine) != frozen
+    finally:
+        postgres.thaw()
+        engine.dispose()

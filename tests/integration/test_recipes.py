@@ -20,6 +20,7 @@ def sftp_server(tmp_path, monkeypatch):
     async def listen():
         return await asyncssh.listen(
             "127.0.0.1",
+            port=0,
             config=None,
             server_host_keys=[host_key],
             authorized_client_keys=asyncssh.import_authorized_keys(

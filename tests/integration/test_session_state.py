@@ -135,16 +135,63 @@ def test_what_connecting_set_up_stays(make, kind):
     assert ask(make(), show) != expected
 
 
-def test_a_custom_setting_that_a_function_makes_at_connect_stays(make):
-    with make() as setup:
-        ask(
-            setup,
-            "CREATE OR REPLACE FUNCTION log_in(who text) RETURNS text LANGUAGE sql "
-            "AS $$ SELECT set_config('app.user', who, false) $$",
-        )
-    pool = make(sql="SELECT log_in('Zoë O''Neil')")
+FUNCTIONS = """
+CREATE OR REPLACE FUNCTION log_in(who text) RETURNS text LANGUAGE sql
+    AS $$ SELECT set_config('app.user', who, false) $$;
+CREATE OR REPLACE FUNCTION standard(who text) RETURNS text
+    RETURN set_config('app.user', who, false);
+CREATE OR REPLACE FUNCTION indirect(who text) RETURNS text LANGUAGE plpgsql
+    AS $$ BEGIN RETURN log_in(who); END $$
+"""
+
+
+@pytest.mark.parametrize("function", ["log_in", "standard", "indirect"])
+def test_a_custom_setting_that_a_function_makes_at_connect_stays(make, postgres, function):
+    with DRIVERS["psycopg"](postgres.address) as setup:
+        setup.execute(FUNCTIONS)
+    pool = make(sql=f"SELECT {function}('Zoë O''Neil')")
     ask(pool, "SELECT log_in('another')")
     assert ask(pool, "SELECT current_setting('app.user')") == "Zoë O'Neil"
+
+
+def test_a_setting_whose_name_is_computed_is_refused_until_the_sql_names_it(make):
+    computed, show = "SELECT set_config('app.' || 'tenant', '7', false)", "SHOW app.tenant"
+    with pytest.raises(anypool.CreateError, match=r"computed name.*reset_session"):
+        ask(make(sql=computed), show)
+    for pool in make(sql=f"{computed} -- app.tenant"), make(sql=computed, reset_session=False):
+        assert [ask(pool, show), ask(pool, show)] == ["7", "7"]
+
+
+def test_the_last_value_of_a_sequence_is_forgotten(make):
+    pool = make()
+    ask(pool, "CREATE SEQUENCE IF NOT EXISTS ids")
+    ask(pool, "SELECT nextval('ids')")
+    with pytest.raises(Exception, match="lastval is not yet defined"):
+        ask(pool, "SELECT lastval()")
+
+
+@pytest.mark.parametrize("adapter", ["psycopg2", "pg8000"])
+def test_only_the_notifications_that_connecting_asked_for_pass_on(make, adapter):
+    pool = make(sql='LISTEN "For All"')
+    with pool.acquire() as connection:
+        for sql in "LISTEN own", "NOTIFY own", 'NOTIFY "For All"', "DROP TABLE IF EXISTS absent":
+            run(connection, sql)
+        assert connection.notices
+    unread = connection.notifies if adapter == "psycopg2" else connection.notifications
+    assert ([each[1] for each in unread], list(connection.notices)) == (["For All"], [])
+
+
+@pytest.mark.parametrize("adapter", ["psycopg"])
+def test_psycopg_forgets_a_borrowers_handlers_and_its_plans_for_temporary_tables(make):
+    pool, notices = make(), []
+    for kind in "int", "text":
+        with pool.acquire() as connection:
+            connection.add_notice_handler(notices.append)
+            run(connection, f"CREATE TEMPORARY TABLE own (value {kind})")
+            for _ in range(7):
+                run(connection, "SELECT * FROM own")
+    ask(pool, "DROP TABLE IF EXISTS absent")
+    assert (notices, pool.stats().created) == ([], 1)
 
 
 def test_a_temporary_table_from_connecting_is_emptied_and_newer_ones_are_dropped(make):

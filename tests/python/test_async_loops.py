@@ -14,7 +14,7 @@ from async_support import fill, turns, until, use
 from footprint import footprint
 from support import PATIENCE, in_thread, threads_of, wait_until
 
-from anypool import AsyncKeyedPool, AsyncPool, PoolClosed, PoolError
+from anypool import AsyncKeyedPool, AsyncPool, PoolClosed, PoolError, PoolTimeout
 
 CALLS = ["acquire", "start", "wait_ready", "evict", "close", "__aenter__"]
 STRANDED = "of its resources could not be destroyed"
@@ -199,6 +199,25 @@ def test_a_destroy_that_hangs_holds_up_the_end_of_a_run_for_a_limited_time(backe
     assert len(backend.factory.destroyed) == 2
 
 
+def test_a_callback_that_hangs_again_as_it_cleans_up_does_not_hold_up_the_end_of_a_run(
+    factory, leaves_nothing
+):
+    async def validate(_):
+        try:
+            await asyncio.Future()
+        finally:
+            await asyncio.Future()
+
+    async def live():
+        await use(pool)
+        with pytest.raises(PoolTimeout):
+            await use(pool, timeout=0.05)
+
+    pool = AsyncPool(factory.create, factory.destroy, validate, max_size=1, validate_after=0)
+    asyncio.run(live())
+    assert factory.destroyed == factory.created != []
+
+
 def run_and_just_close(loop_module, coroutine):
     loop = loop_module.new_event_loop()
     loop.run_until_complete(coroutine)
@@ -212,6 +231,23 @@ def test_if_a_loop_is_just_closed_a_plain_destroy_is_still_called(
     run_and_just_close(loop_module, fill(pool, 2))
     assert len(factory.destroyed) == 2
     assert loop_module.run(use(pool)).number == 3
+
+
+def test_it_is_called_for_the_idle_resources_even_while_a_create_hangs(factory, leaves_nothing):
+    async def live():
+        lease = await pool.acquire()
+        hangs.append(factory.hang_next("create"))
+        with pytest.raises(PoolTimeout):
+            await pool.acquire(0)
+        await asyncio.to_thread(hangs[0].wait)
+        await lease.release()
+
+    pool, hangs = AsyncPool(factory.create, factory.destroy), []
+    with pytest.warns(ResourceWarning, match=f"1 {STRANDED}"):
+        run_and_just_close(asyncio, live())
+    assert len(factory.destroyed) == 1
+    hangs[0].resume()
+    wait_until(lambda: len(factory.destroyed) == 2)
 
 
 def test_and_a_warning_counts_what_an_async_destroy_would_have_destroyed(

@@ -44,7 +44,13 @@ def count(pool):
         return connection.execute("SELECT count(*) FROM notes").fetchone()[0]
 
 
-IN_MEMORY = [":memory:", "", "file::memory:", "file:shared?mode=memory&cache=shared"]
+IN_MEMORY = [
+    ":memory:",
+    "",
+    "file::memory:",
+    "file:shared?mode=memory&cache=shared",
+    "file:/notes?vfs=memdb",
+]
 
 
 @pytest.mark.parametrize("database", IN_MEMORY)
@@ -139,3 +145,13 @@ def test_what_connect_left_uncommitted_is_not_undone_by_the_first_release(path):
     with anypool.dbapi.pool(connect) as pool:
         fill(pool, 2)
         assert count(pool) == 5
+
+
+def test_an_authorizer_may_forbid_every_pragma(path):
+    def connect():
+        connection = sqlite3.connect(path, check_same_thread=False)
+        connection.set_authorizer(lambda action, *_: action == sqlite3.SQLITE_PRAGMA)
+        return connection
+
+    with anypool.dbapi.pool(connect) as pool:
+        assert count(pool) == 3

@@ -170,6 +170,23 @@ def test_overflow_becomes_one_counted_warning_in_its_place(blocked_pool, events,
     assert failed_reset.error is error
 
 
+def test_with_no_handler_dropped_events_are_no_warning(make_pool, caplog):
+    def hold_up(record):
+        return unblock.wait(PATIENCE)
+
+    unblock = threading.Event()
+    caplog.set_level(logging.DEBUG, "anypool")
+    caplog.handler.addFilter(hold_up)
+    pool = make_pool(on_event=None, max_uses=1, inline=("create", "destroy"))
+    for _ in range(1000):
+        use(pool)
+    unblock.set()
+    pool.close(PATIENCE)
+    caplog.handler.removeFilter(hold_up)
+    levels = {it.levelname for it in logged_by(pool, caplog.records) if "dropped" in it.message}
+    assert levels == {"DEBUG"}
+
+
 def test_queued_events_keep_their_errors_however_many_are_dropped(
     blocked_pool, events, unblock, factory
 ):

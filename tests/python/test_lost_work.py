@@ -123,3 +123,18 @@ async def test_a_program_that_cancels_every_task_still_has_its_resources_destroy
     tasks.pop().cancel()
     assert await pool.close(PATIENCE)
     assert destroyed == [resource]
+
+
+@pytest.mark.anyio
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+async def test_a_task_that_is_collected_inside_a_leases_block_frees_its_place():
+    async def hold(lease):
+        async with lease:
+            await asyncio.Future()
+
+    asyncio.get_running_loop().set_exception_handler(lambda *_: None)
+    async with AsyncPool(create, id, max_size=1) as pool:
+        task = weakref.ref(asyncio.create_task(hold(await pool.acquire())))
+        await asyncio.sleep(0)
+        await until(lambda: gc.collect() >= 0 and task() is None)
+        assert await use(pool)

@@ -12,7 +12,7 @@ from functools import partial
 import pytest
 from support import PATIENCE, fill, of_kind, run_together, use
 
-from anypool import AsyncPool, CreateError, Pool
+from anypool import AsyncPool, CreateError, Pool, ThreadBound
 
 CAT = [sys.executable, "-uSc", "import sys; sys.stdout.writelines(sys.stdin)"]
 
@@ -149,3 +149,9 @@ def test_so_is_a_process_of_asyncio_when_its_loop_ends():
 
     pool = AsyncPool(partial(asyncio.create_subprocess_exec, *CAT, stdin=subprocess.PIPE))
     assert asyncio.run(borrow()).returncode
+
+
+def test_so_is_a_subprocess_in_a_thread_bound():
+    with ThreadBound(start_popen) as bound:
+        process = bound.call(lambda process: process)
+    assert process.returncode

@@ -64,6 +64,10 @@ static bool attach(PGconn *connection, const char *script, anypool_error *error)
 static bool attach_if_it_works(PGconn *connection, const char *script, int64_t deadline,
                                anypool_error *error)
 {
+    if (script && strcmp(script, ANP_UNKNOWN_SETTING) == 0) {
+        anp_say(error, "%s", anp_unknown_setting_advice);
+        return false;
+    }
     if (!script ||
         strncmp(script, ANP_RESTORE_SCRIPT_START, strlen(ANP_RESTORE_SCRIPT_START)) != 0) {
         return true;

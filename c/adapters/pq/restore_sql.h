@@ -4,7 +4,8 @@
  * The script resets everything, and then sets again what connecting had set:
  *
  * - The server does not list a custom setting such as app.tenant. So the query tries each dotted
- *   name in the SQL that connecting ran, and in the functions that this SQL names.
+ *   name in the SQL that connecting ran, and in the functions that this SQL may have called. If the
+ *   SQL computes a name, and no setting is found, the value is ANP_UNKNOWN_SETTING and no script.
  * - The role comes last, since it may not be allowed to make the other settings.
  * - An advisory lock is held for the transaction meanwhile, so that no other session gets it.
  * - Temporary objects cannot be made again, so if there are any, only the newer ones are dropped.
@@ -21,14 +22,27 @@
 #define ANP_DESCRIBE_SESSION_START "WITH given (pid, hex) AS (VALUES (%d, '%s'))"
 /* A server that only speaks the protocol may answer with anything. */
 #define ANP_RESTORE_SCRIPT_START "RESET ALL;"
+#define ANP_UNKNOWN_SETTING "unknown setting"
+
+static const char anp_unknown_setting_advice[] =
+    "connecting calls set_config with a computed name, so a release could not put that setting "
+    "back: write the name in the SQL, if only in a comment, or turn reset_session off";
 
 /* 16384 is the first OID of a user's object, and 2615 is that of pg_namespace. */
 static const char anp_describe_session[] =
-    ", seen AS ( "
-    "  SELECT pid = pg_backend_pid() AS direct, lower(sql || coalesce(( "
-    "    SELECT string_agg(' ' || prosrc, '') FROM pg_catalog.pg_proc "
-    "    WHERE sql <> '' AND oid >= 16384 AND strpos(lower(sql), lower(proname)) > 0), '')) AS sql "
-    "  FROM (SELECT pid, encode(decode(hex, 'hex'), 'escape') AS sql FROM given) AS decoded "
+    ", ran AS ( "
+    "  SELECT pid, lower(encode(decode(hex, 'hex'), 'escape')) AS sql FROM given "
+    "), functions AS ( "
+    "  SELECT strpos(sql, lower(proname)) > 0 AS named, "
+    "    lower(CASE prosrc WHEN '' THEN pg_get_functiondef(oid) ELSE prosrc END) AS body "
+    "  FROM pg_catalog.pg_proc, ran WHERE sql <> '' AND oid >= 16384 "
+    "), seen AS ( "
+    "  SELECT pid = pg_backend_pid() AS direct, "
+    "    concat(sql, (SELECT string_agg(' ' || body, '') FROM functions WHERE named)) AS sql, "
+    "    (SELECT string_agg(' ' || body, '') FROM functions "
+    "     WHERE body ~ 'set_config|set +(session +)?[^ ]+[.]' "
+    "       AND EXISTS (SELECT FROM functions WHERE named)) AS setters "
+    "  FROM ran "
     "), settings (step, name) AS ( "
     "  SELECT 1, name FROM pg_catalog.pg_settings, seen "
     "  WHERE source = 'session' AND name !~ '^transaction_' AND (direct "
@@ -36,7 +50,8 @@ static const char anp_describe_session[] =
     "    OR name ~ '^(application_name|client_encoding|.*Style|TimeZone|standard_conforming_.*)$') "
     "  UNION SELECT 1, name[1] "
     "  FROM seen, regexp_matches( "
-    "    replace(sql, chr(34), ''), '[a-z_][a-z0-9_$]*(?:[.][a-z0-9_$]+)+', 'g') AS name "
+    "    replace(concat(sql, CASE WHEN direct THEN setters END), chr(34), ''), "
+    "    '[a-z_][a-z0-9_$]*(?:[.][a-z0-9_$]+)+', 'g') AS name "
     "  WHERE current_setting(name[1], true) <> '' "
     "  UNION SELECT 2, 'session_authorization' FROM seen WHERE sql ~ 'authorization' "
     "  UNION SELECT 3, 'role' FROM seen "
@@ -55,8 +70,11 @@ static const char anp_describe_session[] =
     "  WHERE pg_my_temp_schema() <> 0 AND refclassid = 2615 AND refobjid = pg_my_temp_schema() "
     "    AND (direct OR sql ~ 'temp') "
     ") "
-    "SELECT concat_ws('; ', "
+    "SELECT CASE WHEN NOT EXISTS (SELECT FROM settings) AND (SELECT direct AND sql ~ "
+    "  'set_config *[(](?![[:space:]]*(''[^'']*''|%[^,]*|[$:][^,]*)(::text)? *,)' FROM seen) "
+    "THEN '" ANP_UNKNOWN_SETTING "' ELSE concat_ws('; ', "
     "  'RESET ALL; SET SESSION AUTHORIZATION DEFAULT; RESET ROLE; CLOSE ALL; UNLISTEN *', "
+    "  'DISCARD SEQUENCES', "
     "  (SELECT string_agg('LISTEN ' || quote_ident(channel), '; ') "
     "   FROM pg_listening_channels() AS channel, seen WHERE direct OR sql ~ 'listen'), "
     "  (SELECT CASE WHEN kept IS NULL THEN 'DISCARD TEMP' ELSE format($script$DO $$ "
@@ -85,6 +103,6 @@ static const char anp_describe_session[] =
     "        WHEN value ~ '^[ -~]*$' THEN quote_literal(value) "
     "        ELSE format('convert_from(decode(%L, ''hex''), ''UTF8'')', "
     "          encode(convert_to(value, 'UTF8'), 'hex')) END), ', ' ORDER BY step, name) "
-    "     FROM settings, current_setting(name) AS value))) ";
+    "     FROM settings, current_setting(name) AS value))) END";
 
 #endif

@@ -61,13 +61,25 @@ static bool ends_with_any(const char *text, const char *end, const char *const *
     return *endings != NULL;
 }
 
+/* A web address with a user name and no password has a token for that name. */
+static span token_as_user_name(const char *text, const char *colon)
+{
+    static const char *const schemes[] = {"http", "https", NULL};
+    const char *start = colon + strlen("://");
+    const char *end = next_of(start, BLANKS QUOTES ":/?#@");
+    return *end == '@' && ends_with_any(text, colon, schemes) ? (span){start, end} : (span){0};
+}
+
 /* A password may itself hold an '@' or a '/', so it runs to the last '@' of the word. */
 static span after_user_name(const char *text, const char *colon)
 {
     const char *user = start_of_word(text, colon, BLANKS QUOTES "/[:");
     const char *start = colon + 1;
     bool in_url = ends_with(text, user, "://");
-    if ((user == colon && !in_url) || strncmp(start, "//", 2) == 0) {
+    if (strncmp(start, "//", 2) == 0) {
+        return token_as_user_name(text, colon);
+    }
+    if (user == colon && !in_url) {
         return (span){0};
     }
     const char *end = next_of(start, BLANKS);
@@ -101,15 +113,19 @@ static span value_at(const char *start)
 
 static span after_name(const char *text, const char *separator)
 {
-    static const char *const passwords[] = {"password", "passwd", "pwd", "passphrase", NULL};
+    static const char *const passwords[] = {
+        "password",   "passwd",     "pwd",     "passphrase", "_pass",     "_secret",
+        "_token",     "apikey",     "api_key", "api-key",    "secretkey", "secret_key",
+        "access_key", "accountkey", "?key",    "&key",       NULL};
     /* These are common in prose too, as in "bad token: expired". */
-    static const char *const secrets[] = {"secret",  "token",      "apikey",     "api_key",
-                                          "api-key", "secret_key", "access_key", NULL};
+    static const char *const secrets[] = {"secret", "token", NULL};
+    static const char *const schemes[] = {"bearer", "authorization: basic", "authorization: token",
+                                          NULL};
     const char *end = separator - (*separator == '=' && ends_with(text, separator, " "));
     bool is_quoted = end > text && is_in(end[-1], QUOTES);
     end -= is_quoted;
     bool is_password = ends_with_any(text, end, passwords);
-    bool is_bearer = *separator == ' ' && ends_with(text, end, "bearer");
+    bool is_bearer = *separator == ' ' && ends_with_any(text, end, schemes);
     if (!is_password && !is_bearer && !ends_with_any(text, end, secrets)) {
         return (span){0};
     }

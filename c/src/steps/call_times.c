@@ -8,6 +8,13 @@ static void add_to_average(int64_t *average, int64_t duration)
     *average = anp_max(*average ? *average + (change / (change > 0 ? 2 : 4)) : duration, 1);
 }
 
+void anp_review_slow_jobs_soon(anp_core *core)
+{
+    if (core->slow.first) {
+        core->watch.review_at = anp_min(core->watch.review_at, core->now + ANP_BETWEEN_REVIEWS);
+    }
+}
+
 void anp_note_call_time(anp_core *core, const anp_slot *call)
 {
     anp_call_watch *watch = &core->watch;
@@ -15,6 +22,7 @@ void anp_note_call_time(anp_core *core, const anp_slot *call)
     add_to_average(&watch->usual[call->job], duration);
     if (call->job == ANP_JOB_CREATE) {
         add_to_average(&call->key->create_time, duration);
+        anp_review_slow_jobs_soon(core); /* since another create may now be overdue sooner */
     }
     if (call->job == ANP_JOB_CREATE || call->job == ANP_JOB_VALIDATE) {
         watch->longest_success = anp_max(watch->longest_success, duration);

@@ -10,14 +10,12 @@
  */
 #include "steps.h"
 
-/* Each review goes through all slow jobs, so reviews are no closer together than this. */
-#define BETWEEN_REVIEWS (50 * ANP_MILLISECOND)
 #define BETWEEN_SEARCH_BATCHES (10 * ANP_MILLISECOND)
 
 static void make_slow(anp_core *core, anp_slot *slot)
 {
     anp_slot_move(core, slot, (anp_state)slot->state, &core->slow);
-    core->watch.review_at = anp_min(core->watch.review_at, core->now + BETWEEN_REVIEWS);
+    anp_review_slow_jobs_soon(core);
     if (slot->state == ANP_VALIDATING) {
         anp_check_is_slow(core, slot);
     } else if (slot->state == ANP_DESTROYING && anp_is_weighted(core)) {
@@ -79,7 +77,7 @@ static void review_slow_jobs(anp_core *core)
         next = link->next;
         review_at = anp_min(review_at, review_job(core, anp_slot_of(link)));
     }
-    core->watch.review_at = anp_max(review_at, core->now + BETWEEN_REVIEWS);
+    core->watch.review_at = anp_max(review_at, core->now + ANP_BETWEEN_REVIEWS);
 }
 
 static void review_lease(anp_core *core, anp_slot *lease)

@@ -36,6 +36,9 @@ void anp_check_is_slow(anp_core *core, const anp_slot *slot);
 bool anp_recheck_a_resource(anp_core *core); /* one step; false if there is none */
 
 /* call_times.c */
+/* Each review goes through all slow jobs, so reviews are no closer together than this. */
+#define ANP_BETWEEN_REVIEWS (50 * ANP_MILLISECOND)
+void anp_review_slow_jobs_soon(anp_core *core);
 void anp_note_call_time(anp_core *core, const anp_slot *call); /* it has just succeeded */
 void anp_time_lease_call(anp_core *core, anp_slot *lease, anp_job_kind kind);
 void anp_stop_timing_lease(anp_core *core, anp_slot *lease); /* if it is being timed */

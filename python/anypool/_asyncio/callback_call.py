@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import Context, ContextVar
@@ -19,6 +20,10 @@ OnDone: TypeAlias = Callable[[Any, BaseException | None], object]
 """Takes a result and an error. If it raises MemoryError it is called again."""
 
 _START_AGAIN_AFTER = 0.02
+_CANCEL_AGAIN_AFTER = 1.0
+_CREATE: int = lib.ANP_JOB_CREATE
+_RESET: int = lib.ANP_JOB_RESET
+_NEEDED_AT_CLOSE = frozenset({lib.ANP_JOB_DESTROY, lib.ANP_JOB_EVENT})
 
 # The caller number of the running callback. A task that the callback starts inherits this variable,
 # and may outlive the callback. So the number is in a list, which is emptied when the callback ends.
@@ -32,6 +37,12 @@ def enclosing_caller() -> int:
 
 def _retry_when_done(step: Callable[[], object], _: object) -> None:
     retry(step)
+
+
+def _drop(result: object) -> None:
+    if inspect.iscoroutine(result):
+        with suppress(Exception):
+            result.close()
 
 
 class _Workers(Protocol):
@@ -64,15 +75,17 @@ class CallbackCall:
         """Gives a thread for the call. Without one, the call is made on the loop."""
         self.ran_on_loop = False
         self.is_on_thread = False
-        self.must_finish = kind in (lib.ANP_JOB_DESTROY, lib.ANP_JOB_EVENT)
+        self.must_finish = kind in _NEEDED_AT_CLOSE
         """Whether the call is still needed when the pool is closing."""
-        self._may_fail_unmade = kind in (lib.ANP_JOB_CREATE, lib.ANP_JOB_RESET)
+        self._may_fail_unmade = kind in (_CREATE, _RESET)
         """Whether the call fails if no thread or task can be started. Nothing is lost with such a
         create, and after such a reset the resource is destroyed. Any other call waits.
         """
         self._kind = kind
         self._is_cancelled = False
         self._destroy_late: Callable[[object], object] | None = None
+        self._handover = threading.Lock()
+        """Decides whether a thread leaves its outcome for the loop, or finds the call abandoned."""
         self._workers = workers
         self._function: Any = function
         self._context = context
@@ -120,11 +133,12 @@ class CallbackCall:
                 self._task.get_coro().close()
         elif self._task and not self._task.cancelled():
             self._error = self._task.exception()
-        has_returned = self._task.done() if self._task else self._function is None
-        if self.is_on_thread or not has_returned or inspect.isawaitable(self._result):
+        with self._handover:
             self._destroy_late = None if self.must_finish else destroy
-            self._drop_result()
-            self._error = CutShort()
+            has_returned = self._task.done() if self._task else self._function is None
+            if self.is_on_thread or not has_returned or inspect.isawaitable(self._result):
+                _drop(self._result)
+                self._result, self._error = None, CutShort()
         is_lost = self._kind == lib.ANP_JOB_DESTROY and type(self._error) is CutShort
         self._end()
         return is_lost
@@ -143,24 +157,26 @@ class CallbackCall:
 
     def _run_on_thread(self) -> None:
         function, self._function = self._function, None
+        result = failure = None
         try:
             if function:
-                self._result = self._context.run(function)
+                result = self._context.run(function)
         except BaseException as error:
-            self._error = error
-        self.is_on_thread = False
-        if self._destroy_late and function:
-            self._clean_up_late(self._destroy_late, function)
-        del function  # a resource that closes when it is freed must be freed before its slot is
+            failure = error
+        with self._handover:
+            self.is_on_thread, destroy = False, self._destroy_late
+            if function and not destroy:
+                self._result, self._error = result, failure
+        if function and destroy:
+            _drop(result)
+            if self._kind != _CREATE:
+                destroy(function.args[-1])
+            elif failure is None and not inspect.isawaitable(result):
+                destroy(result)
+        # A resource that closes when it is freed must be freed before its slot is.
+        del function, result, failure
         with suppress(RuntimeError):  # the loop has closed, and `abandon` sees to the rest
             self._workers.loop.call_soon_threadsafe(retry, self._left_thread)
-
-    def _clean_up_late(self, destroy: Callable[[object], object], made: partial[object]) -> None:
-        if self._kind != lib.ANP_JOB_CREATE:
-            destroy(made.args[-1])
-        elif self._error is None and not inspect.isawaitable(self._result):
-            destroy(self._result)
-        self._drop_result()
 
     def _left_thread(self) -> None:
         """An awaitable that the call has returned is awaited on the loop."""
@@ -179,7 +195,7 @@ class CallbackCall:
             except BaseException:
                 coroutine.close()
                 raise
-        if self._kind != lib.ANP_JOB_RESET:
+        if self._kind != _RESET:
             self._task.cancel = partial(self._on_cancel, self._task)  # type: ignore[method-assign]
         if self._is_cancelled:
             self._workers.loop.call_soon(self._task.cancel)
@@ -192,8 +208,15 @@ class CallbackCall:
         loop = self._workers.loop
         if loop.is_running():
             return type(task).cancel(task, msg)
-        loop.call_later(CLOSE_TIMEOUT if self.must_finish else 0, self.cancel)
+        loop.call_later(CLOSE_TIMEOUT if self.must_finish else 0, self._cancel_until_done, task)
         return True
+
+    def _cancel_until_done(self, task: "asyncio.Task[None]") -> None:
+        """A callback may hang again as it cleans up, and `asyncio.run` would wait for ever."""
+        if not task.done():
+            self._is_cancelled = True
+            task.cancel()
+            self._workers.loop.call_later(_CANCEL_AGAIN_AFTER, self._cancel_until_done, task)
 
     async def _run_on_loop(self) -> None:
         self.ran_on_loop = True
@@ -224,12 +247,6 @@ class CallbackCall:
         if self._task and type(self._task.cancel) is partial:
             del self._task.cancel  # it makes a reference cycle
         self._task = None
-
-    def _drop_result(self) -> None:
-        result, self._result = self._result, None
-        if inspect.iscoroutine(result):
-            with suppress(Exception):
-                result.close()
 
     def _end(self) -> None:
         self._mark.clear()

@@ -64,7 +64,7 @@ class LoopHost(Host):
     def check_loop(self) -> None:
         """Raises unless a lease may end here."""
         core = self.core
-        on_loop = core.task_on_loop(self) or running_loop() is self.workers.loop
+        on_loop = core.is_on_loop(self) or running_loop() is self.workers.loop
         if not (on_loop or core.inherited):
             raise self.workers.foreign_loop_error()
 

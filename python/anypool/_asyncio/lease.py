@@ -44,7 +44,7 @@ class _LeaseOwner(Generic[T_co]):
         host = self._host
         if error is None:
             # A fast path that does what _end would.
-            if host.releases_at_once and host.core.task_on_loop(host) and (lease := self._lease):
+            if host.releases_at_once and host.core.is_on_loop(host) and (lease := self._lease):
                 self._lease = None
                 lease.release()
                 return

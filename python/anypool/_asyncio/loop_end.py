@@ -93,9 +93,11 @@ class ClosingWorkers(LoopWorkers):
             self._give_up(time.monotonic() + CLOSE_TIMEOUT)
 
     def _give_up(self, deadline: float) -> None:
-        """Blocks until `deadline` at most, for the plain callbacks."""
-        calls = list(self.calls.values())
-        while any(call.is_on_thread for call in calls) and time.monotonic() < deadline:
+        """Blocks until `deadline` at most. The calls that are on threads get half of that time, and
+        the destroys get the rest.
+        """
+        calls, halfway = list(self.calls.values()), (time.monotonic() + deadline) / 2
+        while any(call.is_on_thread for call in calls) and time.monotonic() < halfway:
             time.sleep(_POLL_INTERVAL)
         busy = [call for call in calls if call.is_on_thread]
         left = sum(call.abandon(self.destroy_without_loop) for call in calls if call not in busy)
@@ -118,11 +120,15 @@ class ClosingWorkers(LoopWorkers):
         """Returns how many resources were destroyed in time."""
         verdicts: list[bool] = []
 
+        def destroy(resource: object) -> None:
+            if not is_over:  # a later job may be for a resource that a callback is still using
+                verdicts.append(self.destroy_without_loop(resource))
+
         def work(ready: Ready) -> None:
             ready()
-            self.core.run_destroys(lambda one: verdicts.append(self.destroy_without_loop(one)))
+            self.core.run_destroys(destroy)
 
-        threads = []
+        threads, is_over = [], False
         wanted = snapshot(self.pointer).destroying if time.monotonic() < deadline else 0
         try:
             for _ in range(min(wanted, _MOST_THREADS)):
@@ -131,6 +137,7 @@ class ClosingWorkers(LoopWorkers):
             work(lambda: None)
         for thread in threads:
             thread.join(max(0, deadline - time.monotonic()))
+        is_over = True
         return sum(verdicts)
 
     def destroy_without_loop(self, resource: object) -> bool:

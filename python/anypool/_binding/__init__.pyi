@@ -73,8 +73,8 @@ class Core:
         """Returns the status. `error` is the address of an anypool_error."""
     def forget_keys(self) -> None:
         """Drops the tokens of the keys that the core has forgotten."""
-    def task_on_loop(self, host: object, /) -> object:
-        """`host.caller()` if this thread is known to be running the host's loop, or else None."""
+    def is_on_loop(self, host: object, /) -> bool:
+        """Whether this thread is known to be running the host's loop."""
 
 @final
 class Ticket:

@@ -118,7 +118,7 @@ class JobRunner:
         on_event = config.options.get("on_event")
         call = None if on_event is None else partial(on_event, event)
         try:
-            log(event)
+            log(event, has_handler=on_event is not None)
         except BaseException as error:
             self._log_handler_failure(error)
         return call

@@ -8,6 +8,7 @@ from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
 from .._binding import call_locked
 from .._binding.units import wrong_type
+from .._common.processes import killer_for
 from .._common.serial_thread import SerialThread
 from .._common.threads import held_lock
 from .._errors import PoolError
@@ -53,7 +54,9 @@ class _Reply(Generic[R]):
 
 
 def _close(thing: object) -> None:
-    if callable(close := getattr(thing, "close", None)):
+    if kill := killer_for(thing):
+        kill(thing)
+    elif callable(close := getattr(thing, "close", None)):
         close()
 
 

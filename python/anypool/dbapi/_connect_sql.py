@@ -43,7 +43,8 @@ class ConnectSql:
         return type(self), ()
 
     def run(self, connect: Callable[[], C]) -> C:
-        if self._is_known or sys.getprofile():  # another profiler could not be put back
+        profiler = sys.getprofile()
+        if self._is_known or not (profiler is None or callable(profiler)):  # one in C would be lost
             return connect()
         texts: dict[str, None] = {}
 
@@ -58,6 +59,6 @@ class ConnectSql:
         try:
             connection = connect()
         finally:
-            sys.setprofile(None)
+            sys.setprofile(profiler)
         self.text, self._is_known = " ".join(texts), True
         return connection

@@ -2,26 +2,44 @@
 one query, where the driver can be told of that.
 """
 
+import re
 from abc import ABC, abstractmethod
+from collections import deque
 from contextlib import closing
 from importlib import import_module
-from typing import Any
+from typing import Any, ClassVar
 
-from .._lowlevel import RESTORE_SCRIPT_START, Deadline, describing_query, wait_until_readable
+from .._lowlevel import Deadline, describing_query, restore_script_in, wait_until_readable
 from ._driver import Driver, execute
 
 _IDLE, _IN_TRANSACTION, _UNKNOWN = 0, 2, 4  # libpq's PQTRANS_ values
 _QUERY_CANCELED = "57014"
+_REFUSED = object()
 
 # A transaction is given an id at its first write.
 _HAS_WRITTEN = "pg_catalog.txid_current_if_assigned() IS NOT NULL"
-_ASK = f"SELECT ({_HAS_WRITTEN})::text"
+_ASK = (
+    f"SELECT CASE WHEN {_HAS_WRITTEN} THEN 'written' "
+    "WHEN pg_catalog.pg_my_temp_schema() <> 0 THEN 'temporary' ELSE 'plain' END"
+)
+_LISTEN = re.compile(r'; LISTEN (?:"((?:[^"]|"")*)"|([^;]*))')
+
+
+def _refill(collection: Any, items: list[Any]) -> None:
+    collection.clear()
+    collection.extend(items)
+
+
+def _channel_of(notification: Any) -> object:
+    return getattr(notification, "channel", None) or notification[1]  # pg8000's is a tuple
 
 
 class _Postgres(Driver, ABC):
+    lists: ClassVar[tuple[str, ...]] = ()
+    """The attributes in which the driver collects a borrower's handlers or the server's notices."""
+
     _script: str | None = None
     """Empty if the session is to be left as it is. None if the server only speaks the protocol."""
-    _listens = False
 
     @abstractmethod
     def _status(self, connection: Any) -> int:
@@ -43,25 +61,31 @@ class _Postgres(Driver, ABC):
 
     def open(self, connection: Any, connect_sql: str | None) -> None:
         super().open(connection, connect_sql)
-        try:
-            self._script = self._find_script(connection, connect_sql)
-        except Exception as error:
-            if self._is_transient(connection, error):
-                raise
-        self._listens = "; LISTEN " in (self._script or "")
+        self._script = self._find_script(connection, connect_sql)
+        listens = _LISTEN.findall(self._script or "")
+        self._channels = {quoted.replace('""', '"') or bare for quoted, bare in listens}
+        # psycopg2's `notices` may be any object that has an `append`.
+        names = [name for name in self.lists if isinstance(getattr(connection, name), list | deque)]
+        self._lists = [(name, list(getattr(connection, name))) for name in names]
 
     def _find_script(self, connection: Any, connect_sql: str | None) -> str | None:
-        """It is tried now, so that a failure in a release can only mean a spoiled session."""
         # A short query comes first, since a long one makes some servers hang up.
-        if self._run(connection, _ASK) != "false":
+        if self._try(connection, _ASK) not in ("temporary", "plain"):
             return None
         if connect_sql is None:
             return ""
-        script = self._run(connection, describing_query(self._backend_pid(connection), connect_sql))
-        if not (isinstance(script, str) and script.startswith(RESTORE_SCRIPT_START)):
-            return None
-        self._run(connection, script)
-        return script
+        query = describing_query(self._backend_pid(connection), connect_sql)
+        script = restore_script_in(self._try(connection, query))
+        # It is tried now, so that a failure in a release can only mean a spoiled session.
+        return script if script and self._try(connection, script) is not _REFUSED else None
+
+    def _try(self, connection: Any, sql: str) -> object:
+        try:
+            return self._run(connection, sql)
+        except Exception as error:
+            if self._is_transient(connection, error):
+                raise
+            return _REFUSED
 
     def _is_transient(self, connection: Any, error: Exception) -> bool:
         """Whether the error says nothing of what the server knows."""
@@ -74,18 +98,25 @@ class _Postgres(Driver, ABC):
         if not (self._script or asks):
             return super().release(connection, asks=False)
         with Deadline(connection):
-            has_written = self._clean(connection, status, asks=asks)
+            answer = self._clean(connection, status, asks=asks)
             self.restore_mode(connection, self._mode)
             self.restore_attributes(connection)
-        if self._script and not self._listens and (unread := self._notifications(connection)):
-            unread.clear()
-        return has_written
+        if self._script:
+            self._drop_borrowers_messages(connection)
+        return asks and answer == "written"
 
-    def _clean(self, connection: Any, status: int, *, asks: bool) -> bool:
-        """Rolls back, and runs the script. With `asks`, returns whether that undid a write."""
+    def _clean(self, connection: Any, status: int, *, asks: bool) -> object:
+        """Rolls back, and runs the script. With `asks`, it first gets the answer to `_ASK`."""
         ask = f"{_ASK}; " if asks else ""
         rollback = "" if status == _IDLE else "ROLLBACK; "
-        return self._run(connection, f"{ask}{rollback}{self._script}") == "true" and asks
+        return self._run(connection, f"{ask}{rollback}{self._script}")
+
+    def _drop_borrowers_messages(self, connection: Any) -> None:
+        for name, items in self._lists:
+            if (present := getattr(connection, name)) or items:
+                _refill(present, items)
+        if unread := self._notifications(connection):
+            _refill(unread, [each for each in unread if _channel_of(each) in self._channels])
 
 
 class _Libpq(_Postgres):
@@ -98,6 +129,7 @@ class _Libpq(_Postgres):
 
 class Psycopg(_Libpq):
     attributes = "isolation_level", "read_only", "deferrable", "row_factory", "cursor_factory"
+    lists = "_notice_handlers", "_notify_handlers"
 
     def __init__(self) -> None:
         self._execute = import_module("psycopg.generators").execute
@@ -116,14 +148,15 @@ class Psycopg(_Libpq):
         value = results[0].get_value(0, 0) if results[0].ntuples else None
         return value and value.decode(connection.info.encoding)
 
-    def _clean(self, connection: Any, status: int, *, asks: bool) -> bool:
-        may_ask = status == _IN_TRANSACTION
-        has_written = super()._clean(connection, status, asks=may_ask)
-        if has_written or status not in (_IDLE, _IN_TRANSACTION):
+    def _clean(self, connection: Any, status: int, *, asks: bool) -> object:
+        has_failed = status not in (_IDLE, _IN_TRANSACTION)
+        has_prepared = bool(connection._prepared._names)
+        answer = super()._clean(connection, status, asks=asks or (has_prepared and not has_failed))
+        if has_prepared and answer != "plain":
             # As psycopg's own rollback does, since they may refer to objects that have now gone.
             connection._prepared.clear()
         connection.rollback()  # sends nothing, but raises if a transaction() block is still open
-        return has_written and asks
+        return answer
 
     def _notifications(self, connection: Any) -> Any:
         return getattr(connection, "_notifies_backlog", None)
@@ -131,6 +164,7 @@ class Psycopg(_Libpq):
 
 class Psycopg2(_Libpq):
     attributes = "isolation_level", "readonly", "deferrable", "cursor_factory"
+    lists = ("notices",)
 
     _READY = 1  # the `status` while psycopg2 has begun no transaction
     _NOTICE = "anypool is rolling back a write"
@@ -160,14 +194,14 @@ class Psycopg2(_Libpq):
             if switches and not connection.closed:
                 connection.autocommit = False
 
-    def _clean(self, connection: Any, status: int, *, asks: bool) -> bool:
+    def _clean(self, connection: Any, status: int, *, asks: bool) -> object:
         """Only psycopg2's own `rollback` tells it that a transaction has ended. So that takes a
         second round trip, and is left an empty transaction to end.
         """
         if not asks:
             self.end_transaction(connection)
             self._run(connection, str(self._script))
-            return False
+            return None
         ask = f"DO $$ BEGIN IF {_HAS_WRITTEN} THEN RAISE INFO '{self._NOTICE}'; END IF; END $$"
         empty_transaction = "" if connection.status == self._READY else "; BEGIN"
         earlier, connection.notices = connection.notices, []
@@ -176,7 +210,7 @@ class Psycopg2(_Libpq):
                 connection, f"{ask}; ROLLBACK; BEGIN; {self._script}; COMMIT{empty_transaction}"
             )
             connection.rollback()
-            return any(self._NOTICE in notice for notice in connection.notices)
+            return "written" if any(self._NOTICE in each for each in connection.notices) else None
         finally:
             connection.notices = earlier
 
@@ -191,6 +225,8 @@ class Psycopg2(_Libpq):
 
 class Pg8000(_Postgres):
     """pg8000 has no public way to tell that a transaction is open or that a connection is lost."""
+
+    lists = ("notices",)
 
     def _status(self, connection: Any) -> int:
         return {b"T": _IN_TRANSACTION, b"E": 3}.get(connection._transaction_status, _IDLE)

@@ -10,7 +10,7 @@ from psycopg import ProgrammingError
 from psycopg.pq import TransactionStatus
 
 from .. import Event
-from .._lowlevel import Deadline, Registry, keep_from_children
+from .._lowlevel import Deadline, Registry, hide_passwords, keep_from_children
 from ._conninfo import connect_safely
 from ._counters import Counters
 from ._forks import run_between_forks
@@ -70,7 +70,7 @@ class ConnectionFactory:
         try:
             connection = await self._connect(pool)
         except Exception as error:
-            logger.warning("error connecting in %r: %s", pool.name, str(error))
+            logger.warning("error connecting in %r: %s", pool.name, hide_passwords(str(error)))
             if self.outage.note_failure(began, pool.reconnect_timeout) and not pool.closed:
                 await self._report_outage(pool)
             raise
@@ -111,7 +111,9 @@ class ConnectionFactory:
         try:
             await done(pool.reconnect_failed())
         except Exception as error:
-            logger.warning("reconnect_failed of pool %r failed: %r", pool.name, error)
+            logger.warning(
+                "reconnect_failed of pool %r failed: %s", pool.name, hide_passwords(repr(error))
+            )
 
     async def validate(self, holder: ConnectionHolder) -> bool:
         if (pool := self._pool()) is None:

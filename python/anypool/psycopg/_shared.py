@@ -188,7 +188,7 @@ class SharedPool(BasePool):
             with _lowlevel.Deadline(connection) if self._check in _STOCK_CHECKS else nullcontext():
                 await done(self._check(connection))
         except Exception as error:
-            logger.info("connection failed check: %s", error)
+            logger.info("connection failed check: %s", _lowlevel.hide_passwords(str(error)))
             self._factory.counters.add("connections_lost")
             self._factory.counters.add("requests_num", -1)  # the core will count its next try too
             await self._discard(lease)
@@ -304,7 +304,9 @@ class SharedPool(BasePool):
             try:
                 await run_callback("reset", self._reset, connection)
             except Exception as error:
-                logger.warning("error resetting connection: %s", error)
+                logger.warning(
+                    "error resetting connection: %s", _lowlevel.hide_passwords(str(error))
+                )
                 await close(connection)
 
         if connection.closed:

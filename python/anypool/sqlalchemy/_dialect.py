@@ -24,8 +24,11 @@ class _WithDeadlines:
         return getattr(self._dialect, name)
 
     def _do_ping_w_event(self, connection: Any) -> Any:
-        with _deadline(connection):
-            return self._dialect._do_ping_w_event(connection)
+        try:
+            with _deadline(connection):
+                return self._dialect._do_ping_w_event(connection)
+        except TimeoutError:
+            return False
 
     def do_rollback(self, connection: Any) -> None:
         with _deadline(connection):
