@@ -35,6 +35,7 @@ TEST(a_waiter_behind_a_stuck_check_gets_another_resource)
     make_idle(2);
     advance(SECOND);
     fake.validate.hang_next = 1;
+    fake.create.hang_next = 1; /* or else a new one might be ready first */
     CHECK_EQUAL(acquire()->number, 0);
     CHECK_EQUAL(stats().validating, 1);
 }

@@ -197,8 +197,8 @@ void leave_idle(int count, const char *key)
 
 void open_core(unsigned more_capabilities)
 {
-    anp_host_options host = {.capabilities = more_capabilities | ANP_HAS_DESTROY |
-                                             ANP_HAS_VALIDATE | ANP_HAS_EVENT_HANDLER};
+    unsigned callbacks = ANP_HAS_DESTROY + ANP_HAS_VALIDATE + ANP_HAS_EVENT_HANDLER;
+    anp_host_options host = {.capabilities = callbacks | more_capabilities};
     if (anp_core_new(&options, &host, &core, &error) != ANYPOOL_OK ||
         anp_core_start(core, &error) != ANYPOOL_OK) {
         FAIL("%s", error.message);

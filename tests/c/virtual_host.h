@@ -33,7 +33,7 @@ typedef struct virtual_backend {
     anypool_error last_message[ANYPOOL_EVENT_WARNING + 1];
 } virtual_backend;
 
-#define WITH_WEIGHTS ((unsigned)ANP_HAS_KEYS | ANP_HAS_WEIGHTS)
+#define WITH_WEIGHTS (ANP_HAS_KEYS + ANP_HAS_WEIGHTS)
 
 extern virtual_backend backend;
 extern anp_core *core;

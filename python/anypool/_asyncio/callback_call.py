@@ -4,7 +4,7 @@ import asyncio
 import inspect
 import threading
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from contextvars import Context, ContextVar
 from functools import partial
 from types import CoroutineType
@@ -23,7 +23,6 @@ _START_AGAIN_AFTER = 0.02
 _CANCEL_AGAIN_AFTER = 1.0
 _CREATE: int = lib.ANP_JOB_CREATE
 _RESET: int = lib.ANP_JOB_RESET
-_NEEDED_AT_CLOSE = frozenset({lib.ANP_JOB_DESTROY, lib.ANP_JOB_EVENT})
 
 # The caller number of the running callback. A task that the callback starts inherits this variable,
 # and may outlive the callback. So the number is in a list, which is emptied when the callback ends.
@@ -62,6 +61,13 @@ class CallbackCall:
     The call's progress is kept here, so each step can be repeated if it runs out of memory.
     """
 
+    # Most calls never change these.
+    is_on_thread = False
+    _is_cancelled = False
+    _destroy_late: Callable[[object], object] | None = None
+    _handover: AbstractContextManager[object] = nullcontext()
+    """For a thread, a lock. It decides whether the outcome is the loop's, or has come too late."""
+
     def __init__(
         self,
         workers: _Workers,
@@ -74,18 +80,11 @@ class CallbackCall:
         self.thread: Callable[[], SerialThread] | None = None
         """Gives a thread for the call. Without one, the call is made on the loop."""
         self.ran_on_loop = False
-        self.is_on_thread = False
-        self.must_finish = kind in _NEEDED_AT_CLOSE
-        """Whether the call is still needed when the pool is closing."""
         self._may_fail_unmade = kind in (_CREATE, _RESET)
         """Whether the call fails if no thread or task can be started. Nothing is lost with such a
         create, and after such a reset the resource is destroyed. Any other call waits.
         """
         self._kind = kind
-        self._is_cancelled = False
-        self._destroy_late: Callable[[object], object] | None = None
-        self._handover = threading.Lock()
-        """Decides whether a thread leaves its outcome for the loop, or finds the call abandoned."""
         self._workers = workers
         self._function: Any = function
         self._context = context
@@ -98,6 +97,11 @@ class CallbackCall:
         self._error: BaseException | None = None
         context.run(_enclosing.set, self._mark)
 
+    @property
+    def must_finish(self) -> bool:
+        """Whether the call is still needed when the pool is closing."""
+        return self._kind in (lib.ANP_JOB_DESTROY, lib.ANP_JOB_EVENT)
+
     def start(self) -> None:
         """Does nothing if the call is under way, or over."""
         if self._under_way or self._on_done is None:
@@ -105,7 +109,7 @@ class CallbackCall:
         self._workers.calls[self._caller] = self
         try:
             if self.thread:
-                self.is_on_thread = True
+                self.is_on_thread, self._handover = True, threading.Lock()
                 self.thread().submit(self._run_on_thread)
             else:
                 self._start_task()
@@ -244,7 +248,7 @@ class CallbackCall:
             self._not_started(asyncio.CancelledError())
 
     def _forget_task(self) -> None:
-        if self._task and type(self._task.cancel) is partial:
+        if self._kind != _RESET and self._task and type(self._task.cancel) is partial:
             del self._task.cancel  # it makes a reference cycle
         self._task = None
 
