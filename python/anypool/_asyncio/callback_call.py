@@ -2,9 +2,8 @@
 
 import asyncio
 import inspect
-import threading
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import suppress
 from contextvars import Context, ContextVar
 from functools import partial
 from types import CoroutineType
@@ -22,6 +21,7 @@ OnDone: TypeAlias = Callable[[Any, BaseException | None], object]
 _START_AGAIN_AFTER = 0.02
 _CANCEL_AGAIN_AFTER = 1.0
 _CREATE: int = lib.ANP_JOB_CREATE
+_DESTROY: int = lib.ANP_JOB_DESTROY
 _RESET: int = lib.ANP_JOB_RESET
 
 # The caller number of the running callback. A task that the callback starts inherits this variable,
@@ -36,12 +36,6 @@ def enclosing_caller() -> int:
 
 def _retry_when_done(step: Callable[[], object], _: object) -> None:
     retry(step)
-
-
-def _drop(result: object) -> None:
-    if inspect.iscoroutine(result):
-        with suppress(Exception):
-            result.close()
 
 
 class _Workers(Protocol):
@@ -62,11 +56,12 @@ class CallbackCall:
     """
 
     # Most calls never change these.
-    is_on_thread = False
     _is_cancelled = False
     _destroy_late: Callable[[object], object] | None = None
-    _handover: AbstractContextManager[object] = nullcontext()
-    """For a thread, a lock. It decides whether the outcome is the loop's, or has come too late."""
+    _claim: set[None] | None = None
+    """Holds one item while a thread has the call. The thread takes it when the callback returns,
+    and `abandon` when the loop ends. If `abandon` comes first, the thread has to clean up.
+    """
 
     def __init__(
         self,
@@ -98,9 +93,13 @@ class CallbackCall:
         context.run(_enclosing.set, self._mark)
 
     @property
+    def is_on_thread(self) -> bool:
+        return bool(self._claim)
+
+    @property
     def must_finish(self) -> bool:
         """Whether the call is still needed when the pool is closing."""
-        return self._kind in (lib.ANP_JOB_DESTROY, lib.ANP_JOB_EVENT)
+        return self._kind in (_DESTROY, lib.ANP_JOB_EVENT)
 
     def start(self) -> None:
         """Does nothing if the call is under way, or over."""
@@ -109,12 +108,12 @@ class CallbackCall:
         self._workers.calls[self._caller] = self
         try:
             if self.thread:
-                self.is_on_thread, self._handover = True, threading.Lock()
+                self._claim = {None}
                 self.thread().submit(self._run_on_thread)
             else:
                 self._start_task()
         except Exception as error:
-            self.is_on_thread = False
+            self._claim = None
             self._not_started(error)
         else:
             self._under_way = True
@@ -131,19 +130,21 @@ class CallbackCall:
         If the call is still running on a thread, that thread will `destroy` its resource. Returns
         whether the call was a destroy, and was cut short.
         """
+        self._destroy_late = None if self.must_finish else destroy
+        if self._take_claim():
+            self._report(None, CutShort())
+            return self._kind == _DESTROY
         if self._task and not self._task.done():
             self._task._log_destroy_pending = False  # type: ignore[attr-defined]
             with suppress(Exception):
                 self._task.get_coro().close()
         elif self._task and not self._task.cancelled():
             self._error = self._task.exception()
-        with self._handover:
-            self._destroy_late = None if self.must_finish else destroy
-            has_returned = self._task.done() if self._task else self._function is None
-            if self.is_on_thread or not has_returned or inspect.isawaitable(self._result):
-                _drop(self._result)
-                self._result, self._error = None, CutShort()
-        is_lost = self._kind == lib.ANP_JOB_DESTROY and type(self._error) is CutShort
+        has_returned = self._task.done() if self._task else self._function is None
+        if not has_returned or inspect.isawaitable(self._result):
+            self._drop_result()
+            self._error = CutShort()
+        is_lost = self._kind == _DESTROY and type(self._error) is CutShort
         self._end()
         return is_lost
 
@@ -161,26 +162,30 @@ class CallbackCall:
 
     def _run_on_thread(self) -> None:
         function, self._function = self._function, None
-        result = failure = None
         try:
             if function:
-                result = self._context.run(function)
+                self._result = self._context.run(function)
         except BaseException as error:
-            failure = error
-        with self._handover:
-            self.is_on_thread, destroy = False, self._destroy_late
-            if function and not destroy:
-                self._result, self._error = result, failure
-        if function and destroy:
-            _drop(result)
-            if self._kind != _CREATE:
-                destroy(function.args[-1])
-            elif failure is None and not inspect.isawaitable(result):
-                destroy(result)
-        # A resource that closes when it is freed must be freed before its slot is.
-        del function, result, failure
+            self._error = error
+        if not self._take_claim() and function:
+            self._clean_up_late(function)
+        del function  # a resource that closes when it is freed must be freed before its slot is
         with suppress(RuntimeError):  # the loop has closed, and `abandon` sees to the rest
             self._workers.loop.call_soon_threadsafe(retry, self._left_thread)
+
+    def _take_claim(self) -> bool:
+        try:
+            return self._claim is not None and self._claim.pop() is None
+        except KeyError:
+            return False
+
+    def _clean_up_late(self, function: partial[object]) -> None:
+        if destroy := self._destroy_late:
+            if self._kind != _CREATE:
+                destroy(function.args[-1])
+            elif self._error is None and not inspect.isawaitable(self._result):
+                destroy(self._result)
+        self._drop_result()
 
     def _left_thread(self) -> None:
         """An awaitable that the call has returned is awaited on the loop."""
@@ -252,14 +257,24 @@ class CallbackCall:
             del self._task.cancel  # it makes a reference cycle
         self._task = None
 
+    def _drop_result(self) -> None:
+        result, self._result = self._result, None
+        if inspect.iscoroutine(result):
+            with suppress(Exception):
+                result.close()
+
     def _end(self) -> None:
-        self._mark.clear()
         self._function = None
         self._forget_task()
         if self._error is not None:
             self._result = None
+        self._report(self._result, self._error)
+        self._result = self._error = None
+
+    def _report(self, result: object, error: BaseException | None) -> None:
+        self._mark.clear()
         if self._on_done:
-            self._on_done(self._result, self._error)
-        self._on_done = self._result = self._error = None
+            self._on_done(result, error)
+        self._on_done = None
         if self._workers.calls.get(self._caller) is self:
             del self._workers.calls[self._caller]
