@@ -555,7 +555,8 @@ def test_idle_connections_are_checked_if_an_option_asks(with_options, anypool_cl
     dead, alive = fill(engine, 2)
     dead.close()
     anypool_clock.advance(10)
-    assert alive in fill(engine, 2)
+    assert dead not in fill(engine, 2)
+    assert alive.execute("SELECT 1").fetchall()
     wait_until(lambda: of_kind(events, "validation_failed"))
     assert all(map(is_open, fill(engine, 2)))
 

@@ -133,6 +133,10 @@ class FailedAllocation(Fault):
             ("__aenter__", "_lend"),  # it notes that it was awaited before anything can fail
             ("_as_lease", "_lend"),
             ("validate", "_mark_checking"),
+            # Python would only warn that a step of the async generator was never awaited.
+            ("_watch", "_step"),
+            ("_shut_down", "_step"),
+            ("_step", "next"),
         }
     )
     _WEAKREF_CALLBACKS = ("remove", "_remove")

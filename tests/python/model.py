@@ -94,6 +94,11 @@ class Model:
             self.open.remove(resource)
         return None
 
+    def may_race(self, key):
+        """After a failed check, the other checks and a create race to serve the caller."""
+        idle = of_key(self.idle, key)
+        return len(idle) > 1 and not all(resource.alive for resource in idle)
+
     def take_idle(self, key):
         for resource in of_key(self.idle, key)[:: 1 if self.spread else -1]:
             checked = resource.suspect or self.now - resource.trusted >= self.validate_after

@@ -83,6 +83,8 @@ class Machine(RuleBasedStateMachine):
     @rule(data=st.data())
     def acquire(self, data):
         for key in data.draw(st.lists(self.keys, min_size=1, max_size=4)):
+            if self.model.may_race(key):
+                continue
             if expected := self.model.acquire(key):
                 if expected.number <= len(self.factory.created):
                     self.may_create.clear()

@@ -56,7 +56,8 @@ def test_a_failed_check_has_the_other_idle_checked(make_pool, factory):
     pool = make_pool(validate_after=None)
     colder, warmer = fill(pool, 2)
     factory.kill(raise_in_block(pool, KeyError()))
-    assert use(pool) is colder
+    with factory.hang_next("create"):  # or else a new one might be ready first
+        assert use(pool) is colder
     assert calls_of(factory, "validate") == [warmer, colder]
 
 

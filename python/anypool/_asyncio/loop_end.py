@@ -1,7 +1,7 @@
 """Destroys the resources of a pool that is still open when its event loop ends.
 
 `asyncio.run` closes every async generator before it closes the loop, so the pool starts one, and
-does its work in that generator's `finally`. If a loop is closed with no such chance, only a plain
+does its work as that generator is closed. If a loop is closed with no such chance, only a plain
 `destroy` can be called. Either way the core is closed, and the next loop gets a new one.
 """
 
@@ -57,14 +57,14 @@ class ClosingWorkers(LoopWorkers):
 
     def _shut_down(self) -> None:
         super()._shut_down()
-        generator, self._generator = self._generator, None
-        if generator:
-            _step(generator.aclose())
+        if self._generator:
+            _step(self._generator.aclose())
+            self._generator = None
 
     async def _close_with_loop(self) -> AsyncGenerator[None, None]:
         try:
             yield
-        finally:
+        except GeneratorExit:
             self._generator = None
             if self._is_active():
                 deadline = time.monotonic() + CLOSE_TIMEOUT

@@ -27,7 +27,7 @@ class BlockErrors:
             ending = lib.ANP_RETURNED
         else:
             ending = lib.ANP_DISCARDED if self._is_fatal(error) else lib.ANP_SUSPECT
-        return ending, type(next(members(error))).__name__.encode()
+        return ending, type(members(error)[0]).__name__.encode()
 
     def _is_harmless(self, error: BaseException) -> bool:
         try:

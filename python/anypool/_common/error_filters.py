@@ -4,8 +4,9 @@ Each looks inside an exception group.
 """
 
 import subprocess
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
+from itertools import repeat
 from typing import TypeAlias
 
 from .._errors import PoolTimeout
@@ -30,13 +31,14 @@ def check_error_filter(name: str, given: object) -> None:
         )
 
 
-def members(error: BaseException) -> Iterator[BaseException]:
-    """The error itself or, for a group, all the errors inside it that are not groups."""
+def members(error: BaseException) -> list[BaseException]:
+    """The error itself or, for a group, all the errors inside it that are not groups.
+
+    It is no generator, since a Ctrl-C that comes while one is being finalised is lost.
+    """
     if isinstance(error, BaseExceptionGroup):
-        for member in error.exceptions:
-            yield from members(member)
-    else:
-        yield error
+        return [inner for member in error.exceptions for inner in members(member)]
+    return [error]
 
 
 def _matches(error: BaseException, error_filter: ErrorFilter) -> bool:
@@ -49,7 +51,7 @@ def matches_any(error: BaseException, error_filter: ErrorFilter) -> bool:
     """A group also matches in its own right, as it does in `BaseExceptionGroup.subgroup`."""
     if not isinstance(error, BaseExceptionGroup):
         return _matches(error, error_filter)
-    if any(matches_any(member, error_filter) for member in error.exceptions):
+    if any(map(matches_any, error.exceptions, repeat(error_filter))):
         return True
     with suppress(Exception):  # a function that reads, say, `errno` is not meant for groups
         return _matches(error, error_filter)
@@ -58,7 +60,7 @@ def matches_any(error: BaseException, error_filter: ErrorFilter) -> bool:
 
 def matches_all(error: BaseException, error_filter: ErrorFilter) -> bool:
     """Only the members are asked, since a group must not hide one that does not match."""
-    return all(_matches(member, error_filter) for member in members(error))
+    return all(map(_matches, members(error), repeat(error_filter)))
 
 
 def is_interruption(error: BaseException) -> bool:

@@ -4,6 +4,7 @@ Each resource is a connection to the test's backend, which counts them.
 """
 
 import json
+import logging
 import os
 import random
 import signal
@@ -15,6 +16,8 @@ import time
 import redis  # imported once, for every process that is forked from this one
 
 import anypool
+
+logging.getLogger("anypool").setLevel(logging.ERROR)  # a test asks a member for its warnings
 
 
 class Member:

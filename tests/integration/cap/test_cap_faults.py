@@ -199,7 +199,9 @@ HOSTILE_NAMES += ["']) redis.call('FLUSHALL') --", "x" * 100_000, "x" * 100_001,
 def test_any_text_names_a_cap_of_its_own_and_a_pool(scene):
     caps = [anypool.GlobalCap(name, 1, store=scene.store.address) for name in HOSTILE_NAMES]
     name = "a pool %41 ☃"
-    pools = [scene.enter_context(anypool.Pool(object, global_cap=cap, name=name)) for cap in caps]
+    pools = [
+        scene.enter_context(anypool.Pool(object, id, global_cap=cap, name=name)) for cap in caps
+    ]
     for first_use in [in_thread(use, pool) for pool in pools]:  # so that their pauses overlap
         first_use.result(PATIENCE)
     for cap in caps:
@@ -217,7 +219,7 @@ PROGRAMS = {
         import asyncio, anypool
 
         async def main():
-            async with anypool.AsyncPool(object, global_cap=CAP) as pool:
+            async with anypool.AsyncPool(object, id, global_cap=CAP) as pool:
                 waiter = asyncio.ensure_future(pool.acquire(None))
                 await asyncio.sleep(0.05)
                 print("running", waiter.done(), flush=True)
@@ -229,7 +231,7 @@ PROGRAMS = {
         from gevent import monkey; monkey.patch_all()
         import gevent, anypool
 
-        with anypool.Pool(object, global_cap=CAP) as pool:
+        with anypool.Pool(object, id, global_cap=CAP) as pool:
             waiter = gevent.spawn(pool.acquire, None)
             gevent.sleep(0.05)
             print("running", waiter.ready(), flush=True)
