@@ -86,11 +86,22 @@ def test_ctrl_c_in_reset_reaches_the_caller_and_the_place_goes_to_a_waiter(make_
         assert factory.created == [*factory.destroyed, resource]
 
 
+def is_waking_a_worker(frame):
+    """That is a call into the event loop's own code, which does not survive an interrupt. Whether
+    a worker is asleep, and so whether the call is made, depends on timing.
+    """
+    while frame and frame.f_code.co_name != "_step_soon":
+        frame = frame.f_back
+    return frame is not None
+
+
 def interrupt_at(step, action, *arguments):
     """Raises KeyboardInterrupt before one bytecode of `action`. False if it had too few."""
     steps = itertools.count()
 
     def trace(frame, event, _):
+        if event == "call" and is_waking_a_worker(frame):
+            return None
         frame.f_trace_opcodes = True
         if event == "opcode" and next(steps) == step:
             raise KeyboardInterrupt

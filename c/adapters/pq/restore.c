@@ -30,6 +30,7 @@ static int on_event(PGEventId event, void *details, void *unused)
 /* NULL if memory runs out. */
 static char *describing_query(const PGconn *connection, const char *connect_sql)
 {
+    static const char digits[] = "0123456789abcdef";
     size_t length = connect_sql ? strlen(connect_sql) : 0;
     size_t size = (2 * length) + sizeof ANP_DESCRIBE_SESSION_START "-2147483648" +
                   sizeof anp_describe_session;
@@ -37,7 +38,8 @@ static char *describing_query(const PGconn *connection, const char *connect_sql)
     char *query = hex ? malloc(size) : NULL;
     if (query) {
         for (size_t i = 0; i < length; i++) {
-            snprintf(hex + (2 * i), 3, "%02x", (unsigned char)connect_sql[i]);
+            hex[2 * i] = digits[(unsigned char)connect_sql[i] / 16];
+            hex[(2 * i) + 1] = digits[(unsigned char)connect_sql[i] % 16];
         }
         snprintf(query, size, ANP_DESCRIBE_SESSION_START "%s", PQbackendPID(connection), hex,
                  anp_describe_session);

@@ -28,10 +28,12 @@ static const char anp_unknown_setting_advice[] =
     "connecting calls set_config with a computed name, so a release could not put that setting "
     "back: write the name in the SQL, if only in a comment, or turn reset_session off";
 
-/* 16384 is the first OID of a user's object, and 2615 is that of pg_namespace. */
+/* 16384 is the first OID of a user's object, and 2615 is that of pg_namespace. It reads only the
+ * first 100,000 bytes of the SQL, since a search of megabytes would take seconds. */
 static const char anp_describe_session[] =
     ", ran AS ( "
-    "  SELECT pid, lower(encode(decode(hex, 'hex'), 'escape')) AS sql FROM given "
+    "  SELECT pid, lower(encode(decode(left(hex, 200000), 'hex'), 'escape')) AS sql "
+    "  FROM given "
     "), functions AS ( "
     "  SELECT strpos(sql, lower(proname)) > 0 AS named, "
     "    lower(CASE prosrc WHEN '' THEN pg_get_functiondef(oid) ELSE prosrc END) AS body "
