@@ -9,20 +9,20 @@ foreach(topic arguments cancellation close control creation events eviction head
 endforeach()
 add_suite(test_memory INTERNAL SOURCES shortage.c WRAP ${supply_calls})
 add_suite(test_narrow_windows INTERNAL OWN_CLOCK SOURCES system_clock.c WRAP ${clock_calls})
-add_suite(test_seats INTERNAL OWN_CLOCK SOURCES audit.c system_clock.c
+add_suite(test_seats INTERNAL OWN_CLOCK AUDITED SOURCES system_clock.c
           WRAP ${clock_calls} ${lock_call})
 foreach(topic heap host os passwords siphash sorted)
   add_suite(test_${topic} INTERNAL)
 endforeach()
-add_suite(test_large_pools INTERNAL SOURCES audit.c)
-add_suite(stress INTERNAL SOURCES audit.c)
+add_suite(test_large_pools INTERNAL AUDITED)
+add_suite(stress INTERNAL AUDITED)
 # ThreadSanitizer cannot start a thread in a child that was forked among threads.
 if(NOT CMAKE_C_FLAGS MATCHES "sanitize=thread")
   add_suite(test_fork)
   # These have one thread, so it would only slow them down.
+  add_subdirectory(sim)
   foreach(topic lone_caller recovery slow_calls)
-    add_suite(test_${topic} INTERNAL OWN_CLOCK SOURCES audit.c virtual_host.c virtual_time.c
-              WRAP ${virtual_time_calls})
+    add_suite(test_${topic} SIMULATED SOURCES virtual_host.c)
   endforeach()
 endif()
 

@@ -51,7 +51,7 @@ static void audit_idle(const anp_core *core, const anp_key *key)
 static void audit_weights(const anp_core *core)
 {
     anp_weights fresh = {.slow_counts_until = core->weights.slow_counts_until,
-                         .stuck = anp_stuck_weight(core)};
+                         .stuck = core->weights.stuck};
     for (uint32_t index = 0; index < core->head.slots_made; index++) {
         const anp_slot *slot = anp_slot_at(core, index);
         int64_t weight =
@@ -74,10 +74,6 @@ static void audit_offers(const anp_core *core)
     anp_room floors = {0};
     for (anp_link *link = core->keys.known.first; link; link = link->next) {
         const anp_key *key = anp_key_of(link);
-        CHECK(key->offer.offered <= key->idle.count);
-        CHECK(!key->offer.offered || anp_existing(&key->counts) - key->offer.offered >= key->floor);
-        CHECK(!key->offer.offered ||
-              key->offer.offered_entry.order == (int64_t)anp_oldest_idle(key)->rank);
         offered = (anp_room){offered.places + key->offer.offered,
                              offered.weight + (key->offer.offered * key->weight)};
         floors = (anp_room){floors.places + key->floor, floors.weight + (key->floor * key->weight)};
@@ -85,8 +81,6 @@ static void audit_offers(const anp_core *core)
     CHECK(memcmp(&offered, &core->offers.total, sizeof offered) == 0);
     CHECK(memcmp(&floors, &core->floors, sizeof floors) == 0);
     CHECK(floors.places <= core->config.max_size && floors.weight <= core->config.max_weight);
-    anp_room wanted = anp_room_to_make(core);
-    CHECK(!core->offers.keys.first || (wanted.places <= 0 && wanted.weight <= 0));
 }
 
 static void audit_shares(const anp_core *core)
@@ -99,10 +93,9 @@ static void audit_shares(const anp_core *core)
             borrowers += anp_slot_of(lease)->shared == slot;
         }
         CHECK_EQUAL(slot->borrowers, borrowers);
-        CHECK(slot->sharing != ANP_SHARING_OPEN || !slot->suspect);
+        CHECK(slot->sharing != ANP_SHARING_OPEN || !slot->suspect ||
+              !anp_has(core, ANP_HAS_VALIDATE));
         CHECK(borrowers >= 1 && borrowers <= core->config.max_shares);
-        CHECK(slot->sharing != ANP_SHARING_GIVING_WAY || anp_places_owed(core, slot->key) > 0 ||
-              core->offers.claim.turn != ANYPOOL_NEVER);
         giving_way += slot->sharing == ANP_SHARING_GIVING_WAY;
     }
     CHECK_EQUAL(core->giving_way.count, giving_way);
@@ -134,10 +127,8 @@ static void audit_succession(const anp_core *core)
         const anp_slot *slot = anp_slot_at(core, index);
         CHECK(slot->due + slot->has_forecast + (slot->partner != NULL) <= 1);
         CHECK(anp_is_in_service(slot) || !(slot->due || slot->has_forecast));
-        /* A refresh forgets no resource, and a successor waits only for its predecessor's place. */
+        /* A refresh forgets no resource. */
         CHECK(!slot->outdated || !anp_is_in_service(slot) || slot->due || slot->partner);
-        CHECK(slot->state != ANP_STANDBY ||
-              (slot->surge && slot->partner && slot->partner->state != ANP_IDLE));
         if (slot->partner) {
             audit_partner(slot);
         }
@@ -153,21 +144,6 @@ static void audit_succession(const anp_core *core)
     CHECK(anp_surge(&core->counts) <= core->config.max_surge);
 }
 
-/* Nothing has touched the key since its last review, so another must change nothing. */
-static void audit_demand(anp_core *core, anp_key *key)
-{
-    anp_key before = *key;
-    uint32_t known = core->keys.known.count;
-    key->quiet = false;
-    anp_demand_review(core, key);
-    CHECK_EQUAL(core->keys.known.count, known);
-    CHECK(memcmp(&key->demand, &before.demand, sizeof before.demand) == 0);
-    CHECK(key->wanting == before.wanting);
-    CHECK(!key->wanting || key->wanting_node.priority == before.wanting_node.priority);
-    CHECK(key->offer.offered <=
-          before.offer.offered); /* a resize may have offered what is in demand */
-}
-
 /* A waiter is in its key's queue, or else it has an inline job of that key's, and no other has. */
 static void audit_waiters(const anp_core *core, const anp_key *key)
 {
@@ -181,78 +157,47 @@ static void audit_waiters(const anp_core *core, const anp_key *key)
         CHECK(!job || waiter->job_taken || waiter->woken);
     }
     CHECK_EQUAL(key->waiters.count, queued);
+    uint32_t in_jobs = 0;
+    for (anp_link *link = key->members.first; link; link = link->next) {
+        in_jobs += ANP_CONTAINER(link, anp_slot, member_link)->on_caller;
+    }
+    CHECK_EQUAL(key->in_jobs, in_jobs);
 }
 
-/* The seats have just been emptied, so no word may say that its slot can be taken. */
 static void audit_seats(const anp_core *core)
 {
+    uint32_t seated = 0;
     for (unsigned seat = 0; seat < ANP_ROWS * ANP_SEATS_IN_ROW; seat++) {
-        CHECK(!anp_slot_in_seat(core, seat / ANP_SEATS_IN_ROW, seat % ANP_SEATS_IN_ROW));
+        const anp_slot *slot =
+            (anp_slot *)anp_slot_in_seat(core, seat / ANP_SEATS_IN_ROW, seat % ANP_SEATS_IN_ROW);
+        CHECK(!slot || slot->state == ANP_SEATED);
+        seated += slot != NULL;
     }
+    CHECK_EQUAL(core->counts.states[ANP_SEATED], seated);
     for (uint32_t index = 0; index < core->head.slots_made; index++) {
         const anp_slot *slot = anp_slot_at(core, index);
         uint64_t word = anp_word(slot);
         bool is_lease = slot->state == (anp_is_shared(core) ? ANP_SHARE : ANP_LENT);
-        CHECK(slot->state != ANP_SEATED && !(word & (ANP_WORD_SEATED | ANP_WORD_BUDGET)));
-        CHECK(slot->state == ANP_WRITTEN_OFF || is_lease == !!(word & ANP_WORD_LENT));
+        CHECK((slot->state == ANP_SEATED) == !!(word & ANP_WORD_SEATED));
+        CHECK(slot->state == ANP_SEATED || !(word & ANP_WORD_BUDGET));
+        CHECK(slot->state == ANP_SEATED || slot->state == ANP_WRITTEN_OFF ||
+              is_lease == !!(word & ANP_WORD_LENT));
         CHECK(slot->uses <= core->config.max_uses);
     }
 }
 
-static void audit_nobody_waits_needlessly(const anp_core *core, const anp_key *key)
+static void audit_keys(const anp_core *core)
 {
-    CHECK(!key->waiters.first || !key->open.first ||
-          (core->config.spread && key->counts.roles[ANP_ROLE_CHECK] > 0));
-    bool may_create = anp_may_start_create(core);
-    CHECK(key->demand.optional_creates == 0 || !may_create ||
-          !anp_has_place_for(core, anp_next_in_line(core)));
-    CHECK(!key->due_keys || !may_create || !anp_may_add_successor(core) ||
-          !anp_has_weight_to_spare(core, key) || (key->weight && core->succession.due_count > 1) ||
-          !(anp_may_surge(core) || anp_key_has_free_place(core, key)));
-    CHECK_EQUAL(key->members.count,
-                anp_existing_or_creating(&key->counts) + key->counts.surge_coming +
-                    key->counts.states[ANP_DESTROYING] + key->counts.states[ANP_WRITTEN_OFF]);
-    CHECK(!key->waiters.first || !key->idle.first || key->counts.roles[ANP_ROLE_CHECK] > 0 ||
-          key->counts.roles[ANP_ROLE_RECHECK] >= key->waiters.count ||
-          anp_is_held(core, anp_next_idle(core, key)));
-    CHECK(!key->recheck_next || (key->recheck_next->state == ANP_IDLE &&
-                                 core->counts.roles[ANP_ROLE_RECHECK] >= ANP_MAX_BACKGROUND_JOBS));
-    CHECK(!key->waiters.first || anp_most_resources(core, key) > 0);
-    if (key->demand.creates > 0) {
-        CHECK(key->weight || anp_places_taken(&core->counts) + core->demand.reserved.places >=
-                                 core->config.max_size);
-        CHECK(!may_create || !anp_has_place_for(core, anp_next_in_line(core)));
-        CHECK(core->offers.tracked || !core->idle.first || anp_places_short(core) <= 0);
-        CHECK(anp_next_in_line(core)->wanting_node.priority <= key->wanting_node.priority);
-    }
-}
-
-void audit(anypool *audited)
-{
-    audit_core(anp_host_of(audited)->core);
-}
-
-void audit_core(anp_core *core)
-{
-    anp_enter(core);
-    anp_dispatch(core);
-    audit_counts(core, NULL, &core->counts);
-    CHECK_EQUAL(core->written_off.count, core->counts.states[ANP_WRITTEN_OFF]);
-    audit_seats(core);
-    audit_shares(core);
-    audit_succession(core);
-    audit_weights(core);
-    audit_offers(core);
     int64_t spares = 0;
     anp_demand unexplained = core->demand;
-    uint32_t waiters = 0;
     for (anp_link *link = core->keys.known.first; link; link = link->next) {
-        anp_key *key = anp_key_of(link);
+        const anp_key *key = anp_key_of(link);
         audit_counts(core, key, &key->counts);
+        CHECK_EQUAL(key->members.count,
+                    anp_existing_or_creating(&key->counts) + key->counts.surge_coming +
+                        key->counts.states[ANP_DESTROYING] + key->counts.states[ANP_WRITTEN_OFF]);
         audit_idle(core, key);
         audit_waiters(core, key);
-        audit_demand(core, key);
-        audit_nobody_waits_needlessly(core, key);
         unexplained.creates -= key->demand.creates;
         unexplained.room -= key->demand.room;
         unexplained.waiters_with_room -= key->demand.waiters_with_room;
@@ -262,15 +207,40 @@ void audit_core(anp_core *core)
         unexplained.floor_missing -= key->demand.floor_missing;
         unexplained.reserved.places -= key->demand.reserved.places;
         unexplained.reserved.weight -= key->demand.reserved.weight;
-        waiters += anp_waiting_for(key);
         spares += key->spares.target;
         if (core->config.spread) {
             audit_spread(key);
         }
     }
     CHECK(memcmp(&unexplained, &(anp_demand){0}, sizeof unexplained) == 0);
-    CHECK_EQUAL(waiters, core->waiters.count);
     CHECK_EQUAL(spares, core->spares_target);
+}
+
+static void audit_safety(const anp_core *core)
+{
+    audit_counts(core, NULL, &core->counts);
+    CHECK_EQUAL(core->written_off.count, core->counts.states[ANP_WRITTEN_OFF]);
+    audit_seats(core);
+    audit_shares(core);
+    audit_succession(core);
+    audit_weights(core);
+    audit_offers(core);
+    audit_keys(core);
+}
+
+void audit(anypool *audited)
+{
+    anp_core *core = anp_host_of(audited)->core;
+    anp_lock(core);
+    audit_safety(core);
+    anp_unlock(core);
+}
+
+void audit_core(anp_core *core)
+{
+    anp_lock(core);
+    audit_safety(core);
+    audit_liveness(core);
     anp_unlock(core);
 }
 

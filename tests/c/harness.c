@@ -33,6 +33,8 @@ static const char *const lacks[FEATURE_COUNT] = {
 };
 static size_t skipped;
 
+char failure_context[64];
+
 static _Thread_local bool is_main_thread;
 static int argument_count;
 static char **arguments;
@@ -52,7 +54,7 @@ void register_test(const char *name, void (*run)(void), int line)
 
 void fail_at(const char *file, int line, const char *format, ...)
 {
-    fprintf(stderr, "%s:%d: ", file, line);
+    fprintf(stderr, "%s:%d: %s", file, line, failure_context);
     va_list values;
     va_start(values, format);
     vfprintf(stderr, format, values);

@@ -41,6 +41,9 @@
         }                                                                                          \
     }
 
+/* Printed before the message of a failure. */
+extern char failure_context[64];
+
 void register_test(const char *name, void (*run)(void), int line);
 _Noreturn void fail_at(const char *file, int line, const char *format, ...)
     __attribute__((format(PRINTF_STYLE, 3, 4)));

@@ -4,19 +4,14 @@ if(WIN32)
   set(system_source system_windows.c)
   set(clock_calls anp_now)
   set(lock_call anp_mutex_lock)
-  set(virtual_time_calls anp_now anp_tick anp_wall_time anp_thread_join)
   set(supply_calls anp_aligned_alloc anp_aligned_free)
 else()
   set(system_source system_linux.c)
   set(clock_calls clock_gettime)
   set(lock_call pthread_mutex_lock)
-  set(virtual_time_calls clock_gettime pthread_join)
   set(supply_calls aligned_alloc pthread_atfork)
 endif()
 list(APPEND supply_calls malloc calloc free anp_thread_start) # those that shortage.c wraps
-list(APPEND virtual_time_calls anp_cond_wait_until anp_descriptor_clear anp_descriptor_close
-     anp_descriptor_open anp_descriptor_signal anp_random_secret anp_random_seed
-     anp_thread_set_name anp_thread_start) # those that virtual_time.c wraps
 if(WIN32 OR CMAKE_C_FLAGS MATCHES ANP_PLAIN_POSIX)
   list(APPEND clock_calls anp_tick anp_time_suspended) # those that system_clock.c wraps
 endif()
@@ -34,6 +29,10 @@ else()
   target_link_libraries(coarse_clock ${CMAKE_DL_LIBS})
 endif()
 
+add_library(audit OBJECT audit.c audit_liveness.c)
+target_include_directories(audit PRIVATE ${every_layer})
+target_link_libraries(audit PUBLIC harness)
+
 set(suite_timeout 120)
 if(CMAKE_CROSSCOMPILING_EMULATOR)
   set(suite_timeout 600)
@@ -44,13 +43,21 @@ function(add_test_of program)
   set_tests_properties(${program} PROPERTIES TIMEOUT ${suite_timeout})
 endfunction()
 
-# add_suite(NAME [INTERNAL] [OWN_CLOCK] [SOURCES file...] [WRAP function...]). Only in the static
+# add_suite(NAME [INTERNAL] [OWN_CLOCK] [AUDITED] [SIMULATED] [SOURCES file...] [WRAP function...]). Only in the static
 # library can the private functions be reached, or calls be wrapped. With the plain POSIX back end,
 # a suite that uses the system's clock runs a second time, with coarse_clock.c.
 function(add_suite name)
-  cmake_parse_arguments(suite "INTERNAL;OWN_CLOCK" "" "SOURCES;WRAP" ${ARGN})
+  cmake_parse_arguments(suite "INTERNAL;OWN_CLOCK;AUDITED;SIMULATED" "" "SOURCES;WRAP" ${ARGN})
   add_executable(${name} ${name}.c ${suite_SOURCES})
   target_link_libraries(${name} harness)
+  if(suite_SIMULATED)
+    set(suite_INTERNAL ON)
+    set(suite_OWN_CLOCK ON)
+    target_link_libraries(${name} simulator)
+  endif()
+  if(suite_SIMULATED OR suite_AUDITED)
+    target_link_libraries(${name} audit)
+  endif()
   if(suite_INTERNAL)
     target_include_directories(${name} PRIVATE ${every_layer})
     target_link_libraries(${name} anypool_static)

@@ -60,6 +60,9 @@ static bool run_worker(worker *self)
         }
         return is_due;
     }
+    if (self->ticket.list) { /* it is asleep */
+        return false;
+    }
     if (anp_job_take(core, &self->ticket, &self->job) != ANP_PENDING ||
         self->job.kind == ANP_JOB_NONE) {
         self->job.kind = ANP_JOB_NONE;
@@ -83,18 +86,19 @@ static bool run_everyone(void)
 {
     bool busy = !core->finished && virtual_now >= core->evictor.alarm;
     if (busy) {
-        run_evictor(core);
+        anp_core_run_timers(core);
     }
     while (anp_spawn_take(core)) {
         CHECK(worker_count < (int)LENGTH(workers));
         anp_request work = {.wait = ANP_WAIT_WORK, .caller = UINT32_MAX, .job_kinds = ANP_ALL_JOBS};
         anp_ticket_queue(core, &workers[worker_count++].ticket, &work);
+        busy = true;
     }
     ANP_EACH (worker, each, workers, worker_count) {
         busy |= run_worker(each);
     }
     ANP_EACH (acquirer, each, acquirers, acquirer_count) {
-        if (each->status == ANP_PENDING) {
+        if (each->status == ANP_PENDING && each->ticket.woken) {
             busy |= follow(each, anp_ticket_poll(core, &each->ticket));
         }
     }
@@ -198,12 +202,11 @@ void leave_idle(int count, const char *key)
 void open_core(unsigned more_capabilities)
 {
     unsigned callbacks = ANP_HAS_DESTROY + ANP_HAS_VALIDATE + ANP_HAS_EVENT_HANDLER;
-    anp_host_options host = {.capabilities = callbacks | more_capabilities};
+    anp_host_options host = {.capabilities = callbacks | more_capabilities, .time = &virtual_time};
     if (anp_core_new(&options, &host, &core, &error) != ANYPOOL_OK ||
         anp_core_start(core, &error) != ANYPOOL_OK) {
         FAIL("%s", error.message);
     }
-    run_evictor(core);
 }
 
 void begin_virtual_test(void)

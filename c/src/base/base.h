@@ -12,5 +12,6 @@
 #include "passwords.h"
 #include "sorted.h"
 #include "text.h"
+#include "time_source.h"
 
 #endif

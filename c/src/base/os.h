@@ -93,7 +93,8 @@ typedef struct anp_descriptor {
 
 #define ANP_NO_DESCRIPTOR ((anp_descriptor){-1, -1})
 
-/* The last three are called with a lock held, so the thread cannot be cancelled in them. */
+/* The last three are called with a lock held, so the thread cannot be cancelled in them. They do
+ * nothing to ANP_NO_DESCRIPTOR. */
 int anp_descriptor_open(anp_descriptor *descriptor);
 void anp_descriptor_signal(anp_descriptor descriptor);
 void anp_descriptor_clear(anp_descriptor descriptor);

@@ -12,7 +12,7 @@ typedef struct sleeper {
 static void sleep_on_cond(void *argument)
 {
     sleeper *self = argument;
-    anp_cond_wait_until(&self->cond, &self->core->lock, self->deadline);
+    anp_wait_on(self->core->head.time, &self->cond, &self->core->lock, self->deadline);
 }
 
 static void stop_sleeping(sleeper *self, anp_ticket *ticket)

@@ -44,10 +44,10 @@ static inline int anp_ticket_status(const anp_ticket *ticket)
 
 static inline void anp_read_clocks(anp_core *core)
 {
-    core->now = anp_now();
+    core->now = anp_now_on(core->head.time);
     /* Suspending and resuming take far longer than this on the clock of anp_now. */
     if (core->now - core->suspended_read_at >= ANP_MILLISECOND) {
-        core->suspended = anp_max(core->suspended, anp_time_suspended());
+        core->suspended = anp_max(core->suspended, anp_time_suspended_on(core->head.time));
         core->suspended_read_at = core->now;
     }
     const anypool_clock *clock = core->config.clock;

@@ -34,6 +34,14 @@ static void do_what_is_due(anp_core *core)
     if (anp_spawn_begin(&core->workers[ANP_EVICTOR_SPAWNS])) {
         spawn(core, &core->workers[ANP_EVICTOR_SPAWNS]);
     }
+    core->evictor.alarm = anp_next_alarm(core);
+}
+
+void anp_core_run_timers(anp_core *core)
+{
+    anp_lock(core);
+    do_what_is_due(core);
+    anp_unlock(core);
 }
 
 static void *run(void *argument)
@@ -45,9 +53,8 @@ static void *run(void *argument)
     while (!core->finished) {
         if (core->now >= evictor->alarm) {
             do_what_is_due(core);
-            evictor->alarm = anp_next_alarm(core);
         } else {
-            anp_cond_wait_until(&evictor->cond, &core->lock, evictor->alarm);
+            anp_wait_on(core->head.time, &evictor->cond, &core->lock, evictor->alarm);
             anp_read_clocks(core);
         }
     }
@@ -57,6 +64,9 @@ static void *run(void *argument)
 
 int anp_evictor_start(anp_core *core)
 {
+    if (!anp_may_block_on(core->head.time)) {
+        return 0;
+    }
     int failure = anp_thread_start(&core->evictor.thread, run, core);
     core->evictor.joinable = !failure;
     return failure;

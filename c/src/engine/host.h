@@ -24,6 +24,8 @@ anypool_status anp_core_new(const anypool_options *options, const anp_host_optio
 void anp_core_set_spawner(anp_core *core, unsigned job_kinds, int (*spawner)(void *context),
                           void *context);
 anypool_status anp_core_start(anp_core *core, anypool_error *error);
+/* In place of the evictor, for a core whose time source does not block. */
+void anp_core_run_timers(anp_core *core);
 /* Stops a finished core's evictor, waits for it, and closes the wake-up descriptor. */
 void anp_core_stop(anp_core *core);
 /* For a core that anp_core_renew has just made from a stopped core of this process. */

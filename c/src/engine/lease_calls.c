@@ -18,7 +18,8 @@ static bool may_need_a_create(anp_core *core, const anp_slot *slot)
         anp_spares_review(core, slot->key);
     }
     return (config->spares && anp_needs_refill(core, slot->key)) ||
-           (config->max_surge && (config->max_uses != ANYPOOL_NEVER || slot->uses == 1));
+           (config->max_surge && (config->max_uses != ANYPOOL_NEVER || slot->uses == 1)) ||
+           (slot->has_forecast && slot->extra->forecast.node.priority < core->succession.review_at);
 }
 
 /* Another key can have the same hash. Only once the slot is lent is its key safe to read. */

@@ -41,13 +41,14 @@ static anp_core *allocate(const anp_config *config, const char *name)
     *core = (anp_core){
         .head = {.fork_generation = anp_fork_generation,
                  .serial = atomic_fetch_add(&cores, 1) + 1,
+                 .time = config->host.time,
                  .trusts_sweep = anp_trusts_sweep(config),
                  .has_keys = keyed,
                  .checks_seated = anp_checks_seated(config),
                  .sweep_at = ANYPOOL_NEVER,
                  .slot_size = (uint32_t)slot_size(config)},
         .config = *config,
-        .random = anp_random_seed(),
+        .random = anp_random_seed_on(config->host.time),
         .sole_key = sole_key,
         .secret = {secret[0], secret[1]},
         .offers = {.tracked = keyed && (config->max_weight || config->tenure),
@@ -134,8 +135,9 @@ anypool_status anp_start(anp_core *core, anypool_error *error)
     if (core->closed || core->started) {
         return anp_check_open(core, error);
     }
-    bool needs_descriptor =
-        core->workers[ANP_HOST_SPAWNS].job_kinds && core->wakeups.descriptor.reader < 0;
+    bool needs_descriptor = core->workers[ANP_HOST_SPAWNS].job_kinds &&
+                            core->wakeups.descriptor.reader < 0 &&
+                            anp_may_block_on(core->head.time);
     int failure = needs_descriptor ? anp_descriptor_open(&core->wakeups.descriptor) : 0;
     if (failure) {
         return anp_explain_shortage(core, "open a descriptor", failure, error);

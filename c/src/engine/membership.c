@@ -13,6 +13,7 @@
 struct anp_membership {
     _Atomic unsigned references; /* the core's, and each driver's */
     unsigned fork_generation;
+    const anp_time_source *time;
     anp_descriptor descriptor;
     atomic_bool woken;
     anp_session *session; /* only for the thread that drives it */
@@ -71,7 +72,7 @@ anp_session *anp_membership_begin(anp_membership *self, int64_t *wait)
         member->own.count = 0;
     }
     anp_mutex_unlock(&self->lock);
-    int64_t now = anp_now();
+    int64_t now = anp_now_on(self->time);
     *wait = anp_max(due_at - now, 0);
     if (due_at != 0) {
         return NULL;
@@ -89,7 +90,7 @@ void anp_membership_end(anp_membership *self, anp_store_status status, const any
         return;
     }
     anp_member *member = &self->session->member;
-    anp_member_conclude(member, anp_now(), status, reason);
+    anp_member_conclude(member, anp_now_on(self->time), status, reason);
     anp_cap_view view;
     anp_member_view(member, &view);
     anp_mutex_lock(&self->lock);
@@ -141,7 +142,11 @@ static void *run(void *argument)
 static anp_membership *new_membership(anp_core *core, anp_descriptor descriptor)
 {
     anp_membership *self = malloc(sizeof *self);
-    anp_session *session = self ? anp_session_join(core->config.global_cap, core->name) : NULL;
+    const anp_time_source *time = core->head.time;
+    uint64_t id = time ? time->seed() : 0;
+    bool has_id = time || anp_random_secret(&id, sizeof id);
+    anp_session *session =
+        self && has_id ? anp_session_join(core->config.global_cap, core->name, id) : NULL;
     if (!session) {
         free(self);
         anp_descriptor_close(descriptor);
@@ -149,6 +154,7 @@ static anp_membership *new_membership(anp_core *core, anp_descriptor descriptor)
     }
     *self = (anp_membership){.references = 1,
                              .fork_generation = anp_fork_generation,
+                             .time = time,
                              .descriptor = descriptor,
                              .session = session,
                              .core = core};
@@ -163,7 +169,8 @@ anypool_status anp_membership_start(anp_core *core, anypool_error *error)
     if (all->membership) {
         return ANYPOOL_OK;
     }
-    int failure = anp_descriptor_open(&all->descriptor);
+    all->descriptor = ANP_NO_DESCRIPTOR;
+    int failure = anp_may_block_on(core->head.time) ? anp_descriptor_open(&all->descriptor) : 0;
     if (failure) {
         return anp_explain_shortage(core, "open a descriptor", failure, error);
     }

@@ -62,7 +62,7 @@ void anp_alarm_by(anp_core *core, int64_t alarm)
 void anp_wakeups_review(anp_core *core)
 {
     anp_wakeups *wakeups = &core->wakeups;
-    if (wakeups->descriptor.reader < 0 || wakeups->signalled) {
+    if (!core->started || wakeups->signalled) {
         return;
     }
     /* Relaxed: whoever unmutes takes the lock afterwards, and so finds these wakers. */

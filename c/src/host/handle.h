@@ -47,4 +47,8 @@ anypool_status anp_read_request(const anypool_request *request, anypool_request 
 /* For a checked key that the core may have to add. In a pool with weights, sets its weight. */
 anypool_status anp_weigh_key(anypool *pool, anp_key_name *name, anypool_error *error);
 
+/* As anypool_open, with a source of time. */
+anypool_status anp_open(const anypool_factory *factory, const anypool_options *options,
+                        const anp_time_source *time, anypool **pool, anypool_error *error);
+
 #endif

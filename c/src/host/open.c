@@ -4,7 +4,8 @@
 #include "handle.h"
 
 static anypool_status open_host(const anypool_factory *factory, const anypool_options *given,
-                                anp_c_host **host, anypool_error *error)
+                                const anp_time_source *time, anp_c_host **host,
+                                anypool_error *error)
 {
     anypool_options options = ANYPOOL_OPTIONS_INIT;
     if (given && !anp_copy_shared_fields(&options, given, given->struct_size, sizeof options)) {
@@ -20,6 +21,7 @@ static anypool_status open_host(const anypool_factory *factory, const anypool_op
             (factory->validate ? ANP_HAS_VALIDATE : 0U) | (factory->reset ? ANP_HAS_RESET : 0U) |
             (options.on_event ? ANP_HAS_EVENT_HANDLER : 0U) |
             (factory->create_keyed ? ANP_HAS_KEYS : 0U) | (factory->weigh ? ANP_HAS_WEIGHTS : 0U),
+        .time = time,
     };
     anp_core *core;
     anypool_status status = anp_core_new(&options, &host_options, &core, error);
@@ -43,8 +45,8 @@ static anypool_status open_host(const anypool_factory *factory, const anypool_op
     return ANYPOOL_OK;
 }
 
-anypool_status anypool_open(const anypool_factory *factory, const anypool_options *options,
-                            anypool **pool, anypool_error *error)
+anypool_status anp_open(const anypool_factory *factory, const anypool_options *options,
+                        const anp_time_source *time, anypool **pool, anypool_error *error)
 {
     if (pool) {
         *pool = NULL;
@@ -57,8 +59,8 @@ anypool_status anypool_open(const anypool_factory *factory, const anypool_option
         return anp_refuse(error, "factory.struct_size is not set: start from ANYPOOL_FACTORY_INIT");
     }
     anp_c_host *host = NULL;
-    anypool_status status =
-        pool ? open_host(&own, options, &host, error) : anp_refuse(error, "pool must not be NULL");
+    anypool_status status = pool ? open_host(&own, options, time, &host, error)
+                                 : anp_refuse(error, "pool must not be NULL");
     if (status != ANYPOOL_OK) {
         if (own.dispose) {
             own.dispose(own.context);
@@ -83,6 +85,12 @@ anypool_status anypool_open(const anypool_factory *factory, const anypool_option
         anypool_free(handle);
     }
     return status;
+}
+
+anypool_status anypool_open(const anypool_factory *factory, const anypool_options *options,
+                            anypool **pool, anypool_error *error)
+{
+    return anp_open(factory, options, NULL, pool, error);
 }
 
 void anypool_free(anypool *pool)

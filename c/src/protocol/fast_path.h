@@ -17,9 +17,9 @@
 
 #include <stdalign.h>
 
-#include "os.h"
 #include "protocol.h"
 #include "quick_hash.h"
+#include "time_source.h"
 
 #define ANP_ROWS 16U
 #define ANP_SEATS_IN_ROW 4U
@@ -69,10 +69,11 @@ typedef struct anp_core_head {
     /* Fixed. The host must validate what it takes from a seat, and report a failure by ending the
      * lease with ANP_CHECK_FAILED. */
     bool checks_seated;
-    bool trusts_sweep;         /* fixed: see above */
-    uint64_t serial;           /* fixed; no other core has it, even at the same address */
-    _Atomic int64_t seat_tick; /* the tick for which the seats are valid */
-    _Atomic int64_t sweep_at;  /* real time; ANYPOOL_NEVER unless the evictor sweeps the seats */
+    bool trusts_sweep;           /* fixed: see above */
+    uint64_t serial;             /* fixed; no other core has it, even at the same address */
+    const anp_time_source *time; /* fixed */
+    _Atomic int64_t seat_tick;   /* the tick for which the seats are valid */
+    _Atomic int64_t sweep_at;    /* real time; ANYPOOL_NEVER unless the evictor sweeps the seats */
     _Atomic uint32_t slots_made;
     uint32_t slot_size; /* fixed */
     anp_row_of_seats rows[ANP_ROWS];
@@ -165,7 +166,7 @@ static inline uint64_t anp_word_for_lease(uint64_t id, bool resetting)
 
 static inline bool anp_seats_are_current(const anp_core *core)
 {
-    int64_t tick = anp_tick();
+    int64_t tick = anp_tick_on(anp_head_of(core)->time);
     /* Acquire: whoever sees the new tick also sees that the old seats' words were cleared. */
     return atomic_load_explicit(&anp_head_of(core)->seat_tick, memory_order_acquire) == tick;
 }

@@ -35,6 +35,7 @@ typedef struct anp_host_options {
     unsigned capabilities;
     unsigned compatibility;
     uint32_t max_idle; /* a resource that returns to this many idle ones is surplus; 0: no limit */
+    const struct anp_time_source *time; /* NULL for the system's */
 } anp_host_options;
 
 /* The statuses of a ticket that has not ended. Every other status is an anypool_status. */

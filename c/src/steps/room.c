@@ -81,6 +81,10 @@ void anp_reconsider_waiters(anp_core *core)
         anp_key_touch(core, anp_ticket_of(link)->key);
     }
     anp_shares_reopen_all(core);
+    for (anp_link *link = core->weights.stuck ? core->limited.first : NULL; link;
+         link = link->next) {
+        anp_key_touch(core, ANP_CONTAINER(link, anp_key, limits_link));
+    }
 }
 
 static bool review_stuck_weight(anp_core *core)

@@ -177,7 +177,7 @@ void anp_seats_sweep(anp_core *core)
 
 bool anp_unseat_lapsed(anp_core *core)
 {
-    int64_t tick = anp_tick();
+    int64_t tick = anp_tick_on(core->head.time);
     /* Relaxed: it is written only under the lock. */
     if (atomic_load_explicit(&core->head.seat_tick, memory_order_relaxed) == tick) {
         return false;

@@ -24,10 +24,9 @@ anp_session *anp_session_open(anypool_global_cap *cap)
     return open_as(cap, 0);
 }
 
-anp_session *anp_session_join(anypool_global_cap *cap, const char *pool)
+anp_session *anp_session_join(anypool_global_cap *cap, const char *pool, uint64_t random_id)
 {
-    uint64_t id;
-    anp_session *session = anp_random_secret(&id, sizeof id) ? open_as(cap, id | 1U) : NULL;
+    anp_session *session = open_as(cap, random_id | 1U);
     if (!session) {
         return NULL;
     }

@@ -68,7 +68,8 @@ anypool_global_cap *anp_global_cap_retain(anypool_global_cap *cap);
 void anp_write_store_address(const anypool_global_cap *cap, anp_buffer *address);
 
 /* session.c */
-anp_session *anp_session_join(anypool_global_cap *cap, const char *pool); /* NULL if no memory */
+/* NULL if out of memory. */
+anp_session *anp_session_join(anypool_global_cap *cap, const char *pool, uint64_t random_id);
 /* Sleeps until 'descriptor' is readable, the deadline comes, or the store has news for this member.
  * Returns whether it has. May return early. */
 bool anp_session_wait(anp_session *session, int descriptor, int64_t deadline);

@@ -21,6 +21,5 @@ add_suite(test_rows INTERNAL)
 
 # Real cores, in virtual time.
 foreach(name many_members test_simulated_loads)
-  add_suite(${name} INTERNAL OWN_CLOCK SOURCES simulation.c ../virtual_time.c
-            WRAP ${virtual_time_calls})
+  add_suite(${name} SIMULATED)
 endforeach()

@@ -20,6 +20,7 @@ static double in_ms(int64_t span)
 static void report(scenario setting, int64_t longest_wait)
 {
     setting.measure = SECONDS(3);
+    setting.unaudited = true;
     figures all = simulate(&setting);
     const group_figures *first = &all.groups[0];
     printf("    %d members, limit %" PRId64 "; a second: %.0f uses, %.0f creates, %.0f exchanges, "

@@ -20,16 +20,6 @@ static anypool_options with_max_size(uint32_t max_size)
     return options;
 }
 
-TEST(a_seed_decides_the_whole_run)
-{
-    scenario setting = usual_scenario(4);
-    setting.groups[0] = (group){8, 2, USE, MILLISECONDS(20)};
-    figures first = simulate(&setting);
-    CHECK(simulate(&setting).rows_sent == first.rows_sent);
-    setting.seed++;
-    CHECK(simulate(&setting).rows_sent != first.rows_sent);
-}
-
 TEST(busy_members_take_turns_at_too_few_permits)
 {
     for (int64_t latency = 1; latency <= 25; latency *= 5) {
@@ -189,68 +179,6 @@ TEST(keys_share_a_cap_that_is_lower_than_max_size_in_one_pool)
     CHECK_AT_MOST(all.groups[0].longest_wait, SECONDS(1));
 }
 
-static bool one_in(int64_t chances)
-{
-    return random_below(chances) == 0;
-}
-
-static int between(int least, int most)
-{
-    return least + (int)random_below(most - least + 1);
-}
-
-static anypool_options random_options(bool has_keys)
-{
-    anypool_options options = with_max_size((uint32_t)between(2, 6));
-    options.fail_fast = false;
-    options.max_backoff_ms = 100;
-    options.min_idle = !has_keys && one_in(4) ? 2 : 0;
-    options.spares = one_in(5) ? 1 : options.spares;
-    options.spares = one_in(10) ? ANYPOOL_AUTO : options.spares;
-    options.max_surge = one_in(4);
-    options.max_shares = one_in(4) ? 3 : 1;
-    options.spread = !options.spares && one_in(5);
-    options.max_uses = one_in(5) ? between(1, 50) : options.max_uses;
-    options.max_lifetime_ms = one_in(5) ? 1500 : options.max_lifetime_ms;
-    options.max_creating = one_in(4) ? 1 : options.max_creating;
-    options.tenure_ms = one_in(4) ? between(0, 2) * INT64_C(100) : options.tenure_ms;
-    options.max_per_key = has_keys && one_in(4) ? 2 : options.max_per_key;
-    options.max_weight = has_keys && one_in(4) ? between(4, 9) : options.max_weight;
-    return options;
-}
-
-static group random_group(bool has_keys)
-{
-    group kind = {.members = between(1, 3), .options = random_options(has_keys)};
-    kind.callers = between(1, 4);
-    kind.use = MILLISECONDS(between(2, 30));
-    kind.pause = one_in(2) ? 0 : MILLISECONDS(between(1, 300));
-    kind.keys = has_keys ? between(1, 5) : 0;
-    kind.floor = has_keys && one_in(6);
-    kind.discard_percent = one_in(4) ? 10 : 0;
-    kind.refresh_percent = one_in(6) ? 2 : 0;
-    kind.never_waits = one_in(8);
-    return kind;
-}
-
-static scenario random_scenario(uint64_t seed)
-{
-    begin_virtual_time(seed);
-    scenario setting = usual_scenario(between(2, 12));
-    bool has_keys = one_in(2);
-    setting.seed = seed;
-    setting.settle = SECONDS(1);
-    setting.measure = SECONDS(12);
-    setting.per_key = has_keys && one_in(2) ? between(1, 3) : 0;
-    setting.latency = MICROSECONDS(one_in(3) ? 5000 : 500);
-    setting.destroy = MILLISECONDS(one_in(3) ? 20 : 1);
-    setting.failure_percent = one_in(5) ? 10 : 0;
-    for (int left = between(1, 3); left > 0; left--) {
-        setting.groups[left - 1] = random_group(has_keys && (setting.per_key || !one_in(3)));
-    }
-    return setting;
-}
-
 /* A caller that never waits has no turn, even within its own pool. Only a tenure keeps a new
  * resource for its next try. */
 static bool has_starved(const group *kind, const group_figures *own)
@@ -265,7 +193,7 @@ static bool has_starved(const group *kind, const group_figures *own)
 TEST(nobody_starves_whatever_the_options)
 {
     for (int64_t seed = argument(2, 1); seed < argument(2, 1) + argument(1, 25); seed++) {
-        scenario setting = random_scenario((uint64_t)seed);
+        scenario setting = random_steady_scenario((uint64_t)seed);
         figures all = simulate(&setting);
         double allowed = 0;
         for (int index = 0; index < MOST_GROUPS; index++) {

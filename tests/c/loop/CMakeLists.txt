@@ -8,7 +8,7 @@ foreach(topic loop loop_options loop_reentry release_later)
   add_suite(test_${topic})
 endforeach()
 add_suite(test_loop_memory INTERNAL SOURCES ../shortage.c WRAP ${supply_calls})
-add_suite(loop_stress INTERNAL SOURCES ../audit.c)
+add_suite(loop_stress INTERNAL AUDITED)
 # ThreadSanitizer cannot start a thread in a child that was forked among threads.
 if(NOT CMAKE_C_FLAGS MATCHES "sanitize=thread")
   add_suite(test_loop_fork)

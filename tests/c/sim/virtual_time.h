@@ -1,5 +1,5 @@
-/* Runs many cores on one thread, in virtual time. The linker's --wrap replaces their clock, their
- * randomness, their descriptors and their evictor threads, so a seed decides the whole run. */
+/* A source of time and chance for cores that all run on one thread. A seed decides the whole run.
+ */
 #ifndef VIRTUAL_TIME_H
 #define VIRTUAL_TIME_H
 
@@ -11,12 +11,13 @@
 
 /* What a thread would be. 'step' runs when its time comes, and says when it runs next. */
 typedef struct actor {
-    anp_node node;
+    anp_entry entry;
     bool is_due;
     void (*step)(struct actor *self);
 } actor;
 
-extern int64_t virtual_now;
+extern const anp_time_source virtual_time;
+extern int64_t virtual_now, virtual_suspended;
 
 void begin_virtual_time(uint64_t seed);
 /* Replaces the actor's time. ANYPOOL_NEVER leaves it asleep. */
@@ -28,10 +29,6 @@ actor *next_actor(int64_t end);
 
 int64_t random_below(int64_t bound);
 int64_t random_about(int64_t mean); /* from a half to one and a half times that */
-
-/* Has each signal of the descriptor call this. */
-void on_signal(int descriptor, void (*handler)(void *context), void *context);
-/* Runs the core's evictor until it would sleep. */
-void run_evictor(anp_core *core);
+bool happens(int percent);
 
 #endif

@@ -1,8 +1,18 @@
-/* A seeded simulation of one global cap. The cores, their members and the plan are the real ones.
- * The callers, the factory and the store are simulated, and times are virtual nanoseconds.
+/* A seeded simulation of pools, alone or under one global cap. The cores, and the cap's rules, are
+ * the real ones. The hosts, the callers, the backend and the store are simulated, and times are
+ * virtual nanoseconds.
  *
- * Every run fails if the backend ever has more resources than a limit allows, if the members are
- * not quiet once their callers are, or if a resource or a row is left after they close. */
+ * The host does only what the core tells it to: it polls no ticket that was not woken, and runs no
+ * timer that is not due. So a wake-up that the core forgets stays forgotten, and the audit finds
+ * it.
+ *
+ * A run fails, and prints its seed, if:
+ *   - the audit fails, which is made before and after every step;
+ *   - the backend sees a limit passed, or a resource misused;
+ *   - the pools are not quiet once their callers are;
+ *   - anything is left after they close.
+ *
+ * With ANYPOOL_TRACE=1 in the environment, it prints every decision. */
 #ifndef SIMULATION_H
 #define SIMULATION_H
 
@@ -10,7 +20,7 @@
 
 enum { MOST_GROUPS = 4, MOST_KEYS = 16 };
 
-/* Members that are alike. Each time is a mean. */
+/* Pools that are alike, each in a process of its own. Each time is a mean. */
 typedef struct group {
     int members;
     int callers;         /* in each member */
@@ -24,15 +34,29 @@ typedef struct group {
     bool stops;          /* its processes are stopped for as long as the measurement lasts */
     int64_t begins_after;
     anypool_options options; /* if it has a struct_size */
+
+    /* ANP_HAS_KEYS and ANP_HAS_WEIGHTS are added as needed, and ANP_HAS_DESTROY unless refused. */
+    anp_host_options host;
+    bool has_no_destroy;
+    bool evictor_spawns; /* as in the C host */
+    bool has_manual_clock;
+    /* Of acquires, so many have a timeout, a head start or an event loop, or are cancelled. */
+    int variety_percent;
+    int64_t between_commands; /* such as a resize or an outage; 0 for none */
 } group;
 
 typedef struct scenario {
     uint64_t seed;
-    int64_t limit, per_key;
+    int64_t limit, per_key; /* of the global cap; a limit of 0 for none */
+    bool fail_open;
     int64_t latency; /* of an exchange */
     int64_t create, destroy;
     int failure_percent; /* of creates */
+    /* Of other calls, exchanges and starts of workers, so many in a thousand fail. As many calls
+     * and exchanges again take seconds. */
+    int trouble;
     int64_t settle, measure;
+    bool unaudited; /* for a benchmark */
     group groups[MOST_GROUPS];
 } scenario;
 
@@ -44,6 +68,7 @@ typedef struct group_figures {
 } group_figures;
 
 typedef struct figures {
+    uint64_t decisions; /* a digest of them all */
     int64_t most_resources;
     double exchanges, rows_sent;
     double cpu_per_exchange; /* real seconds of the whole simulation's, so an upper bound */
@@ -52,6 +77,11 @@ typedef struct figures {
 
 /* With a 20 ms create, a 1 ms destroy and a 1 ms exchange. It settles for 3 s, and measures 10. */
 scenario usual_scenario(int64_t limit);
+/* A steady load on pools with random options, under a cap. */
+scenario random_steady_scenario(uint64_t seed);
+/* Any options, with or without a cap, and with commands and faults of every kind. */
+scenario random_scenario(uint64_t seed);
+
 figures simulate(const scenario *setting);
 
 #endif

@@ -1,0 +1,231 @@
+#include <string.h>
+
+#include "audit.h"
+#include "engine.h"
+#include "harness.h"
+
+static bool a_waiter_is_about_to_poll(const anp_core *core)
+{
+    for (anp_link *link = core->waiters.first; link; link = link->next) {
+        if (anp_ticket_of(link)->woken) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* No timer runs while the system is suspended, so one may be late by that much. */
+static int64_t time_awake(const anp_core *core)
+{
+    return core->config.clock ? core->pool_time : core->now;
+}
+
+/* --- Keys --- */
+
+static bool lacks_permit(const anp_key *key)
+{
+    return key->permits && key->permits->state != ANP_NEEDS_NO_PERMIT;
+}
+
+static void audit_waiters(const anp_core *core, const anp_key *key)
+{
+    const uint32_t *roles = key->counts.roles;
+    CHECK(!key->open.first || (core->config.spread && roles[ANP_ROLE_CHECK] > 0));
+    CHECK(!key->idle.first || roles[ANP_ROLE_CHECK] > 0 ||
+          roles[ANP_ROLE_RECHECK] >= key->waiters.count ||
+          anp_is_held(core, anp_next_idle(core, key)));
+    CHECK(anp_most_resources(core, key) > 0);
+    CHECK(!anp_store_has_failed(core, key));
+    CHECK(!anp_oldest_unserved(core, key) || !anp_fails_fast(core, key) ||
+          anp_key_is_full(core, key) || anp_rechecks_may_serve(core, key));
+}
+
+/* The demand on record is what a review would find now. */
+static void audit_demand(const anp_core *core, const anp_key *key)
+{
+    anp_demand fresh = anp_demand_of(core, key);
+    bool paused = core->now < anp_backoff_ends(key);
+    int64_t creates = paused ? 0 : fresh.creates + fresh.optional_creates;
+    if (lacks_permit(key)) {
+        CHECK(!anp_has_permit(core, key));
+        CHECK(key->touched || key->permits->wanted + key->permits->optional == creates);
+        CHECK(key->touched || creates > 0);
+    } else if (key->touched) { /* by a lease that needed no dispatch */
+        CHECK(creates <= key->demand.creates + key->demand.optional_creates ||
+              !anp_key_has_free_place(core, key));
+    } else if (!key->permits || core->permits->answer_by == ANYPOOL_NEVER) {
+        /* An exchange may withdraw a key's request, and has the key reviewed when it ends. */
+        CHECK_EQUAL(key->demand.creates, paused ? 0 : fresh.creates);
+        CHECK_EQUAL(key->demand.creates + key->demand.optional_creates, creates);
+        CHECK_EQUAL(key->demand.waiters_with_room, fresh.waiters_with_room);
+        CHECK_EQUAL(key->demand.waiters_without_room, fresh.waiters_without_room);
+        CHECK_EQUAL(key->demand.spares_missing, fresh.spares_missing);
+        CHECK_EQUAL(key->wanting, creates > 0);
+        CHECK(!key->wanting || key->wanting_node.priority == anp_place_in_line(core, key));
+    }
+}
+
+static void audit_offer(const anp_core *core, const anp_key *key)
+{
+    int64_t unused = ANYPOOL_NEVER;
+    CHECK(key->offer.offered <= key->idle.count);
+    CHECK(!key->offer.offered || anp_existing(&key->counts) - key->offer.offered >= key->floor);
+    /* A jump of the pool's time can end a tenure at any moment. */
+    CHECK(!core->offers.tracked || (core->pool_time != core->now && core->config.tenure > 0) ||
+          key->offer.offered >= anp_offer_of(core, key, &unused));
+    CHECK(!key->idle.first || !anp_key_exceeds_cap(core, key) ||
+          anp_is_pinned(anp_oldest_idle(key)));
+}
+
+static void audit_news_for_store(const anp_core *core, const anp_key *key)
+{
+    const anp_key_permits *own = key->permits;
+    if (core->permits->publish_by != ANYPOOL_NEVER || !own->serial) {
+        return;
+    }
+    CHECK(anp_permits_wanted(core, key) == 0 || own->published.wanted);
+    anp_usage offer = {0};
+    anp_offer_idle(core, key, &offer);
+    CHECK(!core->permits->watched || !offer.idle || own->published.idle_since);
+}
+
+static void audit_key(const anp_core *core, const anp_key *key)
+{
+    if (key->waiters.first) {
+        audit_waiters(core, key);
+    }
+    audit_demand(core, key);
+    CHECK(!key->recheck_next || core->counts.roles[ANP_ROLE_RECHECK] >= ANP_MAX_BACKGROUND_JOBS);
+    if (key->touched) {
+        return;
+    }
+    audit_offer(core, key);
+    bool may_replace =
+        key->due.first && anp_may_start_successor(core, key) && core->now >= anp_backoff_ends(key);
+    CHECK_EQUAL(key->due_keys != NULL, may_replace);
+    if (key->permits) {
+        audit_news_for_store(core, key);
+    }
+    bool is_needed = key == core->sole_key || key->waiters.first || key->members.first ||
+                     anp_has_own_limits(key) || !anp_is_content(core, key);
+    CHECK(is_needed || core->now < anp_backoff_lapses(key));
+}
+
+/* --- Room --- */
+
+static void audit_room(const anp_core *core)
+{
+    const anp_key *next = anp_next_in_line(core);
+    CHECK(!next || !anp_may_start_create(core) || !anp_has_place_for(core, next));
+    anp_room wanted = anp_room_to_make(core);
+    bool has_offers = core->offers.tracked ? core->offers.keys.first != NULL : core->idle.count > 0;
+    CHECK(!has_offers || (wanted.places <= 0 && wanted.weight <= 0));
+    if (anp_is_weighted(core)) {
+        CHECK_EQUAL(core->weights.stuck, anp_stuck_weight(core));
+        CHECK_EQUAL(core->offers.claim.turn, anp_claim_due(core).turn);
+    }
+    for (anp_link *link = core->giving_way.first; link; link = link->next) {
+        const anp_slot *slot = ANP_CONTAINER(link, anp_slot, key_link);
+        CHECK(anp_places_owed(core, slot->key) > 0 || core->offers.claim.turn != ANYPOOL_NEVER);
+    }
+}
+
+static void audit_successors(const anp_core *core)
+{
+    const anp_succession *all = &core->succession;
+    for (anp_link *link = all->standby.first; link; link = link->next) {
+        const anp_slot *slot = anp_slot_of(link);
+        const anp_slot *other = anp_first_due(slot->key);
+        CHECK(slot->surge && slot->partner && slot->partner->state != ANP_IDLE);
+        CHECK(!anp_has_unwanted_place(core, slot->key));
+        CHECK(!other || other->state != ANP_IDLE || core->now < anp_stalls_at(slot));
+    }
+    if (!anp_may_add_successor(core) || !anp_may_start_create(core)) {
+        return;
+    }
+    bool any_is_due = false;
+    for (int list = 0; list < ANP_DUE_KEY_LISTS; list++) {
+        const anp_key *key = ANP_CONTAINER(all->due_keys[list].first, anp_key, due_link);
+        any_is_due = any_is_due || key;
+        CHECK(!key || !anp_has_weight_to_spare(core, key) || !anp_has_permit(core, key) ||
+              !(anp_may_surge(core) || anp_key_has_free_place(core, key)));
+    }
+    const anp_slot *first = ANP_CONTAINER(all->forecasts.top, anp_slot, extra);
+    CHECK(!first || any_is_due || time_awake(core) < anp_start_for_lifetime(core, first));
+}
+
+/* --- What falls due with time --- */
+
+static void audit_calls(const anp_core *core)
+{
+    CHECK(core->now < anp_next_slow_at(core));
+    CHECK(core->now < anp_next_write_off_at(core));
+    /* These are looked at only now and then, and a call's limit can fall meanwhile. */
+    int64_t lately = core->now - (2 * ANP_SLOW_AFTER);
+    for (anp_link *link = core->slow.first; link; link = link->next) {
+        const anp_slot *slot = anp_slot_of(link);
+        CHECK(!core->config.auto_callback_timeout || slot->stuck_reported ||
+              lately < anp_stuck_at(core, slot) || core->watch.review_at != ANYPOOL_NEVER);
+        CHECK(core->watch.review_at > core->now);
+        CHECK(slot->state != ANP_CREATING || !slot->waiter || lately < anp_overdue_at(slot) ||
+              core->watch.review_at < core->now + ANP_SLOW_AFTER);
+    }
+    CHECK(!anp_searches_leases(core) || !core->lent.first ||
+          (core->watch.search_at > core->now && core->watch.search_at != ANYPOOL_NEVER));
+}
+
+static void audit_workers(const anp_core *core, const anp_worker_group *group)
+{
+    uint32_t ready = anp_jobs_ready(core, group->job_kinds);
+    CHECK(ready <= group->arriving || !(group->idle.first || group->owners.first));
+    CHECK(ready == 0 || group->arriving > 0 || group->spawning == ANP_SPAWN_UNDER_WAY ||
+          core->now < group->retry_at || core->wakeups.signalled);
+    const anp_ticket *idle = anp_ticket_of(group->idle.first);
+    CHECK(!idle || group->spawning == ANP_SPAWN_UNDER_WAY || core->now - idle->since < ANP_SECOND);
+}
+
+static void audit_time(const anp_core *core)
+{
+    audit_calls(core);
+    ANP_EACH (const anp_worker_group, group, core->workers, ANP_WORKER_GROUPS) {
+        audit_workers(core, group);
+    }
+    CHECK(core->now - ANP_MILLISECOND < anp_waiters_alarm(core));
+    CHECK(core->now < core->head.sweep_at);
+    CHECK(!anp_pass_can_continue(core));
+    CHECK(core->closed || core->config.clock || anp_pass_is_running(core) ||
+          time_awake(core) < core->next_pass);
+    CHECK(!core->permits || core->now < core->permits->answer_by);
+    CHECK(!core->permits || core->permits->sleeps_until <= core->permits->due_at);
+}
+
+static void audit_state_waiters(const anp_core *core)
+{
+    for (anp_link *link = core->state_waiters.first; link; link = link->next) {
+        CHECK(anp_ticket_of(link)->wait != ANP_WAIT_READY || core->touched || !anp_is_ready(core));
+    }
+    bool has_work = anp_jobs_left(core) > 0 || core->written_off.first || core->lent.first ||
+                    core->events.delivered < core->events.emitted || core->running_resets ||
+                    anp_is_spawning(core) || anp_awaits_flush(core);
+    CHECK(!core->closed || has_work);
+}
+
+void audit_liveness(const anp_core *core)
+{
+    CHECK(!core->wakeups.tickets.first || core->wakeups.signalled);
+    if (core->finished || core->now >= core->evictor.alarm || core->dispatch_at != ANYPOOL_NEVER ||
+        a_waiter_is_about_to_poll(core)) {
+        return;
+    }
+    CHECK(!core->waiters.first || core->counts.states[ANP_SEATED] == 0);
+    audit_time(core);
+    audit_state_waiters(core);
+    if (core->closed) {
+        return;
+    }
+    for (anp_link *link = core->keys.known.first; link; link = link->next) {
+        audit_key(core, anp_key_of(link));
+    }
+    audit_room(core);
+    audit_successors(core);
+}
