@@ -53,7 +53,7 @@ static void audit_demand(const anp_core *core, const anp_key *key)
     } else if (key->touched) { /* by a lease that needed no dispatch */
         CHECK(creates <= key->demand.creates + key->demand.optional_creates ||
               !anp_key_has_free_place(core, key));
-    } else if (!key->permits || core->permits->answer_by == ANYPOOL_NEVER) {
+    } else if (!key->permits || anp_timer_time(core, &core->permits->deadline) == ANYPOOL_NEVER) {
         /* An exchange may withdraw a key's request, and has the key reviewed when it ends. */
         CHECK_EQUAL(key->demand.creates, paused ? 0 : fresh.creates);
         CHECK_EQUAL(key->demand.creates + key->demand.optional_creates, creates);
@@ -61,7 +61,7 @@ static void audit_demand(const anp_core *core, const anp_key *key)
         CHECK_EQUAL(key->demand.waiters_without_room, fresh.waiters_without_room);
         CHECK_EQUAL(key->demand.spares_missing, fresh.spares_missing);
         CHECK_EQUAL(key->wanting, creates > 0);
-        CHECK(!key->wanting || key->wanting_node.priority == anp_place_in_line(core, key));
+        CHECK(!key->wanting || key->wanting_node.order == anp_place_in_line(core, key));
     }
 }
 
@@ -71,7 +71,7 @@ static void audit_offer(const anp_core *core, const anp_key *key)
     CHECK(key->offer.offered <= key->idle.count);
     CHECK(!key->offer.offered || anp_existing(&key->counts) - key->offer.offered >= key->floor);
     /* A jump of the pool's time can end a tenure at any moment. */
-    CHECK(!core->offers.tracked || (core->pool_time != core->now && core->config.tenure > 0) ||
+    CHECK((core->pool_time != core->now && core->config.tenure > 0) ||
           key->offer.offered >= anp_offer_of(core, key, &unused));
     CHECK(!key->idle.first || !anp_key_exceeds_cap(core, key) ||
           anp_is_pinned(anp_oldest_idle(key)));
@@ -118,7 +118,7 @@ static void audit_room(const anp_core *core)
     const anp_key *next = anp_next_in_line(core);
     CHECK(!next || !anp_may_start_create(core) || !anp_has_place_for(core, next));
     anp_room wanted = anp_room_to_make(core);
-    bool has_offers = core->offers.tracked ? core->offers.keys.first != NULL : core->idle.count > 0;
+    bool has_offers = core->offers.total.places > 0;
     CHECK(!has_offers || (wanted.places <= 0 && wanted.weight <= 0));
     if (anp_is_weighted(core)) {
         CHECK_EQUAL(core->weights.stuck, anp_stuck_weight(core));
@@ -150,7 +150,7 @@ static void audit_successors(const anp_core *core)
         CHECK(!key || !anp_has_weight_to_spare(core, key) || !anp_has_permit(core, key) ||
               !(anp_may_surge(core) || anp_key_has_free_place(core, key)));
     }
-    const anp_slot *first = ANP_CONTAINER(all->forecasts.top, anp_slot, extra);
+    const anp_slot *first = ANP_CONTAINER(all->forecasts.first, anp_slot, extra);
     CHECK(!first || any_is_due || time_awake(core) < anp_start_for_lifetime(core, first));
 }
 
@@ -165,13 +165,15 @@ static void audit_calls(const anp_core *core)
     for (anp_link *link = core->slow.first; link; link = link->next) {
         const anp_slot *slot = anp_slot_of(link);
         CHECK(!core->config.auto_callback_timeout || slot->stuck_reported ||
-              lately < anp_stuck_at(core, slot) || core->watch.review_at != ANYPOOL_NEVER);
-        CHECK(core->watch.review_at > core->now);
+              lately < anp_stuck_at(core, slot) ||
+              anp_timer_time(core, &core->watch.review) != ANYPOOL_NEVER);
+        CHECK(anp_timer_time(core, &core->watch.review) > core->now);
         CHECK(slot->state != ANP_CREATING || !slot->waiter || lately < anp_overdue_at(slot) ||
-              core->watch.review_at < core->now + ANP_SLOW_AFTER);
+              anp_timer_time(core, &core->watch.review) < core->now + ANP_SLOW_AFTER);
     }
     CHECK(!anp_searches_leases(core) || !core->lent.first ||
-          (core->watch.search_at > core->now && core->watch.search_at != ANYPOOL_NEVER));
+          (anp_timer_time(core, &core->watch.search) > core->now &&
+           anp_timer_time(core, &core->watch.search) != ANYPOOL_NEVER));
 }
 
 static void audit_workers(const anp_core *core, const anp_worker_group *group)
@@ -190,12 +192,12 @@ static void audit_time(const anp_core *core)
     ANP_EACH (const anp_worker_group, group, core->workers, ANP_WORKER_GROUPS) {
         audit_workers(core, group);
     }
-    CHECK(core->now - ANP_MILLISECOND < anp_waiters_alarm(core));
+    CHECK(!core->timers.first || core->evictor.alarm <= core->timers.first->order);
     CHECK(core->now < core->head.sweep_at);
     CHECK(!anp_pass_can_continue(core));
     CHECK(core->closed || core->config.clock || anp_pass_is_running(core) ||
           time_awake(core) < core->next_pass);
-    CHECK(!core->permits || core->now < core->permits->answer_by);
+    CHECK(!core->permits || core->now < anp_timer_time(core, &core->permits->deadline));
     CHECK(!core->permits || core->permits->sleeps_until <= core->permits->due_at);
 }
 
@@ -213,8 +215,7 @@ static void audit_state_waiters(const anp_core *core)
 void audit_liveness(const anp_core *core)
 {
     CHECK(!core->wakeups.tickets.first || core->wakeups.signalled);
-    if (core->finished || core->now >= core->evictor.alarm || core->dispatch_at != ANYPOOL_NEVER ||
-        a_waiter_is_about_to_poll(core)) {
+    if (core->finished || core->now >= core->evictor.alarm || a_waiter_is_about_to_poll(core)) {
         return;
     }
     CHECK(!core->waiters.first || core->counts.states[ANP_SEATED] == 0);

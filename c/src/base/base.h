@@ -5,7 +5,6 @@
 
 #include "buffer.h"
 #include "clock.h"
-#include "heap.h"
 #include "list.h"
 #include "numbers.h"
 #include "os.h"

@@ -1,6 +1,5 @@
 #include "sorted.h"
 
-#include <stdbool.h>
 #include <stddef.h>
 
 #include "numbers.h"
@@ -91,5 +90,19 @@ void anp_sorted_remove(anp_sorted *sorted, anp_entry *entry)
     *pointer_to(sorted, entry) = only;
     if (only) {
         only->parent = entry->parent;
+    }
+    entry->parent = NULL;
+}
+
+void anp_sorted_set(anp_sorted *sorted, anp_entry *entry, int64_t order)
+{
+    if (anp_sorted_has(sorted, entry)) {
+        if (entry->order == order) {
+            return;
+        }
+        anp_sorted_remove(sorted, entry);
+    }
+    if (order != ANYPOOL_NEVER) {
+        anp_sorted_insert(sorted, entry, order);
     }
 }

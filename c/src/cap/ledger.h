@@ -32,7 +32,7 @@ typedef struct anp_account {
     anp_party *member;
     anp_scope *key;
     int64_t holding, wanted, idle, long_idle, past_tenure, soon_free;
-    anp_node node;   /* among those that want a permit */
+    anp_entry entry; /* among those that want a permit */
     int64_t arrival; /* its position among those, by how long each has wanted one */
 } anp_account;
 

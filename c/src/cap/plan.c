@@ -238,17 +238,17 @@ static int64_t place_in_line(const planner *self, const anp_account *taker)
 
 static void serve_all(planner *self, lineup takers)
 {
-    anp_heap line = {0};
+    anp_sorted line = {0};
     for (size_t index = 0; index < takers.count; index++) {
         anp_account *taker = takers.accounts[index];
         taker->arrival = (int64_t)index;
-        anp_heap_insert(&line, &taker->node, place_in_line(self, taker));
+        anp_sorted_insert(&line, &taker->entry, place_in_line(self, taker));
     }
-    while (line.top) {
-        anp_account *taker = ANP_CONTAINER(line.top, anp_account, node);
-        anp_heap_remove(&line, line.top);
+    while (line.first) {
+        anp_account *taker = ANP_CONTAINER(line.first, anp_account, entry);
+        anp_sorted_remove(&line, line.first);
         /* Its member may have been served for another key since it took its place. */
-        bool is_next = place_in_line(self, taker) <= taker->node.priority;
+        bool is_next = place_in_line(self, taker) <= taker->entry.order;
         if (!wants(taker) || (is_next && !serve(self, taker))) {
             continue;
         }
@@ -257,7 +257,7 @@ static void serve_all(planner *self, lineup takers)
             taker->wanted--;
             taker->member->room--;
         }
-        anp_heap_insert(&line, &taker->node, place_in_line(self, taker));
+        anp_sorted_insert(&line, &taker->entry, place_in_line(self, taker));
     }
 }
 

@@ -48,7 +48,6 @@ void anp_take_inline_job(anp_core *core, anp_ticket *ticket, anp_job *job)
 {
     ticket->woken = false;
     anp_job_run(core, ticket, ticket->job, job);
-    anp_alarm_by(core, anp_jobs_alarm(core));
 }
 
 typedef struct inline_call {

@@ -75,7 +75,7 @@ static bool destroy_for_waiter(anp_core *core, anp_key *key)
 /* Takes one step for the key. False if there is none to take. */
 static bool serve(anp_core *core, anp_key *key)
 {
-    if (core->offers.tracked && apply_limits(core, key)) {
+    if (apply_limits(core, key)) {
         return true;
     }
     if (!key->waiters.first) {
@@ -135,15 +135,16 @@ static void fail_out_of_memory(anp_core *core, anp_key *key)
     anp_state_waiters_fail(core, ANP_WAIT_READY, ANYPOOL_NO_MEMORY, &anp_out_of_memory);
     anp_state_waiters_fail(core, ANP_WAIT_PASS, ANYPOOL_NO_MEMORY, &anp_out_of_memory);
     anp_state_waiters_fail(core, ANP_WAIT_DUE_PASS, ANYPOOL_NO_MEMORY, &anp_out_of_memory);
-    core->dispatch_at = core->now + ANP_RETRY_AFTER;
+    core->lacks_memory = true;
+    anp_dispatch_at(core, core->now + ANP_RETRY_AFTER);
 }
 
 /* Gives a place to the key that is next in line, or makes room. False if it can do neither. */
 static bool meet_demand(anp_core *core)
 {
     anp_key *key = core->closed ? NULL : anp_next_in_line(core);
-    if (!key || core->dispatch_at != ANYPOOL_NEVER) {
-        return !key && core->offers.tracked && anp_make_room(core);
+    if (!key || core->lacks_memory) {
+        return !key && anp_make_room(core);
     }
     if (key->owes_create_until && core->pool_time >= key->owes_create_until) {
         key->owes_create_until = 0;
@@ -154,6 +155,7 @@ static bool meet_demand(anp_core *core)
         if (anp_make_room(core)) {
             return true;
         }
+        anp_dispatch_at(core, core->retries_until);
         key = anp_key_to_pass_claim(core);
     }
     if (!anp_may_start_create(core)) {
@@ -187,7 +189,7 @@ static bool take_a_step(anp_core *core)
            (succession->standby.first && anp_place_a_successor(core)) || meet_demand(core) ||
            (core->rechecking.first && anp_recheck_a_resource(core)) ||
            (succession->due_count && anp_replace_a_resource(core)) ||
-           (succession->forecasts.top && anp_forecasts_review(core));
+           (succession->forecasts.first && anp_forecasts_review(core));
 }
 
 static bool has_nothing_left(const anp_core *core)
@@ -201,16 +203,15 @@ static bool has_nothing_left(const anp_core *core)
 
 void anp_dispatch(anp_core *core)
 {
-    core->dispatch_at = core->succession.review_at = ANYPOOL_NEVER;
+    core->lacks_memory = false;
     if (core->sole_key) {
         anp_key_touch(core, core->sole_key); /* its demand also depends on min_idle */
     }
-    anp_demand_resume(core);
     /* A batch can touch a key with each of its steps, and a key can take several steps here. */
     int left = 4 * ANP_BATCH;
     while (take_a_step(core)) {
         if (--left == 0) {
-            core->dispatch_at = core->now + ANP_BETWEEN_BATCHES;
+            anp_dispatch_at(core, core->now + ANP_BETWEEN_BATCHES);
             break;
         }
     }
@@ -220,7 +221,12 @@ void anp_dispatch(anp_core *core)
     }
     anp_state_waiters_review(core);
     anp_workers_review(core);
-    anp_alarm_review(core);
+    core->needs_dispatch = left == 0;
+    anp_watch_calls(core);
+    anp_pass_schedule(core);
+    if (core->finished || core->workers[ANP_EVICTOR_SPAWNS].spawning == ANP_SPAWN_WANTED) {
+        anp_wake_evictor_by(core, core->now);
+    }
     anp_wakeups_review(core);
     if (core->permits) {
         anp_membership_review(core);

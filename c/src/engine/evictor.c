@@ -16,25 +16,30 @@ static void spawn(anp_core *core, anp_worker_group *group)
     anp_dispatch(core);
 }
 
+static int64_t next_timer_at(const anp_core *core)
+{
+    return core->timers.first ? core->timers.first->order : ANYPOOL_NEVER;
+}
+
 static void do_what_is_due(anp_core *core)
 {
-    anp_seats_sweep(core);
-    anp_calls_age(core);
-    if (core->now >= anp_waiters_alarm(core)) {
-        anp_dispatch(core); /* a waiter that can still be served must not time out */
-        anp_waiters_expire_due(core);
-    }
-    if (core->permits) {
-        anp_exchange_check_deadline(core);
-    }
-    if (!anp_evictor_schedules_passes(core) || !anp_pass_begin_if_due(core)) {
-        anp_pass_continue(core);
-    }
+    anp_unseat_all(core);
     anp_dispatch(core);
+    for (int left = ANP_BATCH / 8; left > 0 && core->now >= next_timer_at(core); left--) {
+        anp_timer *timer = ANP_CONTAINER(core->timers.first, anp_timer, entry);
+        anp_timer_set(core, timer, ANYPOOL_NEVER);
+        if (timer->fire) {
+            timer->fire(core, timer);
+        }
+        anp_dispatch(core);
+    }
     if (anp_spawn_begin(&core->workers[ANP_EVICTOR_SPAWNS])) {
         spawn(core, &core->workers[ANP_EVICTOR_SPAWNS]);
     }
-    core->evictor.alarm = anp_next_alarm(core);
+    int64_t next = next_timer_at(core);
+    next = next > core->now ? next : core->now + ANP_BETWEEN_BATCHES;
+    core->evictor.alarm =
+        core->workers[ANP_EVICTOR_SPAWNS].spawning == ANP_SPAWN_WANTED ? core->now : next;
 }
 
 void anp_core_run_timers(anp_core *core)

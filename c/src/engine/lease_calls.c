@@ -5,9 +5,7 @@
 static void lock_and_lapse_seats(anp_core *core)
 {
     anp_lock(core);
-    if (anp_unseat_lapsed(core)) {
-        anp_alarm_review(core);
-    }
+    anp_unseat_lapsed(core);
 }
 
 /* Whether lending this resource may have made a spare or a successor necessary. */
@@ -17,9 +15,7 @@ static bool may_need_a_create(anp_core *core, const anp_slot *slot)
     if (config->spares) {
         anp_spares_review(core, slot->key);
     }
-    return (config->spares && anp_needs_refill(core, slot->key)) ||
-           (config->max_surge && (config->max_uses != ANYPOOL_NEVER || slot->uses == 1)) ||
-           (slot->has_forecast && slot->extra->forecast.node.priority < core->succession.review_at);
+    return (config->spares && anp_needs_refill(core, slot->key)) || core->needs_dispatch;
 }
 
 /* Another key can have the same hash. Only once the slot is lent is its key safe to read. */
@@ -57,7 +53,6 @@ bool anp_lease_take(anp_core *core, const anp_request *request, anypool_lease *l
     anp_slot *lent = slot ? anp_lend(core, slot, request->caller) : NULL;
     if (lent) {
         *lease = anp_hand_out(core, lent);
-        anp_alarm_by(core, core->watch.search_at);
     }
     /* If a resource has just begun to give way, another key's may no longer have to. Waiters need
      * no dispatch: if a seat lapsed while somebody waits, that waiter is already awake. */
@@ -214,7 +209,6 @@ int anp_lease_begin_reset(anp_core *core, uint64_t caller, anypool_lease *lease,
     int status = lock_and_begin_reset(core, slot, caller, lease, ending);
     if (status == ANP_PENDING) {
         anp_time_reset(core, slot);
-        anp_alarm_review(core);
     }
     anp_unlock(core);
     return status;

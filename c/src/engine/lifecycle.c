@@ -51,10 +51,8 @@ static anp_core *allocate(const anp_config *config, const char *name)
         .random = anp_random_seed_on(config->host.time),
         .sole_key = sole_key,
         .secret = {secret[0], secret[1]},
-        .offers = {.tracked = keyed && (config->max_weight || config->tenure),
-                   .claim.turn = ANYPOOL_NEVER},
+        .offers.claim.turn = ANYPOOL_NEVER,
         .permits = permits,
-        .watch = {.review_at = ANYPOOL_NEVER, .search_at = ANYPOOL_NEVER},
         .workers[ANP_HOST_SPAWNS].job_kinds = ANP_ALL_JOBS,
         .wakeups.descriptor = ANP_NO_DESCRIPTOR,
         .name = memcpy(own_name, name, name_size),
@@ -64,13 +62,13 @@ static anp_core *allocate(const anp_config *config, const char *name)
     }
     snprintf(core->label, sizeof core->label,
              "pool '%.*s': ", anp_fitting_length(name, LONGEST_NAME_IN_MESSAGES), name);
+    anp_calls_init(core);
     anp_mutex_init(&core->lock);
     anp_cond_init(&core->evictor.cond);
     if (config->clock) {
         atomic_fetch_add(&config->clock->references, 1);
     }
     if (permits) {
-        permits->answer_by = ANYPOOL_NEVER;
         permits->view.limit = anp_global_cap_retain(config->global_cap)->limit;
     }
     return core;

@@ -53,13 +53,16 @@ static void resize(anp_core *core, anp_sizes sizes)
         (lowered && anp_exceeds_cap(core, anp_existing_or_creating(&core->counts) + 1))) {
         core->succession.awaits_create = false; /* the room for that create may be gone */
     }
-    if (core->offers.tracked) {
+    {
         anp_reconsider_waiters(core);
         if (lowered || lighter) {
             touch_every_key(core);
         }
     }
     anp_repeat(core, anp_shrink);
+    for (anp_dispatch(core); core->needs_dispatch;) {
+        anp_end_batch(core);
+    }
 }
 
 anypool_status anp_core_resize(anp_core *core, const anp_sizes *wanted, anypool_error *error)
@@ -92,10 +95,6 @@ static anypool_status set_limits(anp_core *core, anp_key *key, int64_t floor, in
     }
     anp_key_set_limits(core, key, (uint32_t)floor, (uint32_t)cap);
     anp_reconsider_waiters(core);
-    if (!core->offers.tracked && anp_has_own_limits(key)) {
-        core->offers.tracked = true;
-        touch_every_key(core);
-    }
     return ANYPOOL_OK;
 }
 

@@ -46,7 +46,6 @@ static int64_t begin_if_due(anp_core *core, anp_member *member, bool woken, bool
         anp_unseat_all(core);
         anp_dispatch(core);
         *had_memory = anp_exchange_begin(core, member);
-        anp_alarm_review(core);
     }
     anp_unlock(core);
     return due_at;

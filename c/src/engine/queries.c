@@ -24,7 +24,6 @@ int64_t anp_core_acquire_timeout_ms(const anp_core *core)
 double anp_core_stats(anp_core *core, const anp_key_name *name, anypool_stats *stats)
 {
     anp_enter(core);
-    anp_dispatch(core);
     static const anp_key unknown;
     const anp_key *key = name ? anp_key_find(core, name) : NULL;
     key = name && !key ? &unknown : key;
@@ -53,7 +52,6 @@ bool anp_core_knows_key(anp_core *core, anp_key_name *name)
 void anp_core_census(anp_core *core, anp_key_census *census)
 {
     anp_enter(core);
-    anp_dispatch(core);
     *census = (anp_key_census){.known = core->keys.known.count, .failing = core->failing.count};
     anp_link *failing = core->failing.first;
     anp_link *waiter = core->waiters.first;
@@ -97,7 +95,6 @@ static anp_link *resume_after(anp_core *core, const anp_lease_info *copied, uint
 uint32_t anp_core_leases(anp_core *core, anp_lease_info *leases, uint32_t room)
 {
     anp_enter(core);
-    anp_dispatch(core);
     uint32_t count = 0;
     anp_link *link = core->lent.first;
     while (link && count < room) {
@@ -112,7 +109,6 @@ uint32_t anp_core_leases(anp_core *core, anp_lease_info *leases, uint32_t room)
         link = link->next;
         if (count % ANP_BATCH == 0) {
             anp_end_batch(core);
-            anp_dispatch(core);
             link = resume_after(core, leases, count);
         }
     }

@@ -174,7 +174,6 @@ int anp_ticket_post(anp_core *core, anp_ticket *ticket, const anp_request *reque
     } else if (request->timeout_ms != ANYPOOL_NEVER) {
         anp_waiter_set_deadline(core, ticket,
                                 anp_after(core->now, anp_from_ms(request->timeout_ms)));
-        anp_alarm_review(core);
     }
     return unlock_with_status(core, ticket);
 }

@@ -74,8 +74,8 @@ typedef struct anp_event_queue {
 typedef struct anp_call_watch {
     int64_t usual[ANP_JOB_KINDS]; /* how long each kind of call has lately taken */
     int64_t longest_success;      /* of a create or a check */
-    int64_t review_at;            /* when to look at the slow jobs again */
-    int64_t search_at;            /* when to look for leases that are in a callback */
+    anp_timer ageing, review;     /* when to look at the slow jobs again */
+    anp_timer search;             /* when to look for leases that are in a callback */
     uint32_t search_from;         /* the index of the slot at which that search goes on */
 } anp_call_watch;
 
@@ -106,9 +106,8 @@ enum {
 
 /* steps/successors.c describes the whole process. */
 typedef struct anp_succession {
-    anp_heap forecasts; /* slots, by the pool time at which each one's successor must start */
+    anp_sorted forecasts; /* slots, by the pool time at which each one's successor must start */
     uint32_t forecast_count;
-    int64_t review_at;  /* pool time at which to look at the forecasts again */
     uint32_t due_count; /* of all keys */
     anp_list due_keys[ANP_DUE_KEY_LISTS];
     uint32_t pairs;     /* successors whose predecessors are still there */
@@ -136,8 +135,7 @@ typedef struct anp_claim {
 
 /* The idle resources that may give way to another key. See steps/room.c. */
 typedef struct anp_offers {
-    bool tracked;    /* if not, all may */
-    anp_sorted keys; /* by the rank of each one's oldest idle resource */
+    anp_slot *from;
     anp_room total;
     /* The rest is only for a pool with weights. */
     anp_sorted busy; /* keys with resources that are neither pinned nor offered, heaviest first */
@@ -194,8 +192,8 @@ struct anp_core {
     anp_key *sole_key; /* fixed; NULL if the pool has keys */
     anp_key_table keys;
     anp_key *touched;
-    anp_heap wanting; /* keys that want a place, by the turn of the waiter that the place is for */
-    anp_heap alarms;  /* keys whose state changes with time alone, by when to review them again */
+    anp_sorted
+        wanting;      /* keys that want a place, by the turn of the waiter that the place is for */
     anp_list failing; /* keys whose last create failed */
     int64_t retries_until;    /* real time until which one of those may come back for a place */
     anp_list failing_refills; /* keys whose refills are backing off */
@@ -212,7 +210,6 @@ struct anp_core {
     /* Tickets. */
     anp_list waiters;     /* oldest first */
     int64_t last_arrival; /* real time, but no two waiters have the same */
-    anp_sorted deadlines; /* of the waiters that the evictor is to time out */
     anp_list state_waiters;
     anp_worker_group workers[ANP_WORKER_GROUPS];
 
@@ -225,8 +222,10 @@ struct anp_core {
     /* The next lease and the next idle slot for the pass to examine. Both are NULL between passes.
      */
     anp_slot *leak_cursor, *pass_cursor;
-    int64_t next_pass;   /* pool time */
-    int64_t dispatch_at; /* when to continue a dispatch that ran out of steps or memory */
+    int64_t next_pass; /* pool time */
+    anp_sorted timers;
+    anp_timer dispatch_timer, pass_timer, sweep_timer;
+    bool lacks_memory, needs_dispatch;
 
     char *name;     /* fixed */
     char label[96]; /* fixed: the start of every message */

@@ -96,7 +96,8 @@ struct anp_key {
     int64_t borrower_changed_at; /* real time; 0 if it has had only one */
     anp_offer_state offer;
     anp_link limits_link; /* while it has a floor or a cap */
-    anp_node wanting_node, alarm_node;
+    anp_entry wanting_node;
+    anp_timer timer;
     anp_link link;
     void *tag;
     anp_key_permits *permits; /* fixed; NULL without a global cap */
@@ -109,7 +110,7 @@ struct anp_key {
     anp_counts counts;
     anp_demand demand;
     anp_key *next_touched;
-    bool wanting, has_alarm; /* whether each node is in its heap */
+    bool wanting; /* whether each node is in its heap */
     bool quiet;   /* its last review found it in use, and with nothing to ask for or offer */
     bool touched; /* the next dispatch must review this key */
     uint32_t suspect_epoch; /* grows with each discard, and each failed check or reset */

@@ -87,6 +87,30 @@ anp_key *anp_event_begin(anp_core *core, anp_ticket *worker, anp_event *event); 
 void anp_event_end(anp_core *core);
 void anp_events_free(anp_core *core);
 
+void anp_wake_evictor_by(anp_core *core, int64_t time);
+void anp_timer_set(anp_core *core, anp_timer *timer, int64_t time);
+static inline int64_t anp_timer_time(const anp_core *core, const anp_timer *timer)
+{
+    return anp_sorted_has(&core->timers, &timer->entry) ? timer->entry.order : ANYPOOL_NEVER;
+}
+static inline void anp_timer_by(anp_core *core, anp_timer *timer, int64_t time)
+{
+    if (time < anp_timer_time(core, timer)) {
+        anp_timer_set(core, timer, time);
+    }
+}
+static inline void anp_dispatch_at(anp_core *core, int64_t time)
+{
+    if (core->now < time) {
+        anp_timer_by(core, &core->dispatch_timer, time);
+    }
+}
+static inline int64_t anp_in_real_time(const anp_core *core, int64_t pool_time)
+{
+    return core->config.clock || pool_time == ANYPOOL_NEVER ? ANYPOOL_NEVER
+                                                            : pool_time - core->suspended;
+}
+
 /* tickets.c */
 void anp_ticket_move(anp_ticket *ticket, anp_list *list);
 void anp_ticket_end(anp_core *core, anp_ticket *ticket, anypool_status status);

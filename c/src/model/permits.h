@@ -3,6 +3,7 @@
 #define ANP_PERMITS_H
 
 #include "store.h"
+#include "timer.h"
 
 /* Whether a key has a create that is held up only by the lack of a permit. */
 typedef enum anp_permit_state {
@@ -64,7 +65,7 @@ typedef struct anp_permits {
 
     /* The schedule of exchanges. */
     int64_t began_at;    /* the last one */
-    int64_t answer_by;   /* ANYPOOL_NEVER unless one is under way, and is not yet late */
+    anp_timer deadline;  /* ANYPOOL_NEVER unless one is under way, and is not yet late */
     int64_t publish_by;  /* ANYPOOL_NEVER unless the pool has news since the last one began */
     int64_t due_at;      /* the next one */
     int64_t flush_until; /* until then, a close waits for the store to hear the news */

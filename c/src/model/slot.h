@@ -73,7 +73,7 @@ typedef struct anp_key anp_key;
 
 /* With max_surge: what tells when a resource's successor should be started. */
 typedef struct anp_forecast {
-    anp_node node;        /* in the core's forecasts */
+    anp_entry node;       /* in the core's forecasts */
     int64_t lent_at;      /* real time of its last lease */
     int64_t use_interval; /* the recent time from one lease to the next; 0 if unknown */
 } anp_forecast;

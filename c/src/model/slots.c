@@ -217,6 +217,9 @@ void anp_slot_move(anp_core *core, anp_slot *slot, anp_state state, anp_list *li
     if (slot == core->pass_cursor) {
         core->pass_cursor = anp_slot_of(slot->link.next);
     }
+    if (slot == core->offers.from) {
+        core->offers.from = anp_slot_of(slot->link.next);
+    }
     if (slot->list) {
         anp_list_remove(slot->list, &slot->link);
     }

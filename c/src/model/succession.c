@@ -5,7 +5,7 @@ void anp_succession_withdraw(anp_core *core, anp_slot *slot)
 {
     anp_succession *succession = &core->succession;
     if (slot->has_forecast) {
-        anp_heap_remove(&succession->forecasts, &slot->extra->forecast.node);
+        anp_sorted_remove(&succession->forecasts, &slot->extra->forecast.node);
         succession->forecast_count--;
     } else if (slot->due) {
         anp_list_remove(&slot->key->due, &slot->due_link);
@@ -20,7 +20,7 @@ void anp_succession_forecast(anp_core *core, anp_slot *slot, int64_t start_at)
 {
     anp_succession_withdraw(core, slot);
     if (start_at != ANYPOOL_NEVER) {
-        anp_heap_insert(&core->succession.forecasts, &slot->extra->forecast.node, start_at);
+        anp_sorted_insert(&core->succession.forecasts, &slot->extra->forecast.node, start_at);
         core->succession.forecast_count++;
         slot->key->renewing++;
         slot->has_forecast = true;

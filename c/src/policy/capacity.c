@@ -144,7 +144,7 @@ static int64_t coming_weight(const anp_core *core)
 
 anp_key *anp_next_in_line(const anp_core *core)
 {
-    return ANP_CONTAINER(core->wanting.top, anp_key, wanting_node);
+    return ANP_CONTAINER(core->wanting.first, anp_key, wanting_node);
 }
 
 int64_t anp_places_short(const anp_core *core)
@@ -173,6 +173,11 @@ bool anp_has_weight_to_spare(const anp_core *core, const anp_key *key)
     return !key->weight || (free_weight(core) >= key->weight && !wanted);
 }
 
+static bool is_refused(const anp_core *core, const anp_key *key)
+{
+    return !anp_has_permit(core, key) && key->permits->orders.none_left;
+}
+
 bool anp_has_coming_weight(const anp_core *core, const anp_key *key)
 {
     return coming_weight(core) >= key->weight;
@@ -183,7 +188,7 @@ int64_t anp_places_owed(const anp_core *core, const anp_key *key)
 {
     int64_t owed = anp_places_short(core) - key->demand.creates;
     bool outranked = owed > 0 && anp_next_in_line(core) != key &&
-                     core->wanting.top->priority < anp_turn_of(anp_first_waiter(key));
+                     core->wanting.first->order < anp_turn_of(anp_first_waiter(key));
     return outranked ? owed : 0;
 }
 
@@ -207,6 +212,7 @@ bool anp_has_unwanted_place(const anp_core *core, const anp_key *key)
 bool anp_has_room_to_create_again(const anp_core *core, const anp_key *key)
 {
     return anp_has_unwanted_place(core, key) && anp_has_weight_to_spare(core, key) &&
+           !is_refused(core, key) &&
            (core->sole_key || free_places(core) >= key->counts.states[ANP_CREATING]);
 }
 
@@ -258,7 +264,7 @@ bool anp_has_enough_idle(const anp_core *core)
 
 static int64_t idle_that_may_give_way(const anp_core *core)
 {
-    return core->offers.tracked ? core->offers.total.places : core->idle.count;
+    return core->offers.total.places;
 }
 
 /* An idle resource of another key would give way, unless copies are limited. */
@@ -266,7 +272,7 @@ bool anp_key_can_grow(const anp_core *core, const anp_key *key)
 {
     bool can_evict = !anp_limits_copies(core) && idle_that_may_give_way(core) > key->idle.count;
     return anp_key_coming_places(core, key) > 0 && anp_has_weight_to_spare(core, key) &&
-           (coming_places(core) > 0 || can_evict);
+           !is_refused(core, key) && (coming_places(core) > 0 || can_evict);
 }
 
 /* A written-off resource stays outside the cap until its destroy has ended, and at most max_size

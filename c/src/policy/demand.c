@@ -57,7 +57,7 @@ int64_t anp_next_copy_at(const anp_core *core, const anp_key *key)
         return ANYPOOL_NEVER;
     }
     double wait = (double)key->waiters.count * (double)key->lease_time /
-                  (double)(copies * core->config.max_shares);
+                  (double)(copies * core->config.waiters_per_resource);
     return wait > (double)key->create_time
                ? core->now
                : anp_max(waiter->since, key->freed_at) + key->create_time;
@@ -130,8 +130,8 @@ static bool wants_one_for_later(const anp_core *core, const anp_key *key)
 bool anp_is_content(const anp_core *core, const anp_key *key)
 {
     return (!key->waiters.first || count_unserved(core, key) <= 0) && !key->floor &&
-           !key->spares.target && !key->owes_create_until && refill_of(core, key) <= 0 &&
-           !wants_one_for_later(core, key);
+           !key->spares.target && !key->owes_create_until &&
+           anp_existing(&key->counts) >= core->config.min_idle && !wants_one_for_later(core, key);
 }
 
 anp_demand anp_demand_of(const anp_core *core, const anp_key *key)
@@ -167,7 +167,8 @@ anp_demand anp_demand_of(const anp_core *core, const anp_key *key)
         .creates = creates,
         .optional_creates = anp_max(with_optional - creates, 0),
         .spares_missing = spares_missing(core, key),
-        .floor_missing = anp_max((int64_t)key->floor - anp_existing(&key->counts), 0),
+        .floor_missing =
+            anp_max((int64_t)core->config.min_idle + key->floor - anp_existing(&key->counts), 0),
         .room = room,
         .waiters_with_room = with_room,
         .waiters_without_room = unserved - with_room,
@@ -196,7 +197,7 @@ bool anp_needs_refill(const anp_core *core, const anp_key *key)
 static bool has_room_for_spares(const anp_core *core)
 {
     const anp_key *next = anp_next_in_line(core);
-    bool out_of_room = core->offers.tracked && next && !anp_has_place_for(core, next) &&
+    bool out_of_room = next && !anp_has_place_for(core, next) &&
                        core->counts.states[ANP_CREATING] + anp_destroying(&core->counts) == 0;
     return !out_of_room && !anp_exceeds_cap(core, anp_existing(&core->counts) + 1);
 }
@@ -206,8 +207,7 @@ bool anp_is_ready(const anp_core *core)
     if (core->permits && anp_only_lacks_permits(core)) {
         return true;
     }
-    return anp_existing(&core->counts) >= core->config.min_idle &&
-           core->demand.floor_missing == 0 &&
+    return core->demand.floor_missing == 0 &&
            (core->demand.spares_missing == 0 || !has_room_for_spares(core));
 }
 

@@ -75,8 +75,7 @@ bool anp_exceeds_limits(const anp_core *core, const anp_slot *slot)
 
 bool anp_is_surplus(const anp_core *core, const anp_slot *slot)
 {
-    if ((anp_excess_places(core) > 0 && !anp_is_pinned(slot)) ||
-        (core->offers.tracked && anp_exceeds_limits(core, slot))) {
+    if ((anp_excess_places(core) > 0 && !anp_is_pinned(slot)) || anp_exceeds_limits(core, slot)) {
         return true;
     }
     /* Only a resource that a borrower returns gives way. One just created or checked is kept. */
@@ -126,7 +125,7 @@ anp_claim anp_claim_due(const anp_core *core)
     if (!is_any(anp_shortfall(core))) {
         return (anp_claim){.turn = ANYPOOL_NEVER};
     }
-    return (anp_claim){anp_next_in_line(core)->wanting_node.priority, find_obstacle(core).lightest};
+    return (anp_claim){anp_next_in_line(core)->wanting_node.order, find_obstacle(core).lightest};
 }
 
 bool anp_may_pass_claim(const anp_core *core, const anp_key *key)
@@ -143,14 +142,15 @@ bool anp_may_pass_claim(const anp_core *core, const anp_key *key)
 uint32_t anp_offer_of(const anp_core *core, const anp_key *key, int64_t *alarm)
 {
     int64_t most = anp_max(anp_min(key->idle.count, above_floor(key)), 0);
-    if (!core->config.tenure || is_any(anp_excess(core))) {
+    if (!core->config.tenure || core->sole_key || is_any(anp_excess(core))) {
         return (uint32_t)most;
     }
     const anp_link *link = key->idle.first;
     for (uint32_t count = 0; count < anp_min(most, LOOKAHEAD); count++, link = link->next) {
         const anp_slot *slot = ANP_CONTAINER((anp_link *)link, anp_slot, key_link);
         int64_t left =
-            anp_min(slot->extra->in_demand_until - core->now, anp_tenure_left(core, slot));
+            anp_min((key->waiters.first ? ANYPOOL_NEVER : slot->extra->in_demand_until) - core->now,
+                    anp_tenure_left(core, slot));
         if (left > 0) {
             *alarm = anp_min(*alarm, core->now + left);
             return count;
@@ -162,7 +162,7 @@ uint32_t anp_offer_of(const anp_core *core, const anp_key *key, int64_t *alarm)
 anp_room anp_room_to_make(const anp_core *core)
 {
     const anp_offers *offers = &core->offers;
-    if (offers->tracked && is_any(anp_excess(core))) {
+    if (is_any(anp_excess(core))) {
         return anp_excess(core);
     }
     anp_room wanted = anp_shortfall(core);

@@ -184,9 +184,7 @@ static const char *what_is_missing(const anp_core *core, const anp_ticket *ticke
     case ANP_WAIT_LEASE:
         return "no resource";
     case ANP_WAIT_READY:
-        return anp_existing(&core->counts) < core->config.min_idle || core->demand.floor_missing
-                   ? "min_idle not reached"
-                   : "spares not ready";
+        return core->demand.floor_missing ? "min_idle not reached" : "spares not ready";
     default:
         return ticket->state_waiter.flushing ? "the event handler has not caught up"
                                              : "work still pending";

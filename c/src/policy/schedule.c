@@ -76,14 +76,6 @@ int64_t anp_overdue_at(const anp_slot *create)
     return usual ? create->started_at + (TIMES_USUAL * usual) : ANYPOOL_NEVER;
 }
 
-int64_t anp_jobs_alarm(const anp_core *core)
-{
-    int64_t alarm = anp_min(anp_next_slow_at(core), anp_next_write_off_at(core));
-    alarm = anp_min(alarm, anp_min(core->watch.review_at, core->watch.search_at));
-    bool held_back = core->queued_destroys.first && destroys_are_serial(core);
-    return held_back ? anp_min(alarm, core->serial_destroys_until) : alarm;
-}
-
 bool anp_is_spawning(const anp_core *core)
 {
     return core->workers[ANP_HOST_SPAWNS].spawning == ANP_SPAWN_UNDER_WAY ||

@@ -5,8 +5,7 @@
 
 #include "list.h"
 #include "os.h"
-#include "protocol.h"
-#include "sorted.h"
+#include "timer.h"
 
 /* Tickets that need their host's attention, and a descriptor that says so. The core has one of
  * these for its host, and each event loop has its own, its *inbox*. See engine/host.h. */
@@ -29,10 +28,9 @@ typedef struct anp_waiter {
     anp_entry turn;            /* in its key's queue, by its arrival less its head start */
     struct anp_slot *creation; /* the create that was started for this waiter, if any */
     struct anp_slot *grant;    /* the lease, from when it is granted until it is collected */
-    anp_entry deadline;        /* in the core's deadlines, if it has one there */
-    bool has_deadline;
-    bool counted;   /* the wait counts in the stats */
-    bool overtaken; /* it was woken for a resource that another caller took */
+    anp_timer deadline;        /* only if the core is to time it out */
+    bool counted;              /* the wait counts in the stats */
+    bool overtaken;            /* it was woken for a resource that another caller took */
 } anp_waiter;
 
 /* A caller that waits for a state of the whole pool. It may be inside one of the pool's callbacks,

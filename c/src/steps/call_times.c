@@ -11,8 +11,14 @@ static void add_to_average(int64_t *average, int64_t duration)
 void anp_review_slow_jobs_soon(anp_core *core)
 {
     if (core->slow.first) {
-        core->watch.review_at = anp_min(core->watch.review_at, core->now + ANP_BETWEEN_REVIEWS);
+        anp_timer_by(core, &core->watch.review, core->now + ANP_BETWEEN_REVIEWS);
     }
+}
+
+void anp_watch_calls(anp_core *core)
+{
+    anp_timer_by(core, &core->watch.ageing,
+                 anp_min(anp_next_slow_at(core), anp_next_write_off_at(core)));
 }
 
 void anp_note_call_time(anp_core *core, const anp_slot *call)
@@ -36,6 +42,7 @@ void anp_time_lease_call(anp_core *core, anp_slot *lease, anp_job_kind kind)
     lease->call_timed = true;
     lease->stuck_reported = false;
     anp_list_append(&core->lease_calls, &lease->key_link);
+    anp_watch_calls(core);
 }
 
 /* The end of a check is not seen until later, so only a reset's time is known. */

@@ -22,12 +22,6 @@ bool anp_shrink(anp_core *core)
         cancel_create(core, newest_job);
         return true;
     }
-    /* If not all may go, dispatch chooses among them. */
-    if (core->idle.first && !core->offers.tracked &&
-        anp_exceeds_cap(core, anp_existing_or_creating(&core->counts))) {
-        anp_retire(core, anp_slot_of(core->idle.first), ANYPOOL_REASON_SURPLUS);
-        return true;
-    }
     return anp_shares_shrink(core);
 }
 

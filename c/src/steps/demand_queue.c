@@ -20,20 +20,26 @@ static void set_demand(anp_core *core, anp_key *key, anp_demand demand)
 }
 
 /* A priority of ANYPOOL_NEVER leaves the node out of the heap. */
-static void move_in(anp_heap *heap, anp_node *node, bool *is_in, int64_t priority)
+static void move_in(anp_sorted *heap, anp_entry *node, bool *is_in, int64_t priority)
 {
     if (*is_in) {
-        anp_heap_remove(heap, node);
+        anp_sorted_remove(heap, node);
     }
     *is_in = priority != ANYPOOL_NEVER;
     if (*is_in) {
-        anp_heap_insert(heap, node, priority);
+        anp_sorted_insert(heap, node, priority);
     }
+}
+
+static void touch(anp_core *core, anp_timer *timer)
+{
+    anp_key_touch(core, ANP_CONTAINER(timer, anp_key, timer));
 }
 
 static void set_alarm(anp_core *core, anp_key *key, int64_t time)
 {
-    move_in(&core->alarms, &key->alarm_node, &key->has_alarm, time);
+    key->timer.fire = touch;
+    anp_timer_set(core, &key->timer, time);
 }
 
 /* Without this, other keys would take a floor's room during each back-off, and lose it again. */
@@ -77,7 +83,7 @@ static void review(anp_core *core, anp_key *key)
     bool wants_place = demand.creates + demand.optional_creates > 0;
     bool replacing = key->due.first && anp_may_start_successor(core, key);
     bool paused = (wants_place || replacing) && core->now < anp_backoff_ends(key);
-    int64_t alarm = core->offers.tracked ? anp_offer_review(core, key) : ANYPOOL_NEVER;
+    int64_t alarm = anp_offer_review(core, key);
     if (core->now < key->refills.retry_at) {
         alarm = anp_min(alarm, key->refills.retry_at);
     }
@@ -110,23 +116,11 @@ static void review(anp_core *core, anp_key *key)
 void anp_demand_review(anp_core *core, anp_key *key)
 {
     bool was_quiet = key->quiet;
-    key->quiet = key->members.first && !key->due.first && !core->offers.tracked &&
+    key->quiet = key->members.first && !key->due.first && !anp_limits_copies(core) &&
                  !(core->permits && core->permits->watched) && anp_is_content(core, key);
     if (!key->quiet || !was_quiet) {
         review(core, key);
-    }
-}
-
-int64_t anp_demand_alarm(const anp_core *core)
-{
-    return core->alarms.top ? core->alarms.top->priority : ANYPOOL_NEVER;
-}
-
-void anp_demand_resume(anp_core *core)
-{
-    for (int left = ANP_BATCH; left > 0 && core->now >= anp_demand_alarm(core); left--) {
-        anp_key *key = ANP_CONTAINER(core->alarms.top, anp_key, alarm_node);
-        set_alarm(core, key, ANYPOOL_NEVER);
-        anp_key_touch(core, key);
+    } else {
+        anp_offer_review(core, key);
     }
 }

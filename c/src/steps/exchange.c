@@ -73,12 +73,14 @@ static int64_t drop_unused(anp_core *core)
     return kept;
 }
 
+static void give_up(anp_core *core, anp_timer *timer);
 bool anp_exchange_begin(anp_core *core, anp_member *member)
 {
     anp_permits *all = core->permits;
     all->began_at = core->now;
     all->due_at = all->publish_by = ANYPOOL_NEVER;
-    all->answer_by = core->now + ANSWER_WITHIN;
+    all->deadline.fire = give_up;
+    anp_timer_set(core, &all->deadline, core->now + ANSWER_WITHIN);
     int64_t unused = drop_unused(core);
     int64_t room = anp_max(anp_room_for_permits(core) - unused, 0);
     anp_row *row = &member->own;
@@ -111,18 +113,6 @@ static void drain_shared(anp_core *core, anp_key *key)
     int64_t draining = core->now < own->drained_at + ANP_SLOW_AFTER ? anp_leaving(&key->counts) : 0;
     orders->give_busy = anp_max(orders->give_busy - draining, 0);
     orders->shed = anp_max(orders->shed - draining, 0);
-    for (anp_link *link = key->members.first; link && orders->give_busy + orders->shed > 0;
-         link = link->next) {
-        anp_slot *slot = ANP_CONTAINER(link, anp_slot, member_link);
-        anypool_reason reason = slot->state == ANP_LENT && anp_is_in_service(slot)
-                                    ? anp_reason_to_give_permit(core, slot)
-                                    : ANYPOOL_REASON_NONE;
-        if (reason != ANYPOOL_REASON_NONE) {
-            anp_slot_retire_when_free(core, slot, reason);
-            --*(orders->shed > 0 ? &orders->shed : &orders->give_busy);
-            own->drained_at = core->now;
-        }
-    }
 }
 
 static void give_way(anp_core *core, anp_key *key)
@@ -218,7 +208,7 @@ void anp_exchange_end(anp_core *core, const anp_member *member, const anp_cap_vi
     anp_permits *all = core->permits;
     all->view = *view;
     all->has_plan = member->has_plan;
-    all->answer_by = ANYPOOL_NEVER;
+    anp_timer_set(core, &all->deadline, ANYPOOL_NEVER);
     all->round_trip = core->now - all->began_at;
     all->orders_until = core->now + (2 * ANP_POLL);
     all->sought = member->has_plan && member->plan.sought;
@@ -237,17 +227,8 @@ void anp_exchange_end(anp_core *core, const anp_member *member, const anp_cap_vi
     pass_orders_to_keys(core, &member->own);
 }
 
-void anp_exchange_check_deadline(anp_core *core)
+static void give_up(anp_core *core, anp_timer *timer)
 {
-    if (core->now >= core->permits->answer_by) {
-        core->permits->answer_by = ANYPOOL_NEVER;
-        set_status(core, ANP_STORE_UNREACHABLE, &(anypool_error){.message = "it does not answer"});
-    }
-}
-
-int64_t anp_exchange_alarm(const anp_core *core)
-{
-    const anp_permits *all = core->permits;
-    return anp_min(all->answer_by,
-                   core->closed && anp_awaits_flush(core) ? all->flush_until : ANYPOOL_NEVER);
+    (void)timer;
+    set_status(core, ANP_STORE_UNREACHABLE, &(anypool_error){.message = "it does not answer"});
 }

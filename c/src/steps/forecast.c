@@ -35,13 +35,16 @@ void anp_forecast_lease(anp_core *core, anp_slot *slot)
     }
     own->lent_at = core->now;
     if (anp_is_in_service(slot) && !slot->due && !slot->partner) {
+        int64_t was = slot->has_forecast ? own->node.order : ANYPOOL_NEVER;
         forecast(core, slot);
+        core->needs_dispatch |= slot->has_forecast && own->node.order < was;
     }
+    core->needs_dispatch |= core->config.max_uses != ANYPOOL_NEVER;
 }
 
 static anp_slot *first_forecast(const anp_core *core)
 {
-    return ANP_CONTAINER(core->succession.forecasts.top, anp_slot, extra);
+    return ANP_CONTAINER(core->succession.forecasts.first, anp_slot, extra);
 }
 
 /* The pool time at which the first successor must start, for all that follow it to be in time.
@@ -52,12 +55,9 @@ static int64_t next_start(anp_core *core)
     anp_succession *succession = &core->succession;
     int64_t at_once = anp_min(core->config.max_surge, core->config.max_creating);
     int64_t start = ANYPOOL_NEVER;
-    anp_node *examined[LOOKAHEAD];
-    int count = 0;
-    for (; count < LOOKAHEAD && succession->forecasts.top; count++) {
-        const anp_slot *slot = first_forecast(core);
-        examined[count] = succession->forecasts.top;
-        anp_heap_remove(&succession->forecasts, examined[count]);
+    anp_entry *entry = succession->forecasts.first;
+    for (int count = 0; count < LOOKAHEAD && entry; count++, entry = anp_sorted_next(entry)) {
+        const anp_slot *slot = ANP_CONTAINER(entry, anp_slot, extra);
         int64_t ahead = count < LOOKAHEAD - 1 ? count : (int64_t)succession->forecast_count - 1;
         int64_t queueing = (succession->pairs + ahead) / at_once * anp_build_time(slot->key);
         int64_t for_lifetime = anp_start_for_lifetime(core, slot);
@@ -67,9 +67,6 @@ static int64_t next_start(anp_core *core)
         if (anp_slack_for_uses(core, slot) <= queueing) {
             start = anp_min(start, core->pool_time);
         }
-    }
-    while (count-- > 0) {
-        anp_heap_insert(&succession->forecasts, examined[count], examined[count]->priority);
     }
     return start;
 }
@@ -92,7 +89,7 @@ bool anp_forecasts_review(anp_core *core)
         return false;
     }
     int64_t start = anp_max(next_start(core), anp_earliest_start(core, first));
-    int64_t forecast_start = first->extra->forecast.node.priority;
+    int64_t forecast_start = first->extra->forecast.node.order;
     if (start <= core->pool_time && anp_deserves_successor(core, first)) {
         anp_succession_mark_due(core, first);
     } else if (start <= core->pool_time) {
@@ -101,7 +98,7 @@ bool anp_forecasts_review(anp_core *core)
         /* Its uses have slowed or stopped. Its next lease will make a new forecast. */
         anp_succession_forecast(core, first, anp_start_for_lifetime(core, first));
     } else {
-        core->succession.review_at = anp_min(start, forecast_start);
+        anp_dispatch_at(core, anp_in_real_time(core, anp_min(start, forecast_start)));
         return false;
     }
     return true;

@@ -68,6 +68,7 @@ void anp_job_run(anp_core *core, anp_ticket *ticket, anp_slot *slot, anp_job *jo
     slot->stuck_reported = false;
     anp_set_holder(slot, ticket->caller);
     anp_slot_move(core, slot, (anp_state)slot->state, &core->running);
+    anp_watch_calls(core);
     ticket->job = slot;
     ticket->job_taken = true;
     job->kind = (anp_job_kind)slot->job;

@@ -48,8 +48,8 @@ anp_slot *anp_lend(anp_core *core, anp_slot *slot, uint64_t caller)
     if (anp_tracks_demand(&core->config)) {
         anp_note_borrower(core, slot->key, caller);
     }
-    if (core->watch.search_at == ANYPOOL_NEVER && anp_searches_leases(core)) {
-        core->watch.search_at = core->now + ANP_SLOW_AFTER;
+    if (anp_searches_leases(core)) {
+        anp_timer_by(core, &core->watch.search, core->now + ANP_SLOW_AFTER);
     }
     return lease;
 }

@@ -64,3 +64,26 @@ bool anp_pass_begin_if_due(anp_core *core)
     anp_pass_begin(core);
     return true;
 }
+
+static bool is_scheduled(const anp_core *core)
+{
+    return core->started && !core->config.clock && !core->closed && !anp_pass_is_running(core);
+}
+
+static void begin_or_continue(anp_core *core, anp_timer *timer)
+{
+    (void)timer;
+    if (!is_scheduled(core) || !anp_pass_begin_if_due(core)) {
+        anp_pass_continue(core);
+    }
+}
+
+void anp_pass_schedule(anp_core *core)
+{
+    core->pass_timer.fire = begin_or_continue;
+    if (anp_pass_can_continue(core)) {
+        anp_timer_by(core, &core->pass_timer, core->now + ANP_BETWEEN_BATCHES);
+    } else if (is_scheduled(core)) {
+        anp_timer_by(core, &core->pass_timer, anp_in_real_time(core, core->next_pass));
+    }
+}

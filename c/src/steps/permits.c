@@ -167,3 +167,14 @@ int64_t anp_permits_review(anp_core *core, anp_key *key, anp_demand *demand)
     alarm = sooner_if_ahead(core, alarm, own->silent_until);
     return sooner_if_ahead(core, alarm, own->wanted_until);
 }
+
+anypool_reason anp_permit_drains(anp_core *core, const anp_slot *slot)
+{
+    anp_key_permits *own = slot->key->permits;
+    anypool_reason reason = anp_reason_to_give_permit(core, slot);
+    if (reason != ANYPOOL_REASON_NONE) {
+        --*(own->orders.shed > 0 ? &own->orders.shed : &own->orders.give_busy);
+        own->drained_at = core->now;
+    }
+    return reason;
+}

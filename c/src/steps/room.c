@@ -23,8 +23,9 @@ static void move_in(anp_sorted *sorted, anp_entry *entry, bool was_in, bool is_i
 static void set_offered(anp_offers *offers, anp_key *key, uint32_t offered)
 {
     anp_offer_state *own = &key->offer;
-    move_in(&offers->keys, &own->offered_entry, own->offered, offered,
-            offered ? (int64_t)anp_oldest_idle(key)->rank : 0);
+    if (offered && (!offers->from || anp_oldest_idle(key)->rank < offers->from->rank)) {
+        offers->from = anp_oldest_idle(key);
+    }
     int64_t change = (int64_t)offered - own->offered;
     offers->total.places += change;
     offers->total.weight += change * key->weight;
@@ -103,6 +104,7 @@ static bool review_stuck_weight(anp_core *core)
 
 bool anp_claim_review(anp_core *core)
 {
+    anp_dispatch_at(core, core->weights.slow_counts_until);
     if (review_stuck_weight(core)) {
         return true;
     }
@@ -122,45 +124,42 @@ anp_key *anp_key_to_pass_claim(anp_core *core)
         core->demand.creates == anp_next_in_line(core)->demand.creates) {
         return NULL;
     }
-    /* A heap can be read in order only by emptying it. */
-    anp_key *in_line[LOOKAHEAD];
-    int count = 0;
-    for (; count < LOOKAHEAD && core->wanting.top; count++) {
-        in_line[count] = anp_next_in_line(core);
-        anp_heap_remove(&core->wanting, core->wanting.top);
-    }
-    for (int index = 0; index < count; index++) {
-        anp_node *node = &in_line[index]->wanting_node;
-        anp_heap_insert(&core->wanting, node, node->priority);
-    }
-    for (int index = 1; index < count; index++) {
-        if (anp_may_pass_claim(core, in_line[index])) {
-            return in_line[index];
+    anp_entry *entry = anp_sorted_next(core->wanting.first);
+    for (int left = LOOKAHEAD - 1; entry && left > 0; left--, entry = anp_sorted_next(entry)) {
+        anp_key *key = ANP_CONTAINER(entry, anp_key, wanting_node);
+        if (anp_may_pass_claim(core, key)) {
+            return key;
         }
     }
     return NULL;
 }
 
-static anp_key *offerer(anp_entry *entry)
+static bool leads_offer(const anp_slot *slot)
 {
-    return ANP_CONTAINER(entry, anp_key, offer.offered_entry);
+    return slot->key->offer.offered && slot == anp_oldest_idle(slot->key);
 }
 
-/* Finds the longest idle resources that weigh enough together. Then it works back from the last of
- * them, and retires only those that the earlier ones cannot make up for. */
 static void free_weight(anp_core *core, int64_t wanted)
 {
-    anp_entry *last = NULL;
+    anp_link *last = NULL;
     int64_t earlier = 0;
-    anp_entry *entry = core->offers.keys.first;
-    for (int left = ANP_BATCH; entry && left > 0 && earlier < wanted; left--) {
-        earlier += offerer(entry)->offer.offered * offerer(entry)->weight;
-        last = entry;
-        entry = anp_sorted_next(entry);
+    anp_link *link = &core->offers.from->link;
+    int64_t most = anp_min(wanted, core->offers.total.weight);
+    for (int left = ANP_BATCH; left > 0 && earlier < most; link = link->next) {
+        if (leads_offer(anp_slot_of(link))) {
+            earlier += anp_slot_of(link)->key->offer.offered * anp_slot_of(link)->key->weight;
+            last = link;
+            left--;
+        }
     }
     wanted = anp_min(wanted, earlier);
-    for (int left = ANP_BATCH; last && wanted > 0; last = anp_sorted_previous(last)) {
-        anp_key *key = offerer(last);
+    for (int left = ANP_BATCH; last && wanted > 0;) {
+        anp_slot *slot = anp_slot_of(last);
+        anp_key *key = slot->key;
+        last = last->prev;
+        if (!leads_offer(slot)) {
+            continue;
+        }
         earlier -= key->offer.offered * key->weight;
         for (; earlier < wanted && left > 0; left--) {
             wanted -= key->weight;
@@ -171,14 +170,19 @@ static void free_weight(anp_core *core, int64_t wanted)
 
 bool anp_make_room(anp_core *core)
 {
-    const anp_key *first = offerer(core->offers.keys.first);
-    anp_slot *longest_idle = first ? anp_oldest_idle(first) : NULL;
-    longest_idle = core->offers.tracked ? longest_idle : anp_slot_of(core->idle.first);
-    anp_room wanted = longest_idle && !core->closed ? anp_room_to_make(core) : (anp_room){0};
+    anp_offers *offers = &core->offers;
+    anp_room wanted =
+        offers->total.places && !core->closed ? anp_room_to_make(core) : (anp_room){0};
+    if (wanted.weight <= 0 && wanted.places <= 0) {
+        return false;
+    }
+    while (!offers->from->key->offer.offered) {
+        offers->from = anp_slot_of(offers->from->link.next);
+    }
     if (wanted.weight > 0) {
         free_weight(core, wanted.weight);
-    } else if (wanted.places > 0) {
-        anp_retire(core, longest_idle, ANYPOOL_REASON_SURPLUS);
+    } else {
+        anp_retire(core, offers->from, ANYPOOL_REASON_SURPLUS);
     }
-    return wanted.weight > 0 || wanted.places > 0;
+    return true;
 }

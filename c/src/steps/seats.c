@@ -159,38 +159,29 @@ static void set_sweep(anp_core *core, int64_t time)
     atomic_store_explicit(&core->head.sweep_at, time, memory_order_release);
 }
 
-int64_t anp_seats_alarm(const anp_core *core)
+static void sweep(anp_core *core, anp_timer *timer)
 {
-    /* Relaxed: it is written only under the lock. */
-    return atomic_load_explicit(&core->head.sweep_at, memory_order_relaxed);
+    (void)timer;
+    set_sweep(core, ANYPOOL_NEVER);
 }
 
-/* The evictor's part. If no busy tick has put the sweep off, releases go back to reading the clock.
- */
-void anp_seats_sweep(anp_core *core)
-{
-    anp_unseat_all(core);
-    if (core->now >= anp_seats_alarm(core)) {
-        set_sweep(core, ANYPOOL_NEVER);
-    }
-}
-
-bool anp_unseat_lapsed(anp_core *core)
+void anp_unseat_lapsed(anp_core *core)
 {
     int64_t tick = anp_tick_on(core->head.time);
     /* Relaxed: it is written only under the lock. */
     if (atomic_load_explicit(&core->head.seat_tick, memory_order_relaxed) == tick) {
-        return false;
+        return;
     }
     anp_unseat_all(core);
     bool busy = core->fast_leases >= BUSY_TICK;
     if (busy) {
         set_sweep(core, core->now + SWEEP_INTERVAL);
+        core->sweep_timer.fire = sweep;
+        anp_timer_set(core, &core->sweep_timer, core->now + SWEEP_INTERVAL);
     }
     core->fast_leases = 0;
     /* Release: pairs with anp_seats_are_current. */
     atomic_store_explicit(&core->head.seat_tick, tick, memory_order_release);
-    return busy;
 }
 
 /* The search begins at the thread's own row. A slot that is found is only unseated, and then lent

@@ -21,9 +21,7 @@ static void set_sharing(anp_core *core, anp_slot *slot, anp_sharing sharing)
     slot->key->giving_way -= slot->sharing == ANP_SHARING_GIVING_WAY;
     slot->key->giving_way += sharing == ANP_SHARING_GIVING_WAY;
     slot->sharing = (uint8_t)sharing;
-    if (core->offers.tracked) {
-        anp_key_touch(core, slot->key);
-    }
+    anp_key_touch(core, slot->key);
     if (sharing != ANP_SHARING_CLOSED) {
         anp_list_append(list_of(core, slot), &slot->key_link);
     }
@@ -156,8 +154,11 @@ static anp_slot *first_joinable(anp_core *core, const anp_list *list)
         anypool_reason reason = anp_reason_not_to_share(core, slot);
         if (reason != ANYPOOL_REASON_NONE) {
             drain(core, slot, reason);
-        } else if (core->offers.tracked && anp_exceeds_limits(core, slot)) {
+        } else if (anp_exceeds_limits(core, slot)) {
             drain(core, slot, ANYPOOL_REASON_SURPLUS);
+        } else if (core->permits &&
+                   (reason = anp_permit_drains(core, slot)) != ANYPOOL_REASON_NONE) {
+            drain(core, slot, reason);
         } else if (must_give_way(core, slot)) {
             set_sharing(core, slot, ANP_SHARING_GIVING_WAY);
         } else {

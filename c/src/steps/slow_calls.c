@@ -69,7 +69,7 @@ static int64_t review_job(anp_core *core, anp_slot *slot)
     return anp_min(next, report_if_stuck(core, slot));
 }
 
-static void review_slow_jobs(anp_core *core)
+static void review_slow_jobs(anp_core *core, anp_timer *timer)
 {
     int64_t review_at = ANYPOOL_NEVER;
     anp_link *next;
@@ -77,7 +77,7 @@ static void review_slow_jobs(anp_core *core)
         next = link->next;
         review_at = anp_min(review_at, review_job(core, anp_slot_of(link)));
     }
-    core->watch.review_at = anp_max(review_at, core->now + ANP_BETWEEN_REVIEWS);
+    anp_timer_set(core, timer, anp_max(review_at, core->now + ANP_BETWEEN_REVIEWS));
 }
 
 static void review_lease(anp_core *core, anp_slot *lease)
@@ -94,7 +94,7 @@ static void review_lease(anp_core *core, anp_slot *lease)
 }
 
 /* The seats must be empty. The search goes by index, since leases end between its batches. */
-static void search_leases(anp_core *core)
+static void search_leases(anp_core *core, anp_timer *timer)
 {
     anp_call_watch *watch = &core->watch;
     uint32_t count = atomic_load_explicit(&core->head.slots_made, memory_order_relaxed);
@@ -106,22 +106,24 @@ static void search_leases(anp_core *core)
     }
     bool finished = watch->search_from == count;
     int64_t pause = finished ? ANP_SLOW_AFTER : BETWEEN_SEARCH_BATCHES;
-    watch->search_at = core->lent.first ? core->now + pause : ANYPOOL_NEVER;
+    anp_timer_set(core, timer, core->lent.first ? core->now + pause : ANYPOOL_NEVER);
     watch->search_from = finished ? 0 : watch->search_from;
 }
 
-void anp_calls_age(anp_core *core)
+static void age_calls(anp_core *core, anp_timer *timer)
 {
+    (void)timer;
     for (int left = ANP_BATCH; left > 0 && core->now >= anp_next_slow_at(core); left--) {
         make_slow(core, anp_slot_of(core->running.first));
     }
     for (int left = ANP_BATCH; left > 0 && core->now >= anp_next_write_off_at(core); left--) {
         anp_write_off(core, anp_oldest_call(core), core->config.callback_timeout);
     }
-    if (core->now >= core->watch.review_at) {
-        review_slow_jobs(core);
-    }
-    if (core->now >= core->watch.search_at) {
-        search_leases(core);
-    }
+}
+
+void anp_calls_init(anp_core *core)
+{
+    core->watch.ageing.fire = age_calls;
+    core->watch.review.fire = review_slow_jobs;
+    core->watch.search.fire = search_leases;
 }

@@ -21,6 +21,7 @@ void anp_permit_want_for_later(const anp_ticket *waiter); /* which is giving up 
 /* Takes out of 'demand' what lacks a permit. Returns when to review the key again. */
 int64_t anp_permits_review(anp_core *core, anp_key *key, anp_demand *demand);
 
+anypool_reason anp_permit_drains(anp_core *core, const anp_slot *slot);
 /* jobs.c */
 void anp_start_create(anp_core *core, anp_slot *slot, anp_key *key);
 void anp_start_successor(anp_core *core, anp_slot *slot, anp_slot *predecessor, bool surge);
@@ -120,7 +121,7 @@ bool anp_seat(anp_core *core, anp_slot *slot); /* false if no seat or no use is 
 void anp_unseat(anp_core *core, anp_slot *slot);
 bool anp_unseat_a_free_slot(anp_core *core, const anp_key *key); /* false if it has none */
 void anp_unseat_all_now(anp_core *core);
-bool anp_unseat_lapsed(anp_core *core); /* true if that has changed anp_seats_alarm */
+void anp_unseat_lapsed(anp_core *core); /* true if that has changed anp_seats_alarm */
 void anp_seats_sweep(anp_core *core);
 int64_t anp_seats_alarm(const anp_core *core);
 
@@ -163,7 +164,9 @@ void anp_job_end(anp_core *core, anp_ticket *ticket, const anp_outcome *outcome)
 void anp_write_off(anp_core *core, anp_slot *call, int64_t limit);
 
 /* slow_calls.c */
-void anp_calls_age(anp_core *core);
+void anp_calls_init(anp_core *core);
+void anp_watch_calls(anp_core *core);
+void anp_pass_schedule(anp_core *core);
 
 /* pass.c */
 void anp_pass_begin(anp_core *core);

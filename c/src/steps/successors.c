@@ -59,6 +59,7 @@ bool anp_place_a_successor(anp_core *core)
         if (other && other->state == ANP_IDLE && core->now >= anp_stalls_at(slot)) {
             return anp_retire_if_replaceable(core, other);
         }
+        anp_dispatch_at(core, anp_stalls_at(slot));
     }
     return false;
 }
@@ -81,7 +82,7 @@ static bool try_to_replace(anp_core *core, anp_key *key)
         }
         anp_slot *slot = anp_slot_new(core);
         if (!slot) {
-            core->dispatch_at = core->now + ANP_RETRY_AFTER;
+            anp_dispatch_at(core, core->now + ANP_RETRY_AFTER);
             return false;
         }
         anp_start_successor(core, slot, predecessor, !has_place);

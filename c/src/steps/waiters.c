@@ -15,9 +15,7 @@ static void end_wait(anp_core *core, anp_ticket *ticket, anypool_status status)
     if (!ticket->job) {
         anp_sorted_remove(&ticket->key->waiters, &waiter->turn);
     }
-    if (waiter->has_deadline) {
-        anp_sorted_remove(&core->deadlines, &waiter->deadline);
-    }
+    anp_timer_set(core, &waiter->deadline, ANYPOOL_NEVER);
     anp_key_touch(core, ticket->key);
     if (core->permits && (status == ANYPOOL_TIMEOUT || status == ANYPOOL_TOO_MANY_WAITERS)) {
         anp_permit_want_for_later(ticket);
@@ -108,23 +106,15 @@ void anp_waiter_expire(anp_core *core, anp_ticket *ticket)
                     key->backoff.delay ? &key->backoff.error : NULL, &ticket->report);
 }
 
+static void time_out(anp_core *core, anp_timer *timer)
+{
+    anp_waiter_expire(core, ANP_CONTAINER(timer, anp_ticket, waiter.deadline));
+}
+
 void anp_waiter_set_deadline(anp_core *core, anp_ticket *ticket, int64_t deadline)
 {
-    ticket->waiter.has_deadline = true;
-    anp_sorted_insert(&core->deadlines, &ticket->waiter.deadline, deadline);
-}
-
-int64_t anp_waiters_alarm(const anp_core *core)
-{
-    return core->deadlines.first ? core->deadlines.first->order : ANYPOOL_NEVER;
-}
-
-/* A timeout writes a message, and so takes several times as long as most steps. */
-void anp_waiters_expire_due(anp_core *core)
-{
-    for (int left = ANP_BATCH / 8; left > 0 && core->now >= anp_waiters_alarm(core); left--) {
-        anp_waiter_expire(core, ANP_CONTAINER(core->deadlines.first, anp_ticket, waiter.deadline));
-    }
+    ticket->waiter.deadline.fire = time_out;
+    anp_timer_set(core, &ticket->waiter.deadline, deadline);
 }
 
 /* Whether a returned resource may be seated although somebody waits. If so, the oldest waiter is

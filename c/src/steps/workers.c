@@ -90,6 +90,10 @@ static void review_group(anp_core *core, anp_worker_group *group)
     while (core->now >= dismissal_at(core, group)) {
         anp_worker_leave(core, anp_ticket_of(group->idle.first), ANYPOOL_OK);
     }
+    anp_dispatch_at(core, dismissal_at(core, group));
+    if (ready > 0) {
+        anp_dispatch_at(core, group->retry_at);
+    }
 }
 
 void anp_workers_review(anp_core *core)
@@ -100,24 +104,9 @@ void anp_workers_review(anp_core *core)
             review_group(core, group);
         }
     }
-}
-
-static int64_t group_alarm(const anp_core *core, const anp_worker_group *group)
-{
-    if (!group->job_kinds) {
-        return ANYPOOL_NEVER;
+    if (core->queued_destroys.first) {
+        anp_dispatch_at(core, core->serial_destroys_until);
     }
-    bool to_retry = group->spawning == ANP_SPAWN_NONE && needs_worker(core, group);
-    return anp_min(dismissal_at(core, group), to_retry ? group->retry_at : ANYPOOL_NEVER);
-}
-
-int64_t anp_workers_alarm(const anp_core *core)
-{
-    if (core->workers[ANP_EVICTOR_SPAWNS].spawning == ANP_SPAWN_WANTED) {
-        return core->now;
-    }
-    return anp_min(group_alarm(core, &core->workers[ANP_HOST_SPAWNS]),
-                   group_alarm(core, &core->workers[ANP_EVICTOR_SPAWNS]));
 }
 
 bool anp_spawn_begin(anp_worker_group *group)
