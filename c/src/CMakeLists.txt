@@ -1,7 +1,7 @@
 # The core's layers, lowest first. Each is compiled with only its own folder and those below it on
 # its include path, so a call upwards does not compile.
-set(core_layers base protocol cap store model policy steps engine)
-# The engine's private header includes steps.h, so of the engine's headers a host gets only host.h.
+set(core_layers base protocol cap store model limits core features engine)
+# The engine's private header includes core.h, so of the engine's headers a host gets only host.h.
 set(host_sees base protocol engine host)
 
 function(anypool_add_layer layer)

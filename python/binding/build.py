@@ -18,7 +18,7 @@ PLATFORM = sysconfig.get_platform()
 WINDOWS = ("win", "mingw")
 LIMITED_API = not sysconfig.get_config_var("Py_GIL_DISABLED")
 # setuptools has one include path for all sources. CMake and `make lint` enforce the layers.
-LAYERS = ["base", "protocol", "cap", "store", "model", "policy", "steps", "engine", "host"]
+LAYERS = ["base", "protocol", "cap", "store", "model", "limits", "core", "engine", "host"]
 # No other library uses an extension's functions or thread-locals, so they need no indirection.
 LOCAL_SYMBOLS = ["-fvisibility=hidden", "-fno-plt", "-ftls-model=local-dynamic"]
 

@@ -1,6 +1,6 @@
 /* What a large pool costs, beside a small one.
  *
- * Turns that keep to a few waiters or keys show what the algorithm costs. Those that pick any also
+ * Cycles that keep to a few waiters or keys show what the algorithm costs. Those that pick any also
  * pay for the processor's cache misses. */
 #include <pthread.h>
 #include <stdio.h>
@@ -61,7 +61,7 @@ static void *open_queue(unsigned length)
 static void requeue(queue *self, uint32_t choices, uint32_t head_starts, bench_borrower *borrower)
 {
     uint64_t random = 0;
-    while (bench_next_turn(borrower)) {
+    while (bench_next_cycle(borrower)) {
         anp_ticket *waiter = &self->waiters[pick(&random, choices)];
         anp_ticket_cancel(self->core, waiter);
         join(self, waiter, pick(&random, head_starts));
@@ -83,9 +83,9 @@ static void requeue_anywhere(void *self, bench_borrower *borrower)
     requeue(self, ((queue *)self)->length, 60000, borrower);
 }
 
-static void close_queue(void *state, uint64_t turns)
+static void close_queue(void *state, uint64_t cycles)
 {
-    (void)turns;
+    (void)cycles;
     queue *self = state;
     for (uint32_t i = 0; i < self->length; i++) {
         anp_ticket_cancel(self->core, &self->waiters[i]);
@@ -96,12 +96,12 @@ static void close_queue(void *state, uint64_t turns)
 }
 
 static const bench_contender few_waiters = {
-    .open = open_queue, .take_turns = requeue_few, .close = close_queue};
+    .open = open_queue, .run_cycles = requeue_few, .close = close_queue};
 static const bench_contender any_waiter = {
-    .open = open_queue, .take_turns = requeue_any, .close = close_queue};
+    .open = open_queue, .run_cycles = requeue_any, .close = close_queue};
 
 static const bench_contender head_starts = {
-    .open = open_queue, .take_turns = requeue_anywhere, .close = close_queue};
+    .open = open_queue, .run_cycles = requeue_anywhere, .close = close_queue};
 
 /* --- Timeouts in a pool whose resources are all lent. Freeing the pool abandons the leases. --- */
 
@@ -120,19 +120,19 @@ static void *open_exhausted(unsigned leases)
 static void time_out(void *pool, bench_borrower *borrower)
 {
     anypool_lease lease;
-    while (bench_next_turn(borrower)) {
+    while (bench_next_cycle(borrower)) {
         bench_require(anypool_acquire(pool, 0, &lease, NULL) == ANYPOOL_TIMEOUT, "no timeout");
     }
 }
 
-static void close_exhausted(void *pool, uint64_t turns)
+static void close_exhausted(void *pool, uint64_t cycles)
 {
-    (void)turns;
+    (void)cycles;
     anypool_free(pool);
 }
 
 static const bench_contender timeouts = {
-    .open = open_exhausted, .take_turns = time_out, .close = close_exhausted};
+    .open = open_exhausted, .run_cycles = time_out, .close = close_exhausted};
 
 /* --- Keys, each with one idle resource. Filling is slow, so a pool serves every round. --- */
 
@@ -159,7 +159,7 @@ static void *open_keys(unsigned keys)
 static void cycle_keys(const keyed *self, uint32_t choices, bench_borrower *borrower)
 {
     uint64_t random = (uint64_t)bench_now();
-    while (bench_next_turn(borrower)) {
+    while (bench_next_cycle(borrower)) {
         bench_cycle_key(self->pool, pick(&random, choices));
     }
 }
@@ -174,9 +174,9 @@ static void cycle_any_key(void *self, bench_borrower *borrower)
     cycle_keys(self, ((keyed *)self)->keys, borrower);
 }
 
-static void check_keys(void *state, uint64_t turns)
+static void check_keys(void *state, uint64_t cycles)
 {
-    (void)turns;
+    (void)cycles;
     const keyed *self = state;
     anypool_stats stats = ANYPOOL_STATS_INIT;
     anypool_get_stats(self->pool, &stats);
@@ -184,9 +184,9 @@ static void check_keys(void *state, uint64_t turns)
 }
 
 static const bench_contender few_keys = {
-    .open = open_keys, .take_turns = cycle_few_keys, .close = check_keys};
+    .open = open_keys, .run_cycles = cycle_few_keys, .close = check_keys};
 static const bench_contender any_key = {
-    .open = open_keys, .take_turns = cycle_any_key, .close = check_keys};
+    .open = open_keys, .run_cycles = cycle_any_key, .close = check_keys};
 
 /* --- A full budget, where each lease is for a new key, and so evicts the oldest. --- */
 
@@ -207,13 +207,13 @@ static void *open_budget(unsigned keys)
 static void cycle_new_keys(void *state, bench_borrower *borrower)
 {
     keyed *self = state;
-    while (bench_next_turn(borrower)) {
+    while (bench_next_cycle(borrower)) {
         bench_cycle_key(self->pool, self->keys++);
     }
 }
 
 static const bench_contender evictions = {
-    .open = open_budget, .take_turns = cycle_new_keys, .close = check_keys};
+    .open = open_budget, .run_cycles = cycle_new_keys, .close = check_keys};
 
 /* --- An event loop with requests waiting for one resource --- */
 
@@ -258,23 +258,23 @@ static void *open_loop(unsigned waiting)
 static void run_loop(void *context, bench_borrower *borrower)
 {
     const served_loop *self = context;
-    while (bench_next_turn(borrower)) {
+    while (bench_next_cycle(borrower)) {
         anypool_loop_run(self->loop);
     }
 }
 
-static void close_loop(void *context, uint64_t turns)
+static void close_loop(void *context, uint64_t cycles)
 {
     const served_loop *self = context;
     anypool_loop_free(self->loop);
     anypool_stats stats = ANYPOOL_STATS_INIT;
     anypool_get_stats(self->pool, &stats);
-    bench_require(stats.acquired == turns, "a run did not deliver one lease");
+    bench_require(stats.acquired == cycles, "a run did not deliver one lease");
     anypool_free(self->pool);
 }
 
 static const bench_contender loop_leases = {
-    .open = open_loop, .take_turns = run_loop, .close = close_loop};
+    .open = open_loop, .run_cycles = run_loop, .close = close_loop};
 
 static void compare(const char *name, const bench_contender *contender, unsigned small,
                     unsigned large, double target)
@@ -283,8 +283,8 @@ static void compare(const char *name, const bench_contender *contender, unsigned
     bench_entry entries[] = {{.contender = contender, .size = small},
                              {.contender = contender, .size = large}};
     bench_compare(&load, entries, BENCH_COUNT(entries));
-    printf("| %s | %.0f ns at %u | %.0f ns at %u |", name, bench_nanoseconds_a_turn(&entries[0]),
-           small, bench_nanoseconds_a_turn(&entries[1]), large);
+    printf("| %s | %.0f ns at %u | %.0f ns at %u |", name, bench_nanoseconds_a_cycle(&entries[0]),
+           small, bench_nanoseconds_a_cycle(&entries[1]), large);
     bench_print_verdict(entries[1].ratio[BENCH_THROUGHPUT], "x", BENCH_AT_MOST, target);
 }
 
@@ -358,7 +358,7 @@ static void measure_passes(void)
 
 int main(void)
 {
-    bench_begin_table("C: growth", "Turn | Small | Large | Ratio | Target");
+    bench_begin_table("C: growth", "Operation | Small | Large | Ratio | Target");
     compare("A lease, by resources", &ours, 8, LARGE, 1.5);
     compare("Two leases at once, by resources", &ours_nested, 8, LARGE, 1.5);
     compare("Cancelling and queueing one of ten, by waiters", &few_waiters, FEW, 10000, 1.2);

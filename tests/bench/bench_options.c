@@ -29,8 +29,8 @@ static void run(const comparison *self)
                              {.contender = peer, .size = self->size}};
     bench_load load = {.threads = self->threads, .rounds = 11, .round_ms = 100};
     bench_compare(&load, entries, BENCH_COUNT(entries));
-    printf("| %s | %.0f | %s | %.0f |", self->load, bench_nanoseconds_a_turn(&entries[0]),
-           peer == &ours ? "A plain lease" : peer->name, bench_nanoseconds_a_turn(&entries[1]));
+    printf("| %s | %.0f | %s | %.0f |", self->load, bench_nanoseconds_a_cycle(&entries[0]),
+           peer == &ours ? "A plain lease" : peer->name, bench_nanoseconds_a_cycle(&entries[1]));
     double ratio = entries[1].ratio[BENCH_THROUGHPUT];
     if (self->target > 0) {
         bench_print_verdict(ratio, "x", BENCH_AT_LEAST, self->target);
@@ -59,7 +59,7 @@ int main(int count, char **arguments)
          1.0 / 3},
         {"Created and destroyed, on workers", &ours_discarding, &reslist_discarding, NULL, 1, 1, 0},
     };
-    bench_begin_table("C: options, in nanoseconds a turn",
+    bench_begin_table("C: options, in nanoseconds a lease",
                       "Load | anypool | Peer | Its time | Throughput | Target");
     for (size_t i = 0; i < BENCH_COUNT(comparisons); i++) {
         if (count < 2 || strstr(comparisons[i].load, arguments[1])) {

@@ -48,11 +48,11 @@ static void *pooled_open(unsigned resources)
     return open_with(&pq_options, resources);
 }
 
-static void pooled_take_turns(void *pool, bench_borrower *borrower)
+static void pooled_run_cycles(void *pool, bench_borrower *borrower)
 {
     anypool_lease lease;
     anypool_error error;
-    while (bench_next_turn(borrower)) {
+    while (bench_next_cycle(borrower)) {
         bench_require(anypool_acquire(pool, ANYPOOL_DEFAULT, &lease, &error) == ANYPOOL_OK,
                       error.message);
         select_one(lease.resource);
@@ -60,11 +60,11 @@ static void pooled_take_turns(void *pool, bench_borrower *borrower)
     }
 }
 
-static void pooled_close(void *pool, uint64_t turns)
+static void pooled_close(void *pool, uint64_t cycles)
 {
     anypool_stats stats = ANYPOOL_STATS_INIT;
     anypool_get_stats(pool, &stats);
-    bench_require(stats.acquired == turns, "the pool's count of leases is not the threads'");
+    bench_require(stats.acquired == cycles, "the pool's count of leases is not the threads'");
     bench_require(stats.destroyed == 0, "the pool lost a connection");
     anypool_free(pool);
 }
@@ -88,18 +88,18 @@ static void *held_open(unsigned resources)
     return self;
 }
 
-static void held_take_turns(void *state, bench_borrower *borrower)
+static void held_run_cycles(void *state, bench_borrower *borrower)
 {
     held *self = state;
     PGconn *own = self->connections[atomic_fetch_add(&self->taken, 1)];
-    while (bench_next_turn(borrower)) {
+    while (bench_next_cycle(borrower)) {
         select_one(own);
     }
 }
 
-static void held_close(void *state, uint64_t turns)
+static void held_close(void *state, uint64_t cycles)
 {
-    (void)turns;
+    (void)cycles;
     held *self = state;
     for (unsigned i = 0; i < self->count; i++) {
         PQfinish(self->connections[i]);
@@ -115,10 +115,10 @@ static void *fresh_open(unsigned resources)
     return held_open(0);
 }
 
-static void fresh_take_turns(void *state, bench_borrower *borrower)
+static void fresh_run_cycles(void *state, bench_borrower *borrower)
 {
     (void)state;
-    while (bench_next_turn(borrower)) {
+    while (bench_next_cycle(borrower)) {
         PGconn *connection = PQconnectdb(conninfo);
         select_one(connection);
         PQfinish(connection);
@@ -128,13 +128,13 @@ static void fresh_take_turns(void *state, bench_borrower *borrower)
 static void compare(unsigned threads)
 {
     static const bench_contender pooled = {
-        .open = pooled_open, .take_turns = pooled_take_turns, .close = pooled_close};
+        .open = pooled_open, .run_cycles = pooled_run_cycles, .close = pooled_close};
     static const bench_contender restoring = {
-        .open = restoring_open, .take_turns = pooled_take_turns, .close = pooled_close};
+        .open = restoring_open, .run_cycles = pooled_run_cycles, .close = pooled_close};
     static const bench_contender held_by_thread = {
-        .open = held_open, .take_turns = held_take_turns, .close = held_close};
+        .open = held_open, .run_cycles = held_run_cycles, .close = held_close};
     static const bench_contender per_query = {
-        .open = fresh_open, .take_turns = fresh_take_turns, .close = held_close};
+        .open = fresh_open, .run_cycles = fresh_run_cycles, .close = held_close};
 
     bench_load load = {.threads = threads, .rounds = 3, .round_ms = 150};
     bench_entry fresh = {.contender = &per_query};

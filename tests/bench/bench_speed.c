@@ -49,9 +49,9 @@ static void run_race(race *self)
     compare(&load, self->resources, racers, self->entries, RACERS);
 
     printf("| %u/%u | %.1f |", self->threads, self->resources,
-           bench_nanoseconds_a_turn(&self->entries[OURS]));
+           bench_nanoseconds_a_cycle(&self->entries[OURS]));
     for (const bench_entry *peer = &self->entries[FLOOR]; peer < self->entries + RACERS; peer++) {
-        printf(" %.1f (%.1fx) |", bench_nanoseconds_a_turn(peer), peer->ratio[BENCH_THROUGHPUT]);
+        printf(" %.1f (%.1fx) |", bench_nanoseconds_a_cycle(peer), peer->ratio[BENCH_THROUGHPUT]);
     }
     printf("\n");
     (void)fflush(stdout);
@@ -79,12 +79,12 @@ static double compare_fairness(const char *chart_path)
     bench_load load = short_rounds(THREADS);
     compare(&load, RESOURCES, pools, racing, POOLS);
     bench_entry holding[POOLS];
-    /* Long rounds, so that each thread has some hundreds of turns. */
+    /* Long rounds, so that each thread has some hundreds of cycles. */
     load = (bench_load){.threads = THREADS, .hold_us = 200, .rounds = 5, .round_ms = 1000};
     compare(&load, RESOURCES, pools, holding, POOLS);
 
     bench_begin_table("C: 32 threads and 4 resources",
-                      "Pool | Fairness | Worst wait | Turns a second | The same with no hold");
+                      "Pool | Fairness | Worst wait | Leases a second | The same with no hold");
     chart_point points[POOLS];
     for (size_t i = 0; i < POOLS; i++) {
         const double *held = holding[i].figure;
@@ -112,7 +112,7 @@ int main(int count, char **arguments)
         {.threads = 2, .resources = 10000, .targets = {[APR] = 12}},
         {.threads = 32, .resources = 4, .targets = {[APR] = 6, [HIKARI] = 2}},
     };
-    bench_begin_table("C: nanoseconds a turn, and anypool's throughput over each one's",
+    bench_begin_table("C: nanoseconds a lease, and anypool's throughput over each one's",
                       "Threads/resources | anypool | Two CAS | apr_reslist | apr_reslist, expiring "
                       "| HikariCP | Commons Pool 2");
     for (size_t i = 0; i < BENCH_COUNT(races); i++) {

@@ -58,7 +58,7 @@ static void draw_axes(FILE *file, decades axis)
         fprintf(file, "<text x='%d' y='%.0f' text-anchor='end'>%g</text>\n", LEFT - 8, y + 4,
                 quarter / 4.0);
     }
-    fprintf(file, "<text x='%d' y='%d'>Speed: million turns a second, with no hold</text>\n",
+    fprintf(file, "<text x='%d' y='%d'>Speed: million leases a second, with no hold</text>\n",
             (LEFT + RIGHT) / 2, BOTTOM + 46);
     fprintf(file,
             "<text transform='translate(20 %d) rotate(-90)'>Fairness, with a 200 &#181;s hold"

@@ -6,7 +6,7 @@
 
 typedef struct chart_point {
     const char *name;  /* written as it is, so with no markup characters */
-    double throughput; /* turns a second */
+    double throughput; /* cycles a second */
     double fairness;   /* from 0 to 1 */
 } chart_point;
 

@@ -71,9 +71,9 @@ static void *run(void *argument)
 
     pthread_barrier_wait(&race->start);
     self->record->began_at = bench_now();
-    race->contender->take_turns(race->pool, &borrower);
+    race->contender->run_cycles(race->pool, &borrower);
     self->record->ended_at = bench_now();
-    self->record->turns = (int64_t)borrower.turns;
+    self->record->cycles = (int64_t)borrower.cycles;
     self->record->worst_wait = borrower.worst_wait;
     return NULL;
 }
@@ -87,8 +87,8 @@ static void *end_in_time(void *argument)
     return NULL;
 }
 
-/* The calling thread is the first runner. New threads tend to take the cores in turn, so with one
- * for each round, a contender could have the slower core in most rounds. */
+/* The calling thread is the first runner. New threads tend to take the cores in rotation, so with
+ * one for each round, a contender could have the slower core in most rounds. */
 static void run_threads(const bench_entry *entry, const bench_load *load, bench_record *records)
 {
     const bench_contender *contender = entry->contender;
@@ -105,13 +105,13 @@ static void run_threads(const bench_entry *entry, const bench_load *load, bench_
     run(&(runner){.race = &race, .record = &records[0]});
     pthread_join(timer, NULL);
 
-    uint64_t turns = (uint64_t)records[0].turns;
+    uint64_t cycles = (uint64_t)records[0].cycles;
     for (unsigned i = 1; i < load->threads; i++) {
         pthread_join(runners[i].thread, NULL);
-        turns += (uint64_t)records[i].turns;
+        cycles += (uint64_t)records[i].cycles;
     }
     pthread_barrier_destroy(&race.start);
-    contender->close(race.pool, turns);
+    contender->close(race.pool, cycles);
 }
 
 static void run_round(const bench_entry *entry, const bench_load *load, unsigned round,
@@ -127,22 +127,22 @@ static void run_round(const bench_entry *entry, const bench_load *load, unsigned
     /* Timed by the runners: the timer may get a core long after they have begun. */
     int64_t began_at = INT64_MAX;
     int64_t ended_at = INT64_MIN;
-    int64_t fewest_turns = INT64_MAX;
-    int64_t most_turns = 0;
+    int64_t fewest_cycles = INT64_MAX;
+    int64_t most_cycles = 0;
     int64_t worst_wait = 0;
-    int64_t turns = 0;
+    int64_t cycles = 0;
     for (const bench_record *each = records; each < records + load->threads; each++) {
         began_at = least(began_at, each->began_at);
         ended_at = most(ended_at, each->ended_at);
-        fewest_turns = least(fewest_turns, each->turns);
-        most_turns = most(most_turns, each->turns);
+        fewest_cycles = least(fewest_cycles, each->cycles);
+        most_cycles = most(most_cycles, each->cycles);
         worst_wait = most(worst_wait, each->worst_wait);
-        turns += each->turns;
+        cycles += each->cycles;
     }
-    bench_require(turns > 0, "no thread took a turn in a whole round");
+    bench_require(cycles > 0, "no thread finished a cycle in a whole round");
 
-    figures[BENCH_THROUGHPUT][round] = (double)turns * SECOND / (double)(ended_at - began_at);
-    figures[BENCH_FAIRNESS][round] = (double)fewest_turns / (double)most_turns;
+    figures[BENCH_THROUGHPUT][round] = (double)cycles * SECOND / (double)(ended_at - began_at);
+    figures[BENCH_FAIRNESS][round] = (double)fewest_cycles / (double)most_cycles;
     figures[BENCH_WORST_WAIT][round] = (double)worst_wait / SECOND;
 }
 

@@ -59,7 +59,7 @@ void bench_jvm_run(bench_jvm *jvm, unsigned size, const bench_load *load, bench_
         char line[LONGEST_LINE];
         read_line(jvm, line);
         char *rest = line;
-        each->turns = strtoll(rest, &rest, 10);
+        each->cycles = strtoll(rest, &rest, 10);
         each->worst_wait = strtoll(rest, &rest, 10);
         each->began_at = strtoll(rest, &rest, 10);
         each->ended_at = strtoll(rest, &rest, 10);

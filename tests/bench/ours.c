@@ -114,9 +114,9 @@ static void *open_keyed(unsigned size)
     return bench_open(&factory, &options);
 }
 
-static void take_keyed_turns(void *pool, bench_borrower *borrower)
+static void take_keyed_cycles(void *pool, bench_borrower *borrower)
 {
-    while (bench_next_turn(borrower)) {
+    while (bench_next_cycle(borrower)) {
         anypool_lease lease;
         anypool_error error;
         bench_require(anypool_acquire_keyed(pool, hot_key, sizeof hot_key - 1, ANYPOOL_DEFAULT,
@@ -127,9 +127,9 @@ static void take_keyed_turns(void *pool, bench_borrower *borrower)
     }
 }
 
-static void take_turns(void *pool, bench_borrower *borrower)
+static void run_cycles(void *pool, bench_borrower *borrower)
 {
-    while (bench_next_turn(borrower)) {
+    while (bench_next_cycle(borrower)) {
         anypool_lease lease = bench_acquire(pool);
         counter_use(lease.resource, borrower);
         bench_release(pool, lease);
@@ -138,7 +138,7 @@ static void take_turns(void *pool, bench_borrower *borrower)
 
 static inline void hold_several(void *pool, bench_borrower *borrower, unsigned count)
 {
-    while (bench_next_turn(borrower)) {
+    while (bench_next_cycle(borrower)) {
         anypool_lease held[4];
         for (unsigned i = 0; i < count; i++) {
             held[i] = bench_acquire(pool);
@@ -160,33 +160,33 @@ static void hold_four(void *pool, bench_borrower *borrower)
     hold_several(pool, borrower, 4);
 }
 
-static void take_discarding_turns(void *pool, bench_borrower *borrower)
+static void run_discarding_cycles(void *pool, bench_borrower *borrower)
 {
-    while (bench_next_turn(borrower)) {
+    while (bench_next_cycle(borrower)) {
         anypool_lease lease = bench_acquire(pool);
         counter_use(lease.resource, borrower);
         bench_require(anypool_discard(pool, lease) == ANYPOOL_OK, "anypool_discard failed");
     }
 }
 
-static void close_pool(void *pool, uint64_t turns)
+static void close_pool(void *pool, uint64_t cycles)
 {
     bench_require(anypool_close(pool, ANYPOOL_DEFAULT) == ANYPOOL_OK, "anypool_close failed");
     anypool_free(pool);
-    counter_check(turns);
+    counter_check(cycles);
 }
 
-#define OURS(open, take_turns) {"anypool", open, take_turns, close_pool, NULL}
+#define OURS(open, run_cycles) {"anypool", open, run_cycles, close_pool, NULL}
 
-const bench_contender ours = OURS(open_full, take_turns);
+const bench_contender ours = OURS(open_full, run_cycles);
 const bench_contender ours_nested = OURS(open_full, hold_two);
 const bench_contender ours_four_deep = OURS(open_full, hold_four);
-const bench_contender ours_counting_uses = OURS(open_counting_uses, take_turns);
-const bench_contender ours_keyed = OURS(open_keyed, take_keyed_turns);
-const bench_contender ours_discarding = OURS(open_full, take_discarding_turns);
-const bench_contender ours_discarding_inline = OURS(open_creating_inline, take_discarding_turns);
-const bench_contender ours_validating = OURS(open_validating, take_turns);
-const bench_contender ours_validating_inline = OURS(open_validating_inline, take_turns);
+const bench_contender ours_counting_uses = OURS(open_counting_uses, run_cycles);
+const bench_contender ours_keyed = OURS(open_keyed, take_keyed_cycles);
+const bench_contender ours_discarding = OURS(open_full, run_discarding_cycles);
+const bench_contender ours_discarding_inline = OURS(open_creating_inline, run_discarding_cycles);
+const bench_contender ours_validating = OURS(open_validating, run_cycles);
+const bench_contender ours_validating_inline = OURS(open_validating_inline, run_cycles);
 
 /* --- Pools with keys --- */
 

@@ -8,13 +8,13 @@
 #include "report.h"
 
 extern const bench_contender ours;
-extern const bench_contender ours_nested;     /* a turn holds two resources at once */
-extern const bench_contender ours_discarding; /* a turn ends in a discard */
+extern const bench_contender ours_nested;     /* a cycle holds two resources at once */
+extern const bench_contender ours_discarding; /* a cycle ends in a discard */
 extern const bench_contender ours_validating; /* every lease is validated first */
-extern const bench_contender ours_four_deep;  /* a turn holds four */
+extern const bench_contender ours_four_deep;  /* a cycle holds four */
 extern const bench_contender ours_discarding_inline, ours_validating_inline;
 extern const bench_contender ours_counting_uses; /* with a max_uses that is never reached */
-extern const bench_contender ours_keyed;         /* every turn is for the same key */
+extern const bench_contender ours_keyed;         /* every cycle is for the same key */
 
 /* All of these fail the benchmark if the pool fails. */
 anypool *bench_open(const anypool_factory *factory, const anypool_options *options);

@@ -25,7 +25,7 @@ static void swap_twice(void *nothing, bench_borrower *borrower)
     (void)nothing;
     _Atomic uint64_t word = 0;
     counter *own = counter_new();
-    while (bench_next_turn(borrower)) {
+    while (bench_next_cycle(borrower)) {
         swap(&word, 0, 1);
         counter_use(own, borrower);
         swap(&word, 1, 0);
@@ -33,10 +33,10 @@ static void swap_twice(void *nothing, bench_borrower *borrower)
     counter_free(own);
 }
 
-static void close_nothing(void *nothing, uint64_t turns)
+static void close_nothing(void *nothing, uint64_t cycles)
 {
     (void)nothing;
-    counter_check(turns);
+    counter_check(cycles);
 }
 
 const bench_contender two_swaps = {"Two CAS", open_nothing, swap_twice, close_nothing, NULL};
@@ -96,9 +96,9 @@ static inline void release(apr_reslist_t *list, void *resource)
     bench_require(apr_reslist_release(list, resource) == APR_SUCCESS, "APR's release failed");
 }
 
-static void take_turns(void *list, bench_borrower *borrower)
+static void run_cycles(void *list, bench_borrower *borrower)
 {
-    while (bench_next_turn(borrower)) {
+    while (bench_next_cycle(borrower)) {
         void *resource = acquire(list);
         counter_use(resource, borrower);
         release(list, resource);
@@ -107,7 +107,7 @@ static void take_turns(void *list, bench_borrower *borrower)
 
 static inline void hold_several(void *list, bench_borrower *borrower, unsigned count)
 {
-    while (bench_next_turn(borrower)) {
+    while (bench_next_cycle(borrower)) {
         void *held[4];
         for (unsigned i = 0; i < count; i++) {
             held[i] = acquire(list);
@@ -129,9 +129,9 @@ static void hold_four(void *list, bench_borrower *borrower)
     hold_several(list, borrower, 4);
 }
 
-static void take_discarding_turns(void *list, bench_borrower *borrower)
+static void run_discarding_cycles(void *list, bench_borrower *borrower)
 {
-    while (bench_next_turn(borrower)) {
+    while (bench_next_cycle(borrower)) {
         void *resource = acquire(list);
         counter_use(resource, borrower);
         bench_require(apr_reslist_invalidate(list, resource) == APR_SUCCESS,
@@ -139,19 +139,19 @@ static void take_discarding_turns(void *list, bench_borrower *borrower)
     }
 }
 
-static void close_list(void *list, uint64_t turns)
+static void close_list(void *list, uint64_t cycles)
 {
     apr_reslist_destroy(list);
     apr_pool_destroy(list_memory);
     apr_terminate();
-    counter_check(turns);
+    counter_check(cycles);
 }
 
-const bench_contender reslist = {"apr_reslist", open_timeless, take_turns, close_list, NULL};
-const bench_contender reslist_expiring = {"apr_reslist, expiring", open_expiring, take_turns,
+const bench_contender reslist = {"apr_reslist", open_timeless, run_cycles, close_list, NULL};
+const bench_contender reslist_expiring = {"apr_reslist, expiring", open_expiring, run_cycles,
                                           close_list, NULL};
 const bench_contender reslist_nested = {"apr_reslist", open_timeless, hold_two, close_list, NULL};
 const bench_contender reslist_four_deep = {"apr_reslist", open_timeless, hold_four, close_list,
                                            NULL};
-const bench_contender reslist_discarding = {"apr_reslist", open_timeless, take_discarding_turns,
+const bench_contender reslist_discarding = {"apr_reslist", open_timeless, run_discarding_cycles,
                                             close_list, NULL};

@@ -9,7 +9,7 @@ foreach(topic arguments cancellation close control creation events eviction head
 endforeach()
 add_suite(test_memory INTERNAL SOURCES shortage.c WRAP ${supply_calls})
 add_suite(test_narrow_windows INTERNAL OWN_CLOCK SOURCES system_clock.c WRAP ${clock_calls})
-add_suite(test_seats INTERNAL OWN_CLOCK AUDITED SOURCES system_clock.c
+add_suite(test_cache INTERNAL OWN_CLOCK AUDITED SOURCES system_clock.c
           WRAP ${clock_calls} ${lock_call})
 foreach(topic host os passwords siphash sorted)
   add_suite(test_${topic} INTERNAL)

@@ -50,12 +50,12 @@ static void audit_idle(const anp_core *core, const anp_key *key)
 
 static void audit_weights(const anp_core *core)
 {
-    anp_weights fresh = {.slow_counts_until = core->weights.slow_counts_until,
-                         .stuck = core->weights.stuck};
+    anp_weights fresh = {.slow_counts_until = core->features.weights.slow_counts_until,
+                         .stuck = core->features.weights.stuck};
     for (uint32_t index = 0; index < core->head.slots_made; index++) {
         const anp_slot *slot = anp_slot_at(core, index);
         int64_t weight =
-            slot->state == ANP_FREE || slot->state == ANP_SHARE ? 0 : slot->key->weight;
+            slot->state == ANP_FREE || slot->state == ANP_SHARE ? 0 : slot->key->room.weight;
         bool destroying = slot->state == ANP_DESTROYING;
         bool leaving = destroying || slot->state == ANP_WRITTEN_OFF ||
                        (slot->state == ANP_LENT && !anp_is_in_service(slot));
@@ -65,7 +65,7 @@ static void audit_weights(const anp_core *core)
         fresh.staying += leaving ? 0 : weight;
         fresh.freeing += destroying && slot->list != &core->slow ? weight : 0;
     }
-    CHECK(memcmp(&fresh, &core->weights, sizeof fresh) == 0);
+    CHECK(memcmp(&fresh, &core->features.weights, offsetof(anp_weights, reservation)) == 0);
 }
 
 static void audit_offers(const anp_core *core)
@@ -74,74 +74,73 @@ static void audit_offers(const anp_core *core)
     anp_room floors = {0};
     for (anp_link *link = core->keys.known.first; link; link = link->next) {
         const anp_key *key = anp_key_of(link);
-        offered = (anp_room){offered.places + key->offer.offered,
-                             offered.weight + (key->offer.offered * key->weight)};
-        floors = (anp_room){floors.places + key->floor, floors.weight + (key->floor * key->weight)};
+        offered = (anp_room){offered.places + key->offered,
+                             offered.weight + (key->offered * key->room.weight)};
+        floors =
+            (anp_room){floors.places + key->floor, floors.weight + (key->floor * key->room.weight)};
     }
     CHECK(memcmp(&offered, &core->offers.total, sizeof offered) == 0);
     CHECK(memcmp(&floors, &core->floors, sizeof floors) == 0);
-    CHECK(floors.places <= core->config.max_size && floors.weight <= core->config.max_weight);
+    CHECK(floors.places <= core->config.max_size &&
+          floors.weight <= anp_options_of(core)->max_weight);
 }
 
 static void audit_shares(const anp_core *core)
 {
     uint32_t giving_way = 0;
-    for (anp_link *link = core->shared.first; link; link = link->next) {
+    for (anp_link *link = core->features.shares.lent.first; link; link = link->next) {
         const anp_slot *slot = anp_slot_of(link);
         uint32_t borrowers = 0;
         for (anp_link *lease = core->lent.first; lease; lease = lease->next) {
             borrowers += anp_slot_of(lease)->shared == slot;
         }
         CHECK_EQUAL(slot->borrowers, borrowers);
-        CHECK(slot->sharing != ANP_SHARING_OPEN || !slot->suspect ||
+        CHECK(slot->shares.sharing != ANP_SHARING_OPEN || !slot->suspect ||
               !anp_has(core, ANP_HAS_VALIDATE));
-        CHECK(borrowers >= 1 && borrowers <= core->config.max_shares);
-        giving_way += slot->sharing == ANP_SHARING_GIVING_WAY;
+        CHECK(borrowers >= 1 && borrowers <= anp_options_of(core)->max_shares);
+        giving_way += slot->shares.sharing == ANP_SHARING_GIVING_WAY;
     }
-    CHECK_EQUAL(core->giving_way.count, giving_way);
+    CHECK_EQUAL(core->features.shares.giving_way.count, giving_way);
 }
 
 static void audit_spread(const anp_key *key)
 {
     uint32_t fewest = 0;
-    for (anp_link *link = key->open.first; link; link = link->next) {
+    for (anp_link *link = key->features.shares.open.first; link; link = link->next) {
         const anp_slot *slot = ANP_CONTAINER(link, anp_slot, key_link);
         CHECK(slot->borrowers >= fewest);
         fewest = slot->borrowers;
     }
 }
 
-static void audit_partner(const anp_slot *slot)
+static void audit_partner(const anp_slot *slot, const anp_slot *partner)
 {
-    bool is_successor = slot->state == ANP_CREATING || slot->state == ANP_STANDBY;
-    CHECK(slot->partner->partner == slot && slot->partner->key == slot->key);
-    CHECK(is_successor !=
-          (slot->partner->state == ANP_CREATING || slot->partner->state == ANP_STANDBY));
+    bool is_successor = anp_is_on_the_way((anp_state)slot->state);
+    CHECK(anp_partner_of(partner) == slot && partner->key == slot->key);
+    CHECK(is_successor != anp_is_on_the_way((anp_state)partner->state));
     CHECK(is_successor || (slot->state >= ANP_IDLE && slot->state <= ANP_VALIDATING));
 }
 
 static void audit_succession(const anp_core *core)
 {
-    anp_succession fresh = {0};
+    const anp_successors *all = &core->features.successors;
+    uint32_t in_stage[ANP_HAS_PARTNER + 1] = {0};
     for (uint32_t index = 0; index < core->head.slots_made; index++) {
         const anp_slot *slot = anp_slot_at(core, index);
-        CHECK(slot->due + slot->has_forecast + (slot->partner != NULL) <= 1);
-        CHECK(anp_is_in_service(slot) || !(slot->due || slot->has_forecast));
+        anp_stage stage = slot->succession.stage;
+        in_stage[stage]++;
+        CHECK(anp_is_in_service(slot) || stage == ANP_NO_STAGE || stage == ANP_HAS_PARTNER);
         /* A refresh forgets no resource. */
-        CHECK(!slot->outdated || !anp_is_in_service(slot) || slot->due || slot->partner);
-        if (slot->partner) {
-            audit_partner(slot);
+        CHECK(!slot->outdated || !anp_is_in_service(slot) || stage >= ANP_DUE);
+        if (anp_partner_of(slot)) {
+            audit_partner(slot, anp_partner_of(slot));
         }
-        fresh.pairs += slot->partner != NULL;
-        fresh.due_count += slot->due;
-        fresh.forecast_count += slot->has_forecast;
     }
-    CHECK_EQUAL(2 * core->succession.pairs, fresh.pairs);
-    CHECK_EQUAL(core->succession.due_count, fresh.due_count);
-    CHECK_EQUAL(core->succession.forecast_count, fresh.forecast_count);
-    CHECK(core->succession.pairs - core->succession.standby.count <=
-          anp_max(core->config.max_surge, 1));
-    CHECK(anp_surge(&core->counts) <= core->config.max_surge);
+    CHECK_EQUAL(2 * all->pairs, in_stage[ANP_HAS_PARTNER]);
+    CHECK_EQUAL(all->due_count, in_stage[ANP_DUE]);
+    CHECK_EQUAL(all->forecasts.count, in_stage[ANP_HAS_FORECAST]);
+    CHECK(all->pairs - all->standby.count <= anp_max(anp_options_of(core)->max_surge, 1));
+    CHECK(anp_surge(&core->counts) <= anp_options_of(core)->max_surge);
 }
 
 /* A waiter is in its key's queue, or else it has an inline job of that key's, and no other has. */
@@ -153,7 +152,7 @@ static void audit_waiters(const anp_core *core, const anp_key *key)
         const anp_slot *job = waiter->job;
         queued += waiter->key == key && !job;
         CHECK(!job || (job->key == waiter->key && job->on_caller && !waiter->waiter.creation));
-        CHECK(!job || waiter->job_taken == (job->list != &core->reserved));
+        CHECK(!job || waiter->job_taken == (job->list != &core->for_callers));
         CHECK(!job || waiter->job_taken || waiter->woken);
     }
     CHECK_EQUAL(key->waiters.count, queued);
@@ -164,23 +163,24 @@ static void audit_waiters(const anp_core *core, const anp_key *key)
     CHECK_EQUAL(key->in_jobs, in_jobs);
 }
 
-static void audit_seats(const anp_core *core)
+static void audit_cache(const anp_core *core)
 {
-    uint32_t seated = 0;
-    for (unsigned seat = 0; seat < ANP_ROWS * ANP_SEATS_IN_ROW; seat++) {
-        const anp_slot *slot =
-            (anp_slot *)anp_slot_in_seat(core, seat / ANP_SEATS_IN_ROW, seat % ANP_SEATS_IN_ROW);
-        CHECK(!slot || slot->state == ANP_SEATED);
-        seated += slot != NULL;
+    uint32_t cached = 0;
+    for (unsigned entry = 0; entry < ANP_CACHE_SETS * ANP_ENTRIES_IN_SET; entry++) {
+        const anp_slot *slot = (anp_slot *)anp_cache_entry(core, entry / ANP_ENTRIES_IN_SET,
+                                                           entry % ANP_ENTRIES_IN_SET);
+        CHECK(!slot || slot->state == ANP_CACHED);
+        cached += slot != NULL;
     }
-    CHECK_EQUAL(core->counts.states[ANP_SEATED], seated);
+    CHECK_EQUAL(core->counts.states[ANP_CACHED], cached);
     for (uint32_t index = 0; index < core->head.slots_made; index++) {
         const anp_slot *slot = anp_slot_at(core, index);
         uint64_t word = anp_word(slot);
-        bool is_lease = slot->state == (anp_is_shared(core) ? ANP_SHARE : ANP_LENT);
-        CHECK((slot->state == ANP_SEATED) == !!(word & ANP_WORD_SEATED));
-        CHECK(slot->state == ANP_SEATED || !(word & ANP_WORD_BUDGET));
-        CHECK(slot->state == ANP_SEATED || slot->state == ANP_WRITTEN_OFF ||
+        bool is_lease =
+            slot->state == (anp_options_of(core)->max_shares > 1 ? ANP_SHARE : ANP_LENT);
+        CHECK((slot->state == ANP_CACHED) == !!(word & ANP_WORD_CACHED));
+        CHECK(slot->state == ANP_CACHED || !(word & ANP_WORD_BUDGET));
+        CHECK(slot->state == ANP_CACHED || slot->state == ANP_WRITTEN_OFF ||
               is_lease == !!(word & ANP_WORD_LENT));
         CHECK(slot->uses <= core->config.max_uses);
     }
@@ -199,28 +199,27 @@ static void audit_keys(const anp_core *core)
         audit_idle(core, key);
         audit_waiters(core, key);
         unexplained.creates -= key->demand.creates;
-        unexplained.room -= key->demand.room;
+        unexplained.for_waiters -= key->demand.for_waiters;
         unexplained.waiters_with_room -= key->demand.waiters_with_room;
         unexplained.waiters_without_room -= key->demand.waiters_without_room;
         unexplained.optional_creates -= key->demand.optional_creates;
-        unexplained.spares_missing -= key->demand.spares_missing;
         unexplained.floor_missing -= key->demand.floor_missing;
         unexplained.reserved.places -= key->demand.reserved.places;
         unexplained.reserved.weight -= key->demand.reserved.weight;
-        spares += key->spares.target;
+        spares += key->features.spares.target;
         if (core->config.spread) {
             audit_spread(key);
         }
     }
     CHECK(memcmp(&unexplained, &(anp_demand){0}, sizeof unexplained) == 0);
-    CHECK_EQUAL(spares, core->spares_target);
+    CHECK_EQUAL(spares, core->features.spares.target);
 }
 
 static void audit_safety(const anp_core *core)
 {
     audit_counts(core, NULL, &core->counts);
     CHECK_EQUAL(core->written_off.count, core->counts.states[ANP_WRITTEN_OFF]);
-    audit_seats(core);
+    audit_cache(core);
     audit_shares(core);
     audit_succession(core);
     audit_weights(core);

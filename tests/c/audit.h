@@ -11,7 +11,7 @@ void audit_core(anp_core *core);
 /* Fails if the core could do something now, and no timer or woken thread is about to do it. */
 void audit_liveness(const anp_core *core);
 
-/* How many leases from seats the stats count although their callers never got them. */
+/* How many cached leases the stats count although their callers never got them. */
 uint32_t leases_overcounted(anypool *audited);
 
 #endif

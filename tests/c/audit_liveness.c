@@ -24,18 +24,18 @@ static int64_t time_awake(const anp_core *core)
 
 static bool lacks_permit(const anp_key *key)
 {
-    return key->permits && key->permits->state != ANP_NEEDS_NO_PERMIT;
+    return key->features.permits && key->features.permits->state != ANP_NEEDS_NO_PERMIT;
 }
 
 static void audit_waiters(const anp_core *core, const anp_key *key)
 {
     const uint32_t *roles = key->counts.roles;
-    CHECK(!key->open.first || (core->config.spread && roles[ANP_ROLE_CHECK] > 0));
+    CHECK(!key->features.shares.open.first || (core->config.spread && roles[ANP_ROLE_CHECK] > 0));
     CHECK(!key->idle.first || roles[ANP_ROLE_CHECK] > 0 ||
           roles[ANP_ROLE_RECHECK] >= key->waiters.count ||
-          anp_is_held(core, anp_next_idle(core, key)));
+          anp_is_withheld(core, anp_next_idle(core, key)));
     CHECK(anp_most_resources(core, key) > 0);
-    CHECK(!anp_store_has_failed(core, key));
+    CHECK(anp_reason_not_to_wait(core, key, NULL) == ANYPOOL_OK);
     CHECK(!anp_oldest_unserved(core, key) || !anp_fails_fast(core, key) ||
           anp_key_is_full(core, key) || anp_rechecks_may_serve(core, key));
 }
@@ -47,46 +47,48 @@ static void audit_demand(const anp_core *core, const anp_key *key)
     bool paused = core->now < anp_backoff_ends(key);
     int64_t creates = paused ? 0 : fresh.creates + fresh.optional_creates;
     if (lacks_permit(key)) {
-        CHECK(!anp_has_permit(core, key));
-        CHECK(key->touched || key->permits->wanted + key->permits->optional == creates);
+        CHECK(anp_admission_of(core, key) != ANP_ADMITTED);
+        CHECK(key->touched ||
+              key->features.permits->wanted + key->features.permits->optional == creates);
         CHECK(key->touched || creates > 0);
     } else if (key->touched) { /* by a lease that needed no dispatch */
         CHECK(creates <= key->demand.creates + key->demand.optional_creates ||
-              !anp_key_has_free_place(core, key));
-    } else if (!key->permits || anp_timer_time(core, &core->permits->deadline) == ANYPOOL_NEVER) {
+              !anp_has_place(core, key, ANP_NOW));
+    } else if (!key->features.permits ||
+               anp_timer_time(core, &core->features.permits->deadline) == ANYPOOL_NEVER) {
         /* An exchange may withdraw a key's request, and has the key reviewed when it ends. */
         CHECK_EQUAL(key->demand.creates, paused ? 0 : fresh.creates);
         CHECK_EQUAL(key->demand.creates + key->demand.optional_creates, creates);
         CHECK_EQUAL(key->demand.waiters_with_room, fresh.waiters_with_room);
         CHECK_EQUAL(key->demand.waiters_without_room, fresh.waiters_without_room);
-        CHECK_EQUAL(key->demand.spares_missing, fresh.spares_missing);
-        CHECK_EQUAL(key->wanting, creates > 0);
-        CHECK(!key->wanting || key->wanting_node.order == anp_place_in_line(core, key));
+        int64_t turn = anp_turn_of(anp_oldest_unserved(core, key));
+        CHECK_EQUAL(anp_sorted_has(&core->line, &key->line_entry), creates > 0);
+        CHECK(creates == 0 || key->line_entry.order == anp_order_in_line(core, key, turn));
     }
 }
 
 static void audit_offer(const anp_core *core, const anp_key *key)
 {
     int64_t unused = ANYPOOL_NEVER;
-    CHECK(key->offer.offered <= key->idle.count);
-    CHECK(!key->offer.offered || anp_existing(&key->counts) - key->offer.offered >= key->floor);
+    CHECK(key->offered <= key->idle.count);
+    CHECK(!key->offered || anp_existing(&key->counts) - key->offered >= key->floor);
     /* A jump of the pool's time can end a tenure at any moment. */
-    CHECK((core->pool_time != core->now && core->config.tenure > 0) ||
-          key->offer.offered >= anp_offer_of(core, key, &unused));
+    CHECK((core->pool_time != core->now && anp_options_of(core)->tenure > 0) ||
+          key->offered >= anp_offer_of(core, key, &unused));
     CHECK(!key->idle.first || !anp_key_exceeds_cap(core, key) ||
           anp_is_pinned(anp_oldest_idle(key)));
 }
 
 static void audit_news_for_store(const anp_core *core, const anp_key *key)
 {
-    const anp_key_permits *own = key->permits;
-    if (core->permits->publish_by != ANYPOOL_NEVER || !own->serial) {
+    const anp_key_permits *own = key->features.permits;
+    if (core->features.permits->publish_by != ANYPOOL_NEVER || !own->serial) {
         return;
     }
     CHECK(anp_permits_wanted(core, key) == 0 || own->published.wanted);
     anp_usage offer = {0};
     anp_offer_idle(core, key, &offer);
-    CHECK(!core->permits->watched || !offer.idle || own->published.idle_since);
+    CHECK(!core->features.permits->watched || !offer.idle || own->published.idle_since);
 }
 
 static void audit_key(const anp_core *core, const anp_key *key)
@@ -100,15 +102,16 @@ static void audit_key(const anp_core *core, const anp_key *key)
         return;
     }
     audit_offer(core, key);
-    bool may_replace =
-        key->due.first && anp_may_start_successor(core, key) && core->now >= anp_backoff_ends(key);
-    CHECK_EQUAL(key->due_keys != NULL, may_replace);
-    if (key->permits) {
+    bool may_replace = key->features.successors.due.first &&
+                       anp_more_creates_allowed(core, key) > 0 &&
+                       core->now >= anp_backoff_ends(key);
+    CHECK_EQUAL(key->features.successors.due_keys != NULL, may_replace);
+    if (key->features.permits) {
         audit_news_for_store(core, key);
     }
     bool is_needed = key == core->sole_key || key->waiters.first || key->members.first ||
                      anp_has_own_limits(key) || !anp_is_content(core, key);
-    CHECK(is_needed || core->now < anp_backoff_lapses(key));
+    CHECK(is_needed || core->now < anp_backoff_expires(key));
 }
 
 /* --- Room --- */
@@ -116,27 +119,27 @@ static void audit_key(const anp_core *core, const anp_key *key)
 static void audit_room(const anp_core *core)
 {
     const anp_key *next = anp_next_in_line(core);
-    CHECK(!next || !anp_may_start_create(core) || !anp_has_place_for(core, next));
+    CHECK(!next || !anp_may_start_create(core) || !anp_has_room_for(core, next));
     anp_room wanted = anp_room_to_make(core);
     bool has_offers = core->offers.total.places > 0;
     CHECK(!has_offers || (wanted.places <= 0 && wanted.weight <= 0));
-    if (anp_is_weighted(core)) {
-        CHECK_EQUAL(core->weights.stuck, anp_stuck_weight(core));
-        CHECK_EQUAL(core->offers.claim.turn, anp_claim_due(core).turn);
+    if (anp_options_of(core)->max_weight) {
+        CHECK_EQUAL(core->features.weights.stuck, anp_stuck_weight(core));
+        CHECK_EQUAL(core->features.weights.reservation.turn, anp_reservation_due(core).turn);
     }
-    for (anp_link *link = core->giving_way.first; link; link = link->next) {
+    for (anp_link *link = core->features.shares.giving_way.first; link; link = link->next) {
         const anp_slot *slot = ANP_CONTAINER(link, anp_slot, key_link);
-        CHECK(anp_places_owed(core, slot->key) > 0 || core->offers.claim.turn != ANYPOOL_NEVER);
+        CHECK(anp_places_owed(core, slot->key) > 0 || anp_has_reservation(core));
     }
 }
 
 static void audit_successors(const anp_core *core)
 {
-    const anp_succession *all = &core->succession;
+    const anp_successors *all = &core->features.successors;
     for (anp_link *link = all->standby.first; link; link = link->next) {
         const anp_slot *slot = anp_slot_of(link);
         const anp_slot *other = anp_first_due(slot->key);
-        CHECK(slot->surge && slot->partner && slot->partner->state != ANP_IDLE);
+        CHECK(slot->surge && anp_partner_of(slot) && anp_partner_of(slot)->state != ANP_IDLE);
         CHECK(!anp_has_unwanted_place(core, slot->key));
         CHECK(!other || other->state != ANP_IDLE || core->now < anp_stalls_at(slot));
     }
@@ -145,10 +148,12 @@ static void audit_successors(const anp_core *core)
     }
     bool any_is_due = false;
     for (int list = 0; list < ANP_DUE_KEY_LISTS; list++) {
-        const anp_key *key = ANP_CONTAINER(all->due_keys[list].first, anp_key, due_link);
+        const anp_key *key =
+            ANP_CONTAINER(all->due_keys[list].first, anp_key, features.successors.due_link);
         any_is_due = any_is_due || key;
-        CHECK(!key || !anp_has_weight_to_spare(core, key) || !anp_has_permit(core, key) ||
-              !(anp_may_surge(core) || anp_key_has_free_place(core, key)));
+        anp_fit fit = key ? anp_fit_of(core, key, ANP_NOW) : ANP_DOES_NOT_FIT;
+        CHECK(fit == ANP_DOES_NOT_FIT || anp_admission_of(core, key) != ANP_ADMITTED ||
+              (fit == ANP_LACKS_ONLY_A_PLACE && !anp_may_surge(core)));
     }
     const anp_slot *first = ANP_CONTAINER(all->forecasts.first, anp_slot, extra);
     CHECK(!first || any_is_due || time_awake(core) < anp_start_for_lifetime(core, first));
@@ -193,22 +198,25 @@ static void audit_time(const anp_core *core)
         audit_workers(core, group);
     }
     CHECK(!core->timers.first || core->evictor.alarm <= core->timers.first->order);
-    CHECK(core->now < core->head.sweep_at);
+    CHECK(core->now < core->head.clear_at);
     CHECK(!anp_pass_can_continue(core));
     CHECK(core->closed || core->config.clock || anp_pass_is_running(core) ||
           time_awake(core) < core->next_pass);
-    CHECK(!core->permits || core->now < anp_timer_time(core, &core->permits->deadline));
-    CHECK(!core->permits || core->permits->sleeps_until <= core->permits->due_at);
+    CHECK(!core->features.permits ||
+          core->now < anp_timer_time(core, &core->features.permits->deadline));
+    CHECK(!core->features.permits ||
+          core->features.permits->sleeps_until <= core->features.permits->due_at);
 }
 
 static void audit_state_waiters(const anp_core *core)
 {
     for (anp_link *link = core->state_waiters.first; link; link = link->next) {
-        CHECK(anp_ticket_of(link)->wait != ANP_WAIT_READY || core->touched || !anp_is_ready(core));
+        CHECK(anp_ticket_of(link)->wait != ANP_WAIT_READY || core->touched ||
+              !anp_is_ready(core, core->demand.floor_missing == 0));
     }
     bool has_work = anp_jobs_left(core) > 0 || core->written_off.first || core->lent.first ||
                     core->events.delivered < core->events.emitted || core->running_resets ||
-                    anp_is_spawning(core) || anp_awaits_flush(core);
+                    anp_is_spawning(core) || anp_features_delay_close(core);
     CHECK(!core->closed || has_work);
 }
 
@@ -218,7 +226,7 @@ void audit_liveness(const anp_core *core)
     if (core->finished || core->now >= core->evictor.alarm || a_waiter_is_about_to_poll(core)) {
         return;
     }
-    CHECK(!core->waiters.first || core->counts.states[ANP_SEATED] == 0);
+    CHECK(!core->waiters.first || core->counts.states[ANP_CACHED] == 0);
     audit_time(core);
     audit_state_waiters(core);
     if (core->closed) {

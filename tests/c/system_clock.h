@@ -1,5 +1,5 @@
 /* Stands in for the system's monotonic clocks, in a suite that wraps the calls for them. While they
- * stand still, no seat lapses, and every waiter is young enough to be overtaken. */
+ * stand still, the cache never expires, and every waiter is young enough to be overtaken. */
 #ifndef SYSTEM_CLOCK_H
 #define SYSTEM_CLOCK_H
 

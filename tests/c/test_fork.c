@@ -186,7 +186,7 @@ TEST(an_acquire_whose_inline_create_forks_takes_effect_only_in_the_parent)
     hold(NULL, lease);
 }
 
-/* Whether the resource comes from a seat or not. */
+/* Whether the resource comes from the cache or not. */
 TEST(an_inline_check_that_forks_lends_the_child_nothing_of_the_parents)
 {
     NEEDS(FORK);
@@ -194,7 +194,7 @@ TEST(an_inline_check_that_forks_lends_the_child_nothing_of_the_parents)
     for (int turn = 0; turn < 4; turn++) {
         release(acquire());
         if (turn % 2) {
-            stats(); /* empties the seats */
+            stats(); /* clears the cache */
         }
         fake.validate.hook = fork_in_callback;
         anypool_lease lease;
@@ -223,7 +223,7 @@ static void end_inherited_lease_and_use_own_resources(void)
     CHECK_EQUAL(acquire()->process, getpid());
 }
 
-/* So busy a pool lends a thread its last slot without a look at the clock or the seats. */
+/* So busy a pool lends a thread its last slot without a look at the clock or the cache. */
 TEST(the_child_of_a_busy_thread_does_not_inherit_its_last_slot)
 {
     NEEDS(FORK);

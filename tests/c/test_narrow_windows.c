@@ -84,7 +84,7 @@ TEST(the_fast_path_heeds_another_resources_discard)
     CHECK_EQUAL(acquire()->checks, 1);
 }
 
-TEST(the_fast_path_lapses_when_real_time_passes)
+TEST(the_fast_path_expires_when_real_time_passes)
 {
     options.clock = NULL;
     open_with_time_stopped(1);
@@ -195,7 +195,7 @@ static resource *hold_in_a_busy_pool(void)
 {
     options.clock = NULL;
     open_with_time_stopped(1);
-    /* With a margin: a worker on its way to sleep empties the seat, which costs a fast lease. */
+    /* With a margin: a worker on its way to sleep clears the cache, which costs a fast lease. */
     for (int turn = 0; turn < 2000; turn++) {
         release(acquire());
     }
@@ -231,7 +231,7 @@ TEST(a_pool_that_is_not_busy_leaves_its_evictor_asleep)
         time_now += turn % 100 ? 0 : NANOSECONDS_PER_MS;
         release(acquire());
     }
-    CHECK(!anp_seats_are_swept(anp_host_of(pool)->core));
+    CHECK(!anp_evictor_clears_cache(anp_host_of(pool)->core));
 }
 
 TEST(after_a_brief_destroy_the_next_go_one_at_a_time_for_a_millisecond)
@@ -306,7 +306,7 @@ TEST(a_pool_that_has_its_spares_keeps_the_fast_path)
     release(acquire());
     evict();
     anp_core *core = anp_host_of(pool)->core;
-    EVENTUALLY((release(acquire()), anp_slot_in_seat(core, anp_this_thread()->row, 0)));
+    EVENTUALLY((release(acquire()), anp_cache_entry(core, anp_this_thread()->cache_set, 0)));
 }
 
 static void take_a_second(void)

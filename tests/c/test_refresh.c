@@ -282,7 +282,7 @@ TEST(a_resize_that_changes_nothing_lets_no_second_resource_go)
     CHECK_EQUAL(fake.destroyed, 1);
 }
 
-TEST(an_owed_create_lapses_even_if_it_never_had_a_place)
+TEST(an_owed_create_expires_even_if_it_never_had_a_place)
 {
     options.idle_timeout_ms = MINUTE;
     open_keyed_pool_of(1);

@@ -93,7 +93,7 @@ TEST(a_successor_that_nobody_borrows_gets_none_of_its_own)
     CHECK_EQUAL(stats().size, 0);
 }
 
-static void check_that_two_never_lapse(void)
+static void check_that_two_always_exist(void)
 {
     CHECK_OK(anypool_wait_ready(pool, PATIENCE, NULL));
     for (int minutes = 0; minutes < 180; minutes++) {
@@ -109,14 +109,14 @@ TEST(what_min_idle_needs_gets_successors_without_being_lent)
 {
     options.min_idle = 2;
     open_with_surge(1, 2);
-    check_that_two_never_lapse();
+    check_that_two_always_exist();
 }
 
 TEST(so_do_spares)
 {
     options.spares = 2;
     open_with_surge(1, 2);
-    check_that_two_never_lapse();
+    check_that_two_always_exist();
 }
 
 TEST(so_does_a_keys_own_min_idle)
@@ -124,7 +124,7 @@ TEST(so_does_a_keys_own_min_idle)
     use_keys();
     open_with_surge(1, 2);
     CHECK_OK(anypool_set_key_limits(pool, "a", 1, 2, ANYPOOL_DEFAULT, NULL));
-    check_that_two_never_lapse();
+    check_that_two_always_exist();
 }
 
 TEST(a_failing_successor_leaves_the_old_one_in_service_and_is_retried_after_a_pause)

@@ -1,6 +1,6 @@
 /* A model of the lock-free path, and of the locked code that it races with, for the Spin model
  * checker. An inline that has the name of a C function stands for that function: see
- * protocol/fast_path.h, steps/seats.c, steps/returns.c, engine/lease_calls.c and host/borrow.c.
+ * protocol/fast_path.h, core/cache.c, core/returns.c, engine/lease_calls.c and host/borrow.c.
  *
  * Three threads borrow from a pool of two resources. One lease is released a second time, by any
  * thread, and the evictor runs one pass. Spin tries every interleaving, and checks that:
@@ -16,20 +16,20 @@
 
 #define THREADS 3
 #define SLOTS 2
-#define ROWS 2
-#define SEATS_IN_ROW 2
+#define SETS 2
+#define ENTRIES_IN_SET 2
 #define NONE 255
 
-/* Threads 0 and 1 share a row, so they also stand for one thread that holds two leases. */
-#define own_row (me / 2)
+/* Threads 0 and 1 share a set, so they also stand for one thread that holds two leases. */
+#define own_set (me / 2)
 #define own_leases (me == 0 -> 2 : 1)
-/* With four leases in all, 3 is a limit that can be passed, and 4 gives a seat a budget of two. */
+/* With four leases in all, 3 is a limit that can be passed, and 4 gives a cached slot a budget of two. */
 #define max_uses(index) (3 + (index))
 
 /* check.sh plants each of these faults in turn, to show that the check can fail. */
 mtype:fault = {
-    no_fault, no_swap_in_take_seated, no_swap_in_return_seated, no_swap_in_mark_resetting,
-    no_swap_in_lease_clear, no_swap_in_unseat, no_generation, no_last_use_under_lock, no_wake_up
+    no_fault, no_swap_in_take_cached, no_swap_in_return_cached, no_swap_in_mark_resetting,
+    no_swap_in_lease_clear, no_swap_in_cache_remove, no_generation, no_last_use_under_lock, no_wake_up
 };
 #ifndef FAULT
 #define FAULT no_fault
@@ -57,7 +57,7 @@ inline others_may_run() {
 /* --- Shared without the lock: each slot's word, a generation above a budget and three flags --- */
 
 #define LENT 1
-#define SEATED 2
+#define CACHED 2
 #define RESETTING 4
 #define USE 8
 #define GENERATION 32
@@ -95,16 +95,16 @@ inline compare_and_swap(planted, index, expected, desired) {
 
 /* --- Guarded by the lock --- */
 
-mtype:slot_state = { is_free, is_idle, is_seated, is_lent };
+mtype:slot_state = { is_free, is_idle, is_cached, is_lent };
 
 bool locked;
 mtype:slot_state state[SLOTS] = is_free;
 byte uses[SLOTS];
-byte seats[ROWS * SEATS_IN_ROW] = NONE;
+byte cache[SETS * ENTRIES_IN_SET] = NONE;
 chan waiters = [THREADS] of { byte };
 bool woken[THREADS];
 
-#define seat(row, number) seats[(row) * SEATS_IN_ROW + (number)]
+#define entry(set, number) cache[(set) * ENTRIES_IN_SET + (number)]
 #define count(wanted) ((state[0] == wanted) + (state[1] == wanted))
 #define budget_of(index) (max_uses(index) - uses[index] - (FAULT != no_last_use_under_lock))
 
@@ -138,32 +138,32 @@ inline lease_ends_if_done() {
 
 /* --- The lock-free path --- */
 
-inline anp_take_seated() {
-    compare_and_swap(no_swap_in_take_seated, slot, seen, seen + GENERATION - USE + LENT);
+inline anp_take_cached() {
+    compare_and_swap(no_swap_in_take_cached, slot, seen, seen + GENERATION - USE + LENT);
     if
     :: done -> lease_begins(me)
     :: else
     fi
 }
 
-/* It may look at any slot. That covers anp_find_last_slot and anp_find_in_row, however stale the
- * seat that they read. */
+/* It may look at any slot. That covers anp_find_last_slot and anp_find_in_set, however stale the
+ * entry that they read. */
 inline anp_fast_acquire() {
     others_may_run();
     select(slot : 0 .. SLOTS - 1);
     seen = word[slot];
     if
-    :: (seen & FLAGS) == SEATED && (seen & BUDGET) != 0 -> anp_take_seated()
-    :: true /* It also gives up if the seats have lapsed. */
+    :: (seen & FLAGS) == CACHED && (seen & BUDGET) != 0 -> anp_take_cached()
+    :: true /* It also gives up if the cache has expired. */
     fi;
     seen = 0; slot = 0; done = false
 }
 
-inline anp_return_seated() {
+inline anp_return_cached() {
     load(slot_of(id));
     if
-    :: same(seen & ~BUDGET, word_for_lease(id) | SEATED) ->
-       compare_and_swap(no_swap_in_return_seated, slot_of(id), seen, seen & ~(LENT | RESETTING));
+    :: same(seen & ~BUDGET, word_for_lease(id) | CACHED) ->
+       compare_and_swap(no_swap_in_return_cached, slot_of(id), seen, seen & ~(LENT | RESETTING));
        lease_ends_if_done()
     :: true -> seen = 0 /* as above */
     fi
@@ -174,7 +174,7 @@ inline mark_resetting() {
     :: !done ->
        load(slot_of(id));
        if
-       :: same(seen & ~(SEATED | BUDGET), word_for_lease(id)) ->
+       :: same(seen & ~(CACHED | BUDGET), word_for_lease(id)) ->
           compare_and_swap(no_swap_in_mark_resetting, slot_of(id), seen, seen | RESETTING)
        :: else -> seen = 0; break
        fi
@@ -199,71 +199,71 @@ inline anp_unlock() {
     slot = 0
 }
 
-inline leave_row() {
-    for (i : 0 .. ROWS - 1) {
+inline leave_set() {
+    for (i : 0 .. SETS - 1) {
         if
-        :: seat(i, 0) == slot -> seat(i, 0) = seat(i, 1); seat(i, 1) = NONE
-        :: seat(i, 1) == slot -> seat(i, 1) = NONE
+        :: entry(i, 0) == slot -> entry(i, 0) = entry(i, 1); entry(i, 1) = NONE
+        :: entry(i, 1) == slot -> entry(i, 1) = NONE
         :: else
         fi
     }
     i = 0
 }
 
-inline clear_seated_flag() {
+inline clear_cached_flag() {
     load(slot);
-    split_if(no_swap_in_unseat); /* Otherwise these are one atomic_fetch_and. */
-    word[slot] = seen & ~(SEATED | BUDGET)
+    split_if(no_swap_in_cache_remove); /* Otherwise these are one atomic_fetch_and. */
+    word[slot] = seen & ~(CACHED | BUDGET)
 }
 
-inline finish_unseating() {
-    leave_row();
+inline finish_removal() {
+    leave_set();
     uses[slot] = uses[slot] + budget_of(slot) - (seen & BUDGET) / USE;
     assert(uses[slot] == times_lent[slot]);
     state[slot] = (seen & LENT -> is_lent : is_idle);
     seen = 0
 }
 
-inline anp_unseat() {
-    clear_seated_flag();
-    finish_unseating()
+inline anp_cache_remove() {
+    clear_cached_flag();
+    finish_removal()
 }
 
-#define is_in(row, index) (seat(row, 0) == index || seat(row, 1) == index)
+#define is_in(set, index) (entry(set, 0) == index || entry(set, 1) == index)
 
 /* The C code clears every flag before it finishes with any slot. That is only for LIFO order: here
- * no other thread can see what finish_unseating does, so the two come to the same. */
-inline unseat_rows(first, last) {
+ * no other thread can see what finish_removal does, so the two come to the same. */
+inline clear_sets(first, last) {
     do
-    :: is_in(first, 0) || is_in(last, 0) -> slot = 0; anp_unseat()
-    :: is_in(first, 1) || is_in(last, 1) -> slot = 1; anp_unseat()
+    :: is_in(first, 0) || is_in(last, 0) -> slot = 0; anp_cache_remove()
+    :: is_in(first, 1) || is_in(last, 1) -> slot = 1; anp_cache_remove()
     :: else -> slot = 0; break
     od
 }
 
-inline anp_unseat_all() {
-    unseat_rows(0, 1)
+inline anp_cache_clear() {
+    clear_sets(0, 1)
 }
 
-inline lock_and_lapse_seats() {
+inline lock_and_expire_cache() {
     anp_lock();
     if
-    :: count(is_seated) > 0 -> anp_unseat_all() /* a new tick */
+    :: count(is_cached) > 0 -> anp_cache_clear() /* a new tick */
     :: true
     fi
 }
 
-#define is_free_in(row, number) (seat(row, number) != NONE && !(word[seat(row, number)] & LENT))
+#define is_free_in(set, number) (entry(set, number) != NONE && !(word[entry(set, number)] & LENT))
 
 /* Sets 'done' if it has made a resource idle. */
-inline anp_unseat_a_free_slot() {
+inline anp_cache_yield_free_slot() {
     was_idle = count(is_idle);
     do
-    :: step < ROWS && count(is_seated) > 0 && count(is_idle) == was_idle ->
+    :: step < SETS && count(is_cached) > 0 && count(is_idle) == was_idle ->
        others_may_run();
        if
-       :: is_free_in(own_row ^ step, 0) || is_free_in(own_row ^ step, 1) ->
-          unseat_rows(own_row ^ step, own_row ^ step)
+       :: is_free_in(own_set ^ step, 0) || is_free_in(own_set ^ step, 1) ->
+          clear_sets(own_set ^ step, own_set ^ step)
        :: else
        fi;
        step++
@@ -273,13 +273,13 @@ inline anp_unseat_a_free_slot() {
     was_idle = 0; step = 0
 }
 
-inline anp_seat() {
-    state[slot] = is_seated;
+inline anp_cache_put() {
+    state[slot] = is_cached;
     others_may_run();
-    word[slot] = word[slot] | budget_of(slot) * USE | SEATED;
+    word[slot] = word[slot] | budget_of(slot) * USE | CACHED;
     if
-    :: seat(own_row, 0) == NONE -> seat(own_row, 0) = slot
-    :: else -> seat(own_row, 1) = slot
+    :: entry(own_set, 0) == NONE -> entry(own_set, 0) = slot
+    :: else -> entry(own_set, 1) = slot
     fi
 }
 
@@ -318,8 +318,8 @@ inline anp_dispatch() {
 }
 
 inline anp_lease_take() {
-    lock_and_lapse_seats();
-    anp_unseat_a_free_slot();
+    lock_and_expire_cache();
+    anp_cache_yield_free_slot();
     if
     :: (done || len(waiters) == 0) && count(is_idle) > 0 -> pick(is_idle); anp_lend(me)
     :: else
@@ -333,7 +333,7 @@ inline anp_block() {
     waiters ! me;
     do
     :: lease[me] == 0 ->
-       anp_unseat_all(); /* anp_enter_and_queue, and later anp_ticket_review */
+       anp_cache_clear(); /* anp_enter_and_queue, and later anp_ticket_review */
        anp_dispatch();
        if
        :: lease[me] == 0 -> /* anp_ticket_sleep */
@@ -353,7 +353,7 @@ inline anp_lease_clear() {
     slot = slot_of(id);
     others_may_run();
     if
-    :: same(word[slot] & ~BUDGET, word_for_lease(id) | SEATED) -> anp_unseat()
+    :: same(word[slot] & ~BUDGET, word_for_lease(id) | CACHED) -> anp_cache_remove()
     :: else
     fi;
     compare_and_swap(no_swap_in_lease_clear, slot, word_for_lease(id), generation_of(id));
@@ -369,11 +369,11 @@ inline anp_waiter_yields() {
 
 inline anp_lease_return() {
     if
-    :: budget_of(slot) > 0 -> anp_waiter_yields(); anp_seat() /* try_to_seat */
+    :: budget_of(slot) > 0 -> anp_waiter_yields(); anp_cache_put() /* try_to_cache */
     :: true ->
-       anp_unseat_all();
+       anp_cache_clear();
        slot = slot_of(id);
-       if /* anp_offer */
+       if /* anp_find_use */
        :: uses[slot] >= max_uses(slot) -> anp_retire()
        :: else -> state[slot] = is_idle
        fi;
@@ -382,7 +382,7 @@ inline anp_lease_return() {
 }
 
 inline anp_lease_end() {
-    lock_and_lapse_seats();
+    lock_and_expire_cache();
     anp_lease_clear();
     if
     :: done -> anp_lease_return()
@@ -416,7 +416,7 @@ inline anypool_release(with_reset) {
     if
     :: with_reset && !resetting /* a stale lease */
     :: else ->
-       anp_return_seated();
+       anp_return_cached();
        if
        :: !done -> anp_lease_end()
        :: else
@@ -461,7 +461,7 @@ active proctype evictor() {
     byte seen, slot, i;
     atomic {
         anp_lock();
-        anp_unseat_all();
+        anp_cache_clear();
         if
         :: count(is_idle) > 0 -> pick(is_idle); anp_retire()
         :: true
@@ -470,7 +470,7 @@ active proctype evictor() {
         anp_unlock();
 
         finished == THREADS; /* Spin reports a thread that never gets there. */
-        anp_unseat_all();
+        anp_cache_clear();
         assert(count(is_idle) + count(is_free) == SLOTS);
         assert(word[0] % GENERATION == 0 && word[1] % GENERATION == 0)
     }

@@ -31,7 +31,7 @@ struct anp_connection {
     (&(anp_command){sizeof((const char *[]){__VA_ARGS__}) / sizeof(char *),                        \
                     (const char *[]){__VA_ARGS__}})
 
-/* Whether somebody must put the cause right. _common/cap_server.py has the same list. */
+/* Whether somebody must put the cause right. _cap/server.py has the same list. */
 static bool is_misconfiguration(const char *message)
 {
     static const char *const signs[] = {

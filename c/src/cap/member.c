@@ -236,7 +236,7 @@ static void follow_clock(anp_member *member, int64_t now)
 }
 
 /* The interval may have grown since the row was written. The member must still be back before the
- * row's active_until, or it would lose its turn. */
+ * row's active_until, or it would no longer count as waiting. */
 static int64_t next_routine_exchange(const anp_member *member, int64_t now)
 {
     int64_t next = now + interval_of(member);

@@ -11,21 +11,22 @@
  * this much longer, twice as many donors are asked. */
 #define WIDEN_AFTER (40 * ANP_MILLISECOND)
 /* An overdue member that has been passed over for this long counts as holding none. Otherwise one
- * whose permits are all in long leases would starve beside members that keep taking turns. */
+ * whose permits are all in long leases would starve beside members that keep swapping permits. */
 #define PASSED_OVER_FOR (2 * ANP_SECOND)
 /* The most donors that one plan considers, over all wants. The first in line have been served by
  * then, and the rest have a later plan. */
 #define EFFORT 50000
 
 /* What a donor can give to a taker, in the order in which donors are asked. A member that lost its
- * only resource would soon take another's, so a rich member's busy resource goes before that. */
-typedef enum gift {
-    SPARE_IDLE, /* its member can do without it */
-    SPARE_BUSY, /* its member holds at least two more, and is about to release it */
+ * only resource would soon take another's, so a busy resource of a member that holds many goes
+ * first. */
+typedef enum donation {
+    SURPLUS_IDLE, /* its member can do without it */
+    SURPLUS_BUSY, /* its member holds at least two more, and is about to release it */
     OTHER_IDLE,
     OTHER_BUSY,
-    NO_GIFT
-} gift;
+    NO_DONATION
+} donation;
 
 typedef struct lineup {
     anp_account **accounts;
@@ -121,26 +122,27 @@ static int64_t lead_of(const anp_account *donor, const anp_account *taker, bool 
                : donor->member->holding - taker->member->holding;
 }
 
-static gift gift_of(const anp_account *donor, const anp_account *taker, bool for_key, bool idle)
+static donation donation_of(const anp_account *donor, const anp_account *taker, bool for_key,
+                            bool idle)
 {
     bool same_pool = donor->member == taker->member;
     if (donor == taker || (for_key && donor->key != taker->key) ||
         (same_pool && donor->holding <= donor->usage->floor) ||
         (idle ? donor->idle : donor->past_tenure) <= 0) {
-        return NO_GIFT;
+        return NO_DONATION;
     }
     int64_t lead = lead_of(donor, taker, for_key);
     if (idle && (same_pool || lead >= 2 || donor->long_idle > 0)) {
-        return SPARE_IDLE;
+        return SURPLUS_IDLE;
     }
     if (idle) {
-        return lead >= 0 ? OTHER_IDLE : NO_GIFT;
+        return lead >= 0 ? OTHER_IDLE : NO_DONATION;
     }
     if (lead >= 2) {
-        return donor->soon_free > 0 ? SPARE_BUSY : OTHER_BUSY;
+        return donor->soon_free > 0 ? SURPLUS_BUSY : OTHER_BUSY;
     }
     bool holds_none = (for_key || same_pool ? taker->holding : taker->member->holding) <= 0;
-    return holds_none || taker->usage->overdue ? OTHER_BUSY : NO_GIFT;
+    return holds_none || taker->usage->overdue ? OTHER_BUSY : NO_DONATION;
 }
 
 /* The first donor is counted on. Any others are asked only in case that one is slow, and not if
@@ -179,13 +181,13 @@ static bool find_donors(planner *self, anp_account *taker, bool for_key)
     int64_t enough = donors_to_ask(self, taker);
     int64_t asked = 0;
     int64_t asked_for_idle = 0;
-    for (gift kind = SPARE_IDLE; kind < NO_GIFT; kind++) {
-        bool idle = kind == SPARE_IDLE || kind == OTHER_IDLE;
+    for (donation kind = SURPLUS_IDLE; kind < NO_DONATION; kind++) {
+        bool idle = kind == SURPLUS_IDLE || kind == OTHER_IDLE;
         const lineup *line = idle ? &self->idle : &self->busy;
         for (size_t index = 0; index < line->count && asked < enough && self->effort > 0; index++) {
             anp_account *donor = line->accounts[index];
             self->effort -= !for_key || donor->key == taker->key;
-            if (gift_of(donor, taker, for_key, idle) == kind) {
+            if (donation_of(donor, taker, for_key, idle) == kind) {
                 ask(self, donor, taker, idle, asked++ == 0);
                 asked_for_idle += idle;
             }

@@ -22,14 +22,14 @@ static void visit_resources(anp_core *core, const anp_key_name *name, slot_visit
         anp_link *next;
         for (anp_link *link = key->members.first; link; link = next) {
             next = link->next;
-            visit(core, ANP_CONTAINER(link, anp_slot, member_link));
+            visit(core, anp_member_of(link));
         }
         return;
     }
     uint32_t count = atomic_load_explicit(&core->head.slots_made, memory_order_relaxed);
     for (uint32_t index = 0; index < count && (key || !name); index++) {
         anp_slot *slot = anp_slot_at(core, index);
-        if (slot->state != ANP_FREE && slot->state != ANP_SHARE && (!name || slot->key == key)) {
+        if (anp_is_resource((anp_state)slot->state) && (!name || slot->key == key)) {
             visit(core, slot);
         }
         if ((index + 1) % ANP_BATCH == 0) {
@@ -66,11 +66,7 @@ anypool_status anp_core_refresh(anp_core *core, const anp_key_name *name, anypoo
     anp_enter(core);
     anypool_status status = anp_check_open(core, error);
     if (status == ANYPOOL_OK) {
-        /* Unless it is still under way, an earlier refresh has failed, perhaps for a key that has
-         * gone for good. That must not hold this one up. */
-        if (anp_jobs_left(core) + core->counts.roles[ANP_ROLE_RETIRING] == 0) {
-            core->succession.awaits_create = false;
-        }
+        anp_refresh_begin(core);
         end_backoff(core, name);
         visit_resources(core, name, anp_refresh_slot);
     }
@@ -116,9 +112,7 @@ void anp_core_close(anp_core *core)
     anp_enter(core);
     if (!core->closed) {
         core->closed = true;
-        if (core->permits) {
-            anp_permits_flush(core);
-        }
+        anp_on_close(core);
         anp_state_waiters_fail(core, ANP_WAIT_READY, ANYPOOL_CLOSED, NULL);
         anp_state_waiters_fail(core, ANP_WAIT_PASS, ANYPOOL_CLOSED, NULL);
         anp_repeat(core, anp_fail_a_waiter);

@@ -1,31 +1,24 @@
-/* The engine layer: the lock, the dispatch step and the evictor thread. It implements host.h, and
+/* The engine layer: the lock, and the core's own threads. It implements host.h, and
  * is the only layer that takes the lock. This header is for the engine's own files.
  *
  * Most calls put their steps between anp_enter and anp_leave. */
 #ifndef ANP_ENGINE_H
 #define ANP_ENGINE_H
 
+#include "core.h"
 #include "host.h"
-#include "steps.h"
 
 /* --- These need the lock held. --- */
 
-void anp_dispatch(anp_core *core);
-void anp_wakeups_review(anp_core *core);
-void anp_alarm_review(anp_core *core);
-void anp_alarm_by(anp_core *core, int64_t alarm); /* has the evictor wake no later than that */
-void anp_membership_review(anp_core *core);
-int64_t anp_next_alarm(const anp_core *core);
-bool anp_evictor_schedules_passes(const anp_core *core);
 anypool_status anp_start(anp_core *core, anypool_error *error);
 anypool_status anp_check_open(const anp_core *core, anypool_error *error);
-/* Finds the key, or adds it. Either way it may weigh no more than 'heaviest'. */
-anypool_status anp_admit_key(anp_core *core, anp_key_name *name, int64_t heaviest, anp_key **key,
+/* Finds the key, or adds it. See anp_key_may_enter. */
+anypool_status anp_admit_key(anp_core *core, anp_key_name *name, bool needs_room, anp_key **key,
                              anypool_error *error);
 /* Takes steps until there is none left, and releases the lock between batches. */
 void anp_repeat(anp_core *core, bool (*step)(anp_core *));
 int anp_evictor_start(anp_core *core); /* returns an errno value */
-anypool_status anp_membership_start(anp_core *core, anypool_error *error); /* unless it has been */
+anypool_status anp_membership_start(anp_core *core, anypool_error *error); /* if it needs one */
 void anp_ticket_init(anp_core *core, anp_ticket *ticket, const anp_request *request); /* pending */
 void anp_ticket_review(anp_core *core, anp_ticket *ticket);                           /* a poll */
 void anp_ticket_time_out(anp_core *core, anp_ticket *ticket);
@@ -72,11 +65,11 @@ static inline void anp_unlock(anp_core *core)
     anp_mutex_unlock(&core->lock);
 }
 
-/* Also empties the seats, so that no slot is SEATED and the counts are exact. */
+/* Also clears the cache, so that the counts are exact. */
 static inline void anp_enter(anp_core *core)
 {
     anp_lock(core);
-    anp_unseat_all(core);
+    anp_cache_clear(core);
 }
 
 static inline void anp_leave(anp_core *core)

@@ -1,5 +1,5 @@
-/* The pool's own thread. It does whatever falls due with time, sleeps in between, and runs none of
- * the user's code. */
+/* The pool's own thread. It fires the timers, sleeps in between, and runs none of the user's code.
+ */
 #include "engine.h"
 
 /* Releases the lock while the thread is started. */
@@ -21,11 +21,14 @@ static int64_t next_timer_at(const anp_core *core)
     return core->timers.first ? core->timers.first->order : ANYPOOL_NEVER;
 }
 
+/* A timer may write a message, which takes several times as long as most steps. */
+#define TIMERS_IN_BATCH (ANP_BATCH / 8)
+
 static void do_what_is_due(anp_core *core)
 {
-    anp_unseat_all(core);
+    anp_cache_clear(core);
     anp_dispatch(core);
-    for (int left = ANP_BATCH / 8; left > 0 && core->now >= next_timer_at(core); left--) {
+    for (int left = TIMERS_IN_BATCH; left > 0 && core->now >= next_timer_at(core); left--) {
         anp_timer *timer = ANP_CONTAINER(core->timers.first, anp_timer, entry);
         anp_timer_set(core, timer, ANYPOOL_NEVER);
         if (timer->fire) {
@@ -33,13 +36,13 @@ static void do_what_is_due(anp_core *core)
         }
         anp_dispatch(core);
     }
-    if (anp_spawn_begin(&core->workers[ANP_EVICTOR_SPAWNS])) {
-        spawn(core, &core->workers[ANP_EVICTOR_SPAWNS]);
+    anp_worker_group *group = &core->workers[ANP_EVICTOR_SPAWNS];
+    if (anp_spawn_begin(group)) {
+        spawn(core, group);
     }
     int64_t next = next_timer_at(core);
     next = next > core->now ? next : core->now + ANP_BETWEEN_BATCHES;
-    core->evictor.alarm =
-        core->workers[ANP_EVICTOR_SPAWNS].spawning == ANP_SPAWN_WANTED ? core->now : next;
+    core->evictor.alarm = group->spawning == ANP_SPAWN_WANTED ? core->now : next;
 }
 
 void anp_core_run_timers(anp_core *core)

@@ -68,7 +68,7 @@ void anp_core_abandon_leases(anp_core *core);
 
 /* Returns the wait time in seconds, which is more exact than the struct's. */
 double anp_core_stats(anp_core *core, const anp_key_name *name, anypool_stats *stats);
-/* False if the core does not know the key. Otherwise it fills in the name's weight. */
+/* False if the core does not know the key. Otherwise it fills in the room that it takes. */
 bool anp_core_knows_key(anp_core *core, anp_key_name *name);
 /* The tags only tell keys apart: a key may be forgotten as soon as this returns. */
 void anp_core_census(anp_core *core, anp_key_census *census);

@@ -1,31 +1,21 @@
 /* The calls that begin and end a lease without waiting. Unlike the engine's other calls, they leave
- * other threads' seats alone where they can. */
+ * the cache alone where they can. */
 #include "engine.h"
 
-static void lock_and_lapse_seats(anp_core *core)
+static void lock_and_expire_cache(anp_core *core)
 {
     anp_lock(core);
-    anp_unseat_lapsed(core);
-}
-
-/* Whether lending this resource may have made a spare or a successor necessary. */
-static bool may_need_a_create(anp_core *core, const anp_slot *slot)
-{
-    const anp_config *config = &core->config;
-    if (config->spares) {
-        anp_spares_review(core, slot->key);
-    }
-    return (config->spares && anp_needs_refill(core, slot->key)) || core->needs_dispatch;
+    anp_cache_expire(core);
 }
 
 /* Another key can have the same hash. Only once the slot is lent is its key safe to read. */
 bool anp_fast_acquire_keyed(anp_core *core, const anp_key_name *name, uint64_t caller,
                             anypool_lease *lease)
 {
-    uint32_t hash = anp_seat_hash(name);
-    anp_free_seat seen = anp_find_in_row(core, anp_row_for(anp_this_thread(), hash), hash);
-    if (!seen.slot || !(anp_needs_no_clock(core) || anp_seats_are_current(core)) ||
-        !anp_take_seated(seen, caller, lease)) {
+    uint32_t hash = anp_cache_hash(name);
+    anp_cache_hit seen = anp_find_in_set(core, anp_set_for(anp_this_thread(), hash), hash);
+    if (!seen.slot || !(anp_needs_no_clock(core) || anp_cache_is_current(core)) ||
+        !anp_take_cached(seen, caller, lease)) {
         return false;
     }
     anp_slot *slot = (anp_slot *)seen.slot;
@@ -36,7 +26,7 @@ bool anp_fast_acquire_keyed(anp_core *core, const anp_key_name *name, uint64_t c
     *lease = (anypool_lease){0};
     anp_lock(core);
     anp_uncount_lease(core, slot->key);
-    anp_unseat_all(core);
+    anp_cache_clear(core);
     anp_grant_take_back(core, slot);
     anp_leave(core);
     return false;
@@ -45,19 +35,19 @@ bool anp_fast_acquire_keyed(anp_core *core, const anp_key_name *name, uint64_t c
 bool anp_lease_take(anp_core *core, const anp_request *request, anypool_lease *lease)
 {
     uint64_t hash = anp_key_name_hash(core, request->key);
-    lock_and_lapse_seats(core);
+    lock_and_expire_cache(core);
     anp_key *key = anp_key_find_hashed(core, request->key, hash);
-    /* What is in a seat may be taken although somebody waits: see anp_waiter_yields. */
-    bool may_take = key && (anp_unseat_a_free_slot(core, key) || !key->waiters.first);
+    /* What is cached may be taken although somebody waits: see anp_waiter_yields. */
+    bool may_take = key && (anp_cache_yield_free_slot(core, key) || !key->waiters.first);
     anp_slot *slot = may_take ? anp_ready_slot(core, key) : NULL;
     anp_slot *lent = slot ? anp_lend(core, slot, request->caller) : NULL;
     if (lent) {
         *lease = anp_hand_out(core, lent);
     }
-    /* If a resource has just begun to give way, another key's may no longer have to. Waiters need
-     * no dispatch: if a seat lapsed while somebody waits, that waiter is already awake. */
-    if (core->giving_way.first || (lent && may_need_a_create(core, slot))) {
-        anp_unseat_all(core);
+    anp_on_quick_lease(core, lent ? slot : NULL);
+    /* Waiters need no dispatch: if anything was cached while somebody waits, that one is awake. */
+    if (core->needs_dispatch) {
+        anp_cache_clear(core);
         anp_dispatch(core);
     }
     anp_unlock(core);
@@ -74,14 +64,14 @@ static anypool_status end_lease(anp_core *core, anp_slot *lease, anp_lease_endin
     if (!anp_lease_clear(core, lease, how.id, how.resetting)) {
         return ANYPOOL_STALE_LEASE;
     }
-    anp_slot *slot = anp_is_shared(core) ? lease->shared : lease;
+    anp_slot *slot = anp_resource_of(lease);
     if (anp_lease_return(core, lease, how.ending, how.error)) {
         /* No place came free. If somebody waits, the oldest waiter was woken, and will dispatch. */
         anp_wakeups_review(core);
         return ANYPOOL_OK;
     }
     if (destroyer && slot->state == ANP_DESTROYING) {
-        anp_reserve_job(core, destroyer, slot);
+        anp_give_job_to_caller(core, destroyer, slot);
     }
     anp_dispatch(core);
     return ANYPOOL_OK;
@@ -94,7 +84,7 @@ anypool_status anp_lease_end(anp_core *core, uint64_t id, bool resetting, anp_en
     if (!lease) {
         return ANYPOOL_STALE_LEASE;
     }
-    lock_and_lapse_seats(core);
+    lock_and_expire_cache(core);
     anypool_status status =
         end_lease(core, lease, (anp_lease_ending){id, resetting, ending, error}, NULL);
     anp_unlock(core);
@@ -104,7 +94,7 @@ anypool_status anp_lease_end(anp_core *core, uint64_t id, bool resetting, anp_en
 static int lock_and_end_inline(anp_core *core, anp_ticket *ticket, uint64_t caller,
                                const anp_lease_ending *how)
 {
-    lock_and_lapse_seats(core);
+    lock_and_expire_cache(core);
     anp_ticket_init(core, ticket,
                     &(anp_request){.wait = ANP_WAIT_DESTROY,
                                    .caller = caller,
@@ -139,10 +129,10 @@ anypool_status anp_lease_end_blocking(anp_core *core, uint64_t caller, const anp
 bool anp_lease_return_unless_surplus(anp_core *core, uint64_t id)
 {
     anp_slot *lease = anp_slot_for_lease(core, id);
-    lock_and_lapse_seats(core);
-    /* The first answer may be wrong, since a seated slot counts as idle even while it is lent. */
-    if (lease->state == ANP_SEATED || anp_is_surplus(core, lease)) {
-        anp_unseat_all(core);
+    lock_and_expire_cache(core);
+    /* The first answer may be wrong, since a cached slot counts as idle even while it is lent. */
+    if (lease->state == ANP_CACHED || anp_is_surplus(core, lease)) {
+        anp_cache_clear(core);
     }
     if (lease->retire_reason == ANYPOOL_REASON_NONE && anp_is_surplus(core, lease)) {
         anp_slot_retire_when_free(core, lease, ANYPOOL_REASON_SURPLUS);
@@ -164,11 +154,10 @@ void anp_lease_blame(anp_core *core, uint64_t id, const char *error_class)
 /* Needs no lock. False if the lease is stale. */
 static bool mark_resetting(anp_slot *slot, uint64_t caller, anypool_lease *lease)
 {
-    /* The swap is retried if the slot is unseated meanwhile. Acquire: the resource is read below.
-     */
+    /* It is retried if the slot leaves the cache meanwhile. Acquire: the resource is read below. */
     uint64_t word = anp_word(slot);
     do {
-        if ((word & ~(ANP_WORD_SEATED | ANP_WORD_BUDGET)) != anp_word_for_lease(lease->id, false)) {
+        if ((word & ~(ANP_WORD_CACHED | ANP_WORD_BUDGET)) != anp_word_for_lease(lease->id, false)) {
             return false;
         }
     } while (!atomic_compare_exchange_weak_explicit(&slot->head.word, &word,
@@ -187,15 +176,15 @@ static int lock_and_begin_reset(anp_core *core, anp_slot *slot, uint64_t caller,
     if (!slot || !mark_resetting(slot, caller, lease)) {
         return ANYPOOL_STALE_LEASE;
     }
-    if (anp_is_shared(core) && !anp_share_must_reset(core, slot)) {
+    if (slot->state == ANP_SHARE && !anp_share_must_reset(core, slot)) {
         if (caller && slot->shared->borrowers == 1 &&
             (core->config.inline_callbacks & ANYPOOL_INLINE_DESTROY)) {
             return ANP_RUN_JOB;
         }
         return (int)end_lease(core, slot, (anp_lease_ending){lease->id, true, ending, NULL}, NULL);
     }
-    if (slot->state == ANP_SEATED) {
-        anp_unseat(core, slot);
+    if (slot->state == ANP_CACHED) {
+        anp_cache_remove(core, slot);
     }
     return ANP_PENDING;
 }
@@ -203,7 +192,7 @@ static int lock_and_begin_reset(anp_core *core, anp_slot *slot, uint64_t caller,
 int anp_lease_begin_reset(anp_core *core, uint64_t caller, anypool_lease *lease, anp_ending ending)
 {
     anp_slot *slot = anp_slot_for_lease(core, lease->id);
-    if (core->config.callback_timeout == ANYPOOL_NEVER && !anp_is_shared(core)) {
+    if (core->config.callback_timeout == ANYPOOL_NEVER && anp_options_of(core)->max_shares == 1) {
         return slot && mark_resetting(slot, caller, lease) ? ANP_PENDING : ANYPOOL_STALE_LEASE;
     }
     int status = lock_and_begin_reset(core, slot, caller, lease, ending);
@@ -220,7 +209,7 @@ anypool_status anp_lease_reset_later(anp_core *core, uint64_t id)
     int status = lock_and_begin_reset(core, slot, 0, &(anypool_lease){.id = id}, ANP_RETURNED);
     if (status == ANP_PENDING) {
         anp_queue_reset(core, slot);
-        anp_unseat_all(core);
+        anp_cache_clear(core);
         anp_dispatch(core);
     }
     anp_unlock(core);

@@ -12,29 +12,30 @@ void anp_options_init(anypool_options *options)
     *options = (anypool_options)ANYPOOL_OPTIONS_INIT;
 }
 
-static size_t slot_size(const anp_config *config)
+/* False if out of memory. */
+static bool set_up(anp_core *core, const char *name)
 {
-    bool extra = config->max_surge || anp_tracks_demand(config);
-    size_t size = sizeof(anp_slot) + (extra ? sizeof(anp_slot_extra) : 0);
-    return (size + alignof(anp_slot) - 1) / alignof(anp_slot) * alignof(anp_slot);
+    size_t name_size = strlen(name) + 1;
+    core->name = malloc(name_size);
+    if (!core->name || !anp_on_open(core) || !anp_threads_watch_forks()) {
+        return false;
+    }
+    memcpy(core->name, name, name_size);
+    snprintf(core->label, sizeof core->label,
+             "pool '%.*s': ", anp_fitting_length(name, LONGEST_NAME_IN_MESSAGES), name);
+    anp_cache_init(core);
+    anp_calls_init(core);
+    if (core->head.has_keys) {
+        return anp_random_secret(core->secret, sizeof core->secret);
+    }
+    core->sole_key = anp_key_add(core, NULL);
+    return core->sole_key != NULL;
 }
 
 static anp_core *allocate(const anp_config *config, const char *name)
 {
-    size_t name_size = strlen(name) + 1;
-    char *own_name = malloc(name_size);
     anp_core *core = anp_aligned_alloc(alignof(anp_core), sizeof *core);
-    bool keyed = anp_host_has(config->host, ANP_HAS_KEYS);
-    anp_key *sole_key = keyed ? NULL : anp_key_new(config, NULL);
-    anp_permits *permits = config->global_cap ? calloc(1, sizeof *permits) : NULL;
-    uint64_t secret[2] = {0};
-    bool keys_ready = keyed ? anp_random_secret(secret, sizeof secret) : sole_key != NULL;
-    if (!own_name || !core || !keys_ready || (config->global_cap && !permits) ||
-        !anp_threads_watch_forks()) {
-        free(permits);
-        free(sole_key);
-        free(own_name);
-        anp_aligned_free(core);
+    if (!core) {
         return NULL;
     }
     static _Atomic uint64_t cores;
@@ -42,34 +43,23 @@ static anp_core *allocate(const anp_config *config, const char *name)
         .head = {.fork_generation = anp_fork_generation,
                  .serial = atomic_fetch_add(&cores, 1) + 1,
                  .time = config->host.time,
-                 .trusts_sweep = anp_trusts_sweep(config),
-                 .has_keys = keyed,
-                 .checks_seated = anp_checks_seated(config),
-                 .sweep_at = ANYPOOL_NEVER,
-                 .slot_size = (uint32_t)slot_size(config)},
+                 .has_keys = anp_host_has(config->host, ANP_HAS_KEYS)},
         .config = *config,
         .random = anp_random_seed_on(config->host.time),
-        .sole_key = sole_key,
-        .secret = {secret[0], secret[1]},
-        .offers.claim.turn = ANYPOOL_NEVER,
-        .permits = permits,
         .workers[ANP_HOST_SPAWNS].job_kinds = ANP_ALL_JOBS,
         .wakeups.descriptor = ANP_NO_DESCRIPTOR,
-        .name = memcpy(own_name, name, name_size),
     };
-    if (sole_key) {
-        anp_list_append(&core->keys.known, &sole_key->link);
-    }
-    snprintf(core->label, sizeof core->label,
-             "pool '%.*s': ", anp_fitting_length(name, LONGEST_NAME_IN_MESSAGES), name);
-    anp_calls_init(core);
     anp_mutex_init(&core->lock);
     anp_cond_init(&core->evictor.cond);
     if (config->clock) {
         atomic_fetch_add(&config->clock->references, 1);
     }
-    if (permits) {
-        permits->view.limit = anp_global_cap_retain(config->global_cap)->limit;
+    if (config->features.global_cap) {
+        anp_global_cap_retain(config->features.global_cap);
+    }
+    if (!set_up(core, name)) {
+        anp_core_free(core);
+        return NULL;
     }
     return core;
 }
@@ -140,7 +130,7 @@ anypool_status anp_start(anp_core *core, anypool_error *error)
     if (failure) {
         return anp_explain_shortage(core, "open a descriptor", failure, error);
     }
-    anypool_status status = core->permits ? anp_membership_start(core, error) : ANYPOOL_OK;
+    anypool_status status = anp_membership_start(core, error);
     if (status != ANYPOOL_OK) {
         return status;
     }
@@ -149,9 +139,7 @@ anypool_status anp_start(anp_core *core, anypool_error *error)
         return anp_explain_shortage(core, "start a thread", failure, error);
     }
     core->started = true;
-    for (anp_link *link = core->limited.first; link; link = link->next) {
-        anp_key_touch(core, ANP_CONTAINER(link, anp_key, limits_link)); /* to fill its floor */
-    }
+    anp_review_floors(core);
 
     const anp_config *config = &core->config;
     core->next_pass = anp_after(core->pool_time, config->eviction_interval);
@@ -186,9 +174,7 @@ void anp_core_stop(anp_core *core)
     if (joinable) {
         anp_thread_join(core->evictor.thread);
     }
-    if (core->permits) {
-        anp_membership_stop(core);
-    }
+    anp_membership_stop(core);
 }
 
 void anp_core_free(anp_core *core)
@@ -198,8 +184,8 @@ void anp_core_free(anp_core *core)
     anp_slots_free(core);
     anp_keys_free(core);
     anypool_clock_free(core->config.clock);
-    anypool_global_cap_free(core->config.global_cap);
-    free(core->permits);
+    anypool_global_cap_free(core->config.features.global_cap);
+    free(core->features.permits);
     anp_cond_destroy(&core->evictor.cond);
     anp_mutex_destroy(&core->lock);
     free(core->name);

@@ -38,12 +38,12 @@ void anp_membership_release(anp_membership *self)
 /* Returns when the next exchange is due, or 0 if it has begun and the member's row is filled in. */
 static int64_t begin_if_due(anp_core *core, anp_member *member, bool woken, bool *had_memory)
 {
-    anp_permits *all = core->permits;
+    anp_permits *all = core->features.permits;
     anp_lock(core);
     all->sleeps_until = woken || core->now >= all->due_at ? 0 : all->due_at;
     int64_t due_at = all->sleeps_until;
     if (due_at == 0) {
-        anp_unseat_all(core);
+        anp_cache_clear(core);
         anp_dispatch(core);
         *had_memory = anp_exchange_begin(core, member);
     }
@@ -145,7 +145,7 @@ static anp_membership *new_membership(anp_core *core, anp_descriptor descriptor)
     uint64_t id = time ? time->seed() : 0;
     bool has_id = time || anp_random_secret(&id, sizeof id);
     anp_session *session =
-        self && has_id ? anp_session_join(core->config.global_cap, core->name, id) : NULL;
+        self && has_id ? anp_session_join(anp_options_of(core)->global_cap, core->name, id) : NULL;
     if (!session) {
         free(self);
         anp_descriptor_close(descriptor);
@@ -158,14 +158,14 @@ static anp_membership *new_membership(anp_core *core, anp_descriptor descriptor)
                              .session = session,
                              .core = core};
     anp_mutex_init(&self->lock);
-    session->member.reads_every_row = core->config.global_cap->kind == ANP_DIRECTORY;
+    session->member.reads_every_row = anp_options_of(core)->global_cap->kind == ANP_DIRECTORY;
     return self;
 }
 
 anypool_status anp_membership_start(anp_core *core, anypool_error *error)
 {
-    anp_permits *all = core->permits;
-    if (all->membership) {
+    anp_permits *all = core->features.permits;
+    if (!all || all->membership) {
         return ANYPOOL_OK;
     }
     all->descriptor = ANP_NO_DESCRIPTOR;
@@ -178,7 +178,7 @@ anypool_status anp_membership_start(anp_core *core, anypool_error *error)
         anp_explain_failure(core, ANYPOOL_NO_MEMORY, &anp_out_of_memory, error);
         return ANYPOOL_NO_MEMORY;
     }
-    self->has_thread = core->config.global_cap->kind != ANP_HOSTED_SERVER;
+    self->has_thread = anp_options_of(core)->global_cap->kind != ANP_HOSTED_SERVER;
     self->references += self->has_thread;
     failure = self->has_thread ? anp_thread_start(&self->thread, run, self) : 0;
     if (failure) {
@@ -193,7 +193,7 @@ anypool_status anp_membership_start(anp_core *core, anypool_error *error)
 anp_membership *anp_core_membership(anp_core *core)
 {
     anp_lock(core);
-    anp_membership *self = core->permits ? core->permits->membership : NULL;
+    anp_membership *self = core->features.permits ? core->features.permits->membership : NULL;
     if (self) {
         atomic_fetch_add(&self->references, 1);
     }
@@ -203,9 +203,12 @@ anp_membership *anp_core_membership(anp_core *core)
 
 void anp_membership_stop(anp_core *core)
 {
+    if (!core->features.permits) {
+        return;
+    }
     anp_lock(core);
-    anp_membership *self = core->permits->membership;
-    core->permits->membership = NULL;
+    anp_membership *self = core->features.permits->membership;
+    core->features.permits->membership = NULL;
     anp_unlock(core);
     if (!self) {
         return;
@@ -218,4 +221,15 @@ void anp_membership_stop(anp_core *core)
         anp_thread_join_within(self->thread, JOIN_WITHIN);
     }
     anp_membership_release(self);
+}
+
+bool anp_core_cap_view(anp_core *core, anp_cap_view *view)
+{
+    if (!core->features.permits) {
+        return false;
+    }
+    anp_lock(core);
+    *view = core->features.permits->view;
+    anp_unlock(core);
+    return true;
 }

@@ -29,13 +29,10 @@ double anp_core_stats(anp_core *core, const anp_key_name *name, anypool_stats *s
     key = name && !key ? &unknown : key;
     double wait_time = anp_counts_read(key ? &key->counts : &core->counts, stats);
     stats->waiting = key ? anp_waiting_for(key) : core->waiters.count;
-    stats->spares_target = (uint64_t)(key ? key->spares.target : core->spares_target);
-    stats->weight = (uint64_t)(key ? key->weight * key->members.count : core->weights.total);
-    stats->max_weight = (uint64_t)core->config.max_weight;
     stats->backing_off = key ? key->backoff.delay || key->refills.delay
                              : core->failing.first || core->failing_refills.first;
-    stats->min_idle = key ? key->floor : core->config.min_idle;
-    stats->max_size = key ? anp_key_cap(core, key) : core->config.max_size;
+    anp_add_room_stats(core, key, stats);
+    anp_add_feature_stats(core, key, stats);
     anp_unlock(core);
     return wait_time;
 }
@@ -44,7 +41,7 @@ bool anp_core_knows_key(anp_core *core, anp_key_name *name)
 {
     anp_lock(core);
     const anp_key *key = anp_key_find(core, name);
-    name->weight = key ? key->weight : 0;
+    anp_recall_room(key, name);
     anp_unlock(core);
     return key != NULL;
 }
@@ -99,12 +96,12 @@ uint32_t anp_core_leases(anp_core *core, anp_lease_info *leases, uint32_t room)
     anp_link *link = core->lent.first;
     while (link && count < room) {
         const anp_slot *lease = anp_slot_of(link);
-        int64_t held = core->pool_time - lease->since;
+        int64_t age = core->pool_time - lease->since;
         leases[count++] = (anp_lease_info){
             .id = anp_lease_id(lease),
             .holder = anp_holder(lease),
-            .held = (double)held / 1e9,
-            .overdue = held >= core->config.leak_timeout,
+            .held = (double)age / 1e9,
+            .overdue = age >= core->config.leak_timeout,
         };
         link = link->next;
         if (count % ANP_BATCH == 0) {
@@ -124,17 +121,6 @@ double anp_core_longest_wait(anp_core *core)
     int64_t waited = oldest ? core->now - oldest->since : 0;
     anp_unlock(core);
     return (double)waited / 1e9;
-}
-
-bool anp_core_cap_view(anp_core *core, anp_cap_view *view)
-{
-    if (!core->permits) {
-        return false;
-    }
-    anp_lock(core);
-    *view = core->permits->view;
-    anp_unlock(core);
-    return true;
 }
 
 bool anp_core_is_closed(anp_core *core)

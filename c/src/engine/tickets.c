@@ -9,7 +9,7 @@ void anp_ticket_time_out(anp_core *core, anp_ticket *ticket)
     if (ticket->status != ANP_PENDING) {
         return;
     }
-    anp_unseat_all(core); /* a poll that finds a job has not */
+    anp_cache_clear(core); /* a poll that finds a job has not */
     if (ticket->wait == ANP_WAIT_LEASE) {
         anp_waiter_expire(core, ticket);
     } else {
@@ -29,9 +29,9 @@ static anypool_status prepare(anp_core *core, anp_ticket *ticket, const anp_requ
         }
     }
     ticket->key = core->sole_key;
-    return request->key ? anp_admit_key(core, request->key, core->config.max_weight, &ticket->key,
-                                        &ticket->report.error)
-                        : ANYPOOL_OK;
+    return request->key
+               ? anp_admit_key(core, request->key, true, &ticket->key, &ticket->report.error)
+               : ANYPOOL_OK;
 }
 
 /* How many of this pool's resets the caller is inside. That cannot change while it is in this call,
@@ -93,7 +93,7 @@ void anp_enter_and_queue(anp_core *core, anp_ticket *ticket, const anp_request *
 void anp_ticket_review(anp_core *core, anp_ticket *ticket)
 {
     if (anp_ticket_status(ticket) == ANP_PENDING) {
-        anp_unseat_all(core);
+        anp_cache_clear(core);
         anp_dispatch(core);
         if (ticket->wait == ANP_WAIT_LEASE) {
             ticket->waiter.overtaken |= ticket->woken;
@@ -128,7 +128,7 @@ void anp_ticket_give_up(anp_core *core, anp_ticket *ticket)
     if (ticket->status != ANP_PENDING && !grant && !ticket->job) {
         return;
     }
-    anp_unseat_all(core);
+    anp_cache_clear(core);
     if (grant) {
         ticket->status = ANYPOOL_CLOSED;
         anp_grant_take_back(core, grant);
@@ -144,7 +144,7 @@ void anp_ticket_give_up(anp_core *core, anp_ticket *ticket)
     if (ticket->job && ticket->job_taken) {
         interrupt_job(core, ticket);
     } else if (ticket->job) {
-        anp_unreserve_job(core, ticket);
+        anp_give_job_to_workers(core, ticket);
     }
     anp_dispatch(core);
 }

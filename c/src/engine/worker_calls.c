@@ -23,7 +23,7 @@ static int take_job(anp_core *core, anp_ticket *worker, anp_job *job)
         anp_take_inline_job(core, worker, job);
     } else if (worker->status == ANP_PENDING && worker->wait == ANP_WAIT_WORK) {
         anp_worker_take_job(core, worker, job);
-        anp_unseat_all(core);
+        anp_cache_clear(core);
         anp_dispatch(core);
     }
     return worker->status;

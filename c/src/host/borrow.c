@@ -11,33 +11,33 @@ static anypool_status end_lease(const anp_c_host *host, anp_lease_ending how)
     return anp_lease_end(host->core, how.id, how.resetting, how.ending, how.error);
 }
 
-typedef struct seat_check {
+typedef struct cached_check {
     const anp_c_host *host;
     anypool_lease lease;
     bool passed;
     anypool_error error;
-} seat_check;
+} cached_check;
 
 static void run_check(void *argument)
 {
-    seat_check *check = argument;
+    cached_check *check = argument;
     const anypool_factory *factory = &check->host->setup.factory;
     check->passed = factory->validate(factory->context, check->lease.resource, &check->error);
 }
 
 static void abandon_check(void *argument)
 {
-    seat_check *check = argument;
+    cached_check *check = argument;
     anp_say(&check->error, "it was interrupted");
     if (!anp_is_inherited(check->host->core)) {
         anp_lease_end(check->host->core, check->lease.id, false, ANP_CHECK_FAILED, &check->error);
     }
 }
 
-/* For a lease from a seat. If the check fails, the lease is ended. */
+/* For a lease from the cache. If the check fails, the lease is ended. */
 static ANP_NOINLINE bool passes_check(const anp_c_host *host, anypool_lease lease)
 {
-    seat_check check;
+    cached_check check;
     check.host = host;
     check.lease = lease;
     check.error = (anypool_error){0};
@@ -66,12 +66,12 @@ static ANP_ALWAYS_INLINE bool acquire_quickly(anypool *pool, const anp_key_name 
     const anp_thread_state *thread = anp_this_thread();
     const anp_core_head *head = anp_head_of(core);
     if (anp_is_inherited(core) || head->has_keys != (name != NULL) ||
-        (head->checks_seated && timeout_ms == 0)) {
+        (head->checks_cached && timeout_ms == 0)) {
         return false;
     }
     bool taken = name ? anp_fast_acquire_keyed(core, name, thread->id, lease)
                       : anp_fast_acquire(core, thread, thread->id, lease);
-    return taken && (!head->checks_seated || passes_check(host, *lease));
+    return taken && (!head->checks_cached || passes_check(host, *lease));
 }
 
 static ANP_NOINLINE anypool_status acquire_slowly(anypool *pool, anp_key_name *name,
@@ -132,7 +132,7 @@ anypool_status anypool_acquire(anypool *pool, int64_t timeout_ms, anypool_lease 
         return acquire_without_key(pool, timeout_ms, lease, error);
     }
     if (anp_needs_no_clock(core) &&
-        anp_take_seated(anp_find_last_slot(core, thread), thread->id, lease)) {
+        anp_take_cached(anp_find_last_slot(core, thread), thread->id, lease)) {
         return ANYPOOL_OK;
     }
     return acquire_again(pool, timeout_ms, lease, error);
@@ -219,8 +219,8 @@ anypool_status anypool_release(anypool *pool, anypool_lease lease)
 {
     if (pool && pool->release_is_plain) {
         const anp_core *core = anp_core_of(pool);
-        if (anp_is_last_slot(core, lease.id) && anp_seats_are_swept(core) &&
-            anp_return_seated(anp_own_thread.last_slot, lease.id, false)) {
+        if (anp_is_last_slot(core, lease.id) && anp_evictor_clears_cache(core) &&
+            anp_return_cached(anp_own_thread.last_slot, lease.id, false)) {
             return ANYPOOL_OK;
         }
     }

@@ -75,7 +75,7 @@ anypool_status anp_open(const anypool_factory *factory, const anypool_options *o
     const anp_core_head *head = anp_head_of(host->core);
     *handle = (anypool){.host = host,
                         .core = host->core,
-                        .acquire_is_plain = !head->has_keys && !head->checks_seated,
+                        .acquire_is_plain = !head->has_keys && !head->checks_cached,
                         .release_is_plain = !own.reset};
     /* Before the start, because the first callback may want to use it. */
     *pool = handle;

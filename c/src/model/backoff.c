@@ -1,5 +1,5 @@
 /* Paces creates while they fail: a pause, then one create as a probe, then a longer pause. Refills
- * and spares take the same pauses while their resources fail their first check. */
+ * take the same pauses while their resources fail their first check. */
 #include "model.h"
 
 #define FIRST_PAUSE (50 * ANP_MILLISECOND)
@@ -45,7 +45,7 @@ void anp_backoff_fail(anp_core *core, anp_key *key, const anypool_error *error)
     }
     backoff->retry_at = next_pause(core, &backoff->delay);
     backoff->probe_until = 0;
-    core->retries_until = anp_max(core->retries_until, anp_backoff_lapses(key));
+    core->retries_until = anp_max(core->retries_until, anp_backoff_expires(key));
 }
 
 void anp_backoff_make_permanent(anp_core *core, anp_key *key)
@@ -66,7 +66,7 @@ int64_t anp_backoff_ends(const anp_key *key)
 
 /* A key that nobody uses is kept for one more pause, so that callers who fail fast and come back
  * still meet pauses that grow. */
-int64_t anp_backoff_lapses(const anp_key *key)
+int64_t anp_backoff_expires(const anp_key *key)
 {
     return anp_after(anp_backoff_ends(key), key->backoff.delay);
 }

@@ -56,7 +56,7 @@ double anp_counts_read(const anp_counts *counts, anypool_stats *stats)
 {
     *stats = counts->totals;
     stats->size = anp_size(counts);
-    stats->idle = counts->states[ANP_IDLE] + counts->states[ANP_STANDBY];
+    stats->idle = anp_at_rest(counts);
     stats->in_use = counts->states[ANP_LENT];
     stats->creating = counts->states[ANP_CREATING];
     stats->validating = counts->states[ANP_VALIDATING];

@@ -7,7 +7,7 @@
 typedef struct anp_counts {
     uint32_t states[ANP_STATES];
     uint32_t roles[ANP_ROLES];
-    /* Slots that count against max_surge: successors, and the predecessors whose places they took.
+    /* Slots that count against max_surge: successors, and predecessors that have lost their place.
      */
     uint32_t surge_coming, surge_going;
     uint32_t outside_cap;   /* DESTROYING slots that were written off */
@@ -23,7 +23,7 @@ typedef struct anp_counts {
 static inline uint32_t anp_existing(const anp_counts *counts)
 {
     const uint32_t *states = counts->states;
-    return states[ANP_IDLE] + states[ANP_SEATED] + states[ANP_LENT] + states[ANP_VALIDATING];
+    return states[ANP_IDLE] + states[ANP_CACHED] + states[ANP_LENT] + states[ANP_VALIDATING];
 }
 
 /* It leaves out the successors that have no place yet. */
@@ -31,6 +31,17 @@ static inline uint32_t anp_existing_or_creating(const anp_counts *counts)
 {
     const uint32_t *states = counts->states;
     return anp_existing(counts) + states[ANP_CREATING] + states[ANP_STANDBY] - counts->surge_coming;
+}
+
+/* The same, with those successors. */
+static inline uint32_t anp_alive(const anp_counts *counts)
+{
+    return anp_existing_or_creating(counts) + counts->surge_coming;
+}
+
+static inline uint32_t anp_at_rest(const anp_counts *counts)
+{
+    return counts->states[ANP_IDLE] + counts->states[ANP_STANDBY];
 }
 
 /* Lent resources that will be retired when their borrowers have left. */
@@ -44,10 +55,15 @@ static inline uint32_t anp_destroying(const anp_counts *counts)
     return counts->states[ANP_DESTROYING] - counts->outside_cap;
 }
 
+static inline uint32_t anp_places_in_destroys(const anp_counts *counts)
+{
+    return anp_destroying(counts) - counts->surge_going;
+}
+
 /* The places taken, which is what a cap limits. */
 static inline uint32_t anp_places_taken(const anp_counts *counts)
 {
-    return anp_existing_or_creating(counts) + anp_destroying(counts) - counts->surge_going;
+    return anp_existing_or_creating(counts) + anp_places_in_destroys(counts);
 }
 
 static inline uint32_t anp_surge(const anp_counts *counts)

@@ -6,8 +6,6 @@
 #include <string.h>
 
 #include "counts.h"
-#include "permits.h"
-#include "ticket.h"
 
 typedef struct anp_backoff {
     int64_t delay;       /* 0 while creates succeed */
@@ -18,7 +16,7 @@ typedef struct anp_backoff {
     anypool_error error;
 } anp_backoff;
 
-/* Paces refills and spares while new resources fail their first check. */
+/* Paces refills while new resources fail their first check. */
 typedef struct anp_refill_backoff {
     int64_t failures;    /* in a row, each of a resource that came after the failure before */
     uint64_t after_rank; /* the core's last_rank at the latest of them */
@@ -27,49 +25,6 @@ typedef struct anp_refill_backoff {
     anp_link link; /* in the core's failing_refills, while it has a delay */
 } anp_refill_backoff;
 
-/* An amount of room. In a pool without weights, the weight is always 0. */
-typedef struct anp_room {
-    int64_t places, weight;
-} anp_room;
-
-/* What a key wants, as of the last dispatch. The core keeps the sum over all keys too. */
-typedef struct anp_demand {
-    int64_t creates; /* how many it would start now, given the places */
-    int64_t room;    /* how many its waiters need and its own cap allows, now or soon */
-    /* The waiters that no job is serving: those whom 'room' would serve, and the rest. */
-    int64_t waiters_with_room, waiters_without_room;
-    /* Creates that it would also start, but for which no other key's resource gives way: spares,
-     * the create that a refresh owes and, with weights, most second copies. */
-    int64_t optional_creates;
-    int64_t spares_missing; /* those that are not ready yet, as far as its own cap allows */
-    int64_t floor_missing;  /* the same for its floor */
-    anp_room reserved;      /* for the part of its floor that it cannot ask for now */
-} anp_demand;
-
-/* The highest value in this window of time and in the one before. */
-typedef struct anp_peak {
-    double current, previous;
-} anp_peak;
-
-/* See steps/spares.c. */
-typedef struct anp_spares {
-    int64_t target;
-    int64_t used_at; /* pool time */
-    /* The rest is for spares="auto". */
-    int64_t used_up; /* resources used up since the last review */
-    double draw;     /* how many new resources were needed in about the time that a create takes */
-    int64_t draw_at; /* real time as of which 'draw' holds */
-    anp_peak peak_draw, peak_busy;
-    int64_t window_ends; /* pool time */
-} anp_spares;
-
-/* A key's part in the core's anp_offers. Its resources above its floor are offered or busy. */
-typedef struct anp_offer_state {
-    uint32_t offered, busy;
-    bool held;
-    anp_entry offered_entry, busy_entry, held_entry;
-} anp_offer_state;
-
 /* Among many keys, a lease's time goes on cache misses. So the fields that a lease touches come
  * last, next to the name. */
 struct anp_key {
@@ -77,46 +32,32 @@ struct anp_key {
     anp_link failing_link; /* while the back-off has a delay */
     anp_refill_backoff refills;
     anp_link recheck_link; /* while it has a recheck_next */
-    anp_list members;      /* all its slots, apart from shares */
-    anp_list suspects;     /* slots that are ANP_SHARING_SUSPECT */
-    int64_t create_time;   /* how long its creates have lately taken; 0 before the first success */
-    anp_list due;          /* slots whose successors should be started, with the idle ones first */
-    uint32_t renewing;     /* slots that have a forecast, are due, or have a successor */
-    anp_link due_link;
-    anp_list *due_keys; /* the list that 'due_link' is in, or NULL */
-    /* Not 0 if a refresh has retired a resource before creating its replacement. That create is
-     * retried until this pool time. */
-    int64_t owes_create_until;
-    anp_spares spares;
-    /* These two are kept only with weights or a tenure. */
-    int64_t lease_time; /* how long its leases have lately lasted */
-    int64_t freed_at;   /* real time at which a resource last became free for its waiters */
-    /* These two are kept only with a tenure or a global cap. */
-    uint64_t borrower;           /* the last caller that took one of its resources under the lock */
-    int64_t borrower_changed_at; /* real time; 0 if it has had only one */
-    anp_offer_state offer;
+    anp_key_features features;
+    int64_t create_time; /* how long its creates have lately taken; 0 before the first success */
+    /* These two are kept only if the pool limits copies. */
+    int64_t lease_time;   /* how long its leases have lately lasted */
+    int64_t freed_at;     /* real time at which a resource last became free for its waiters */
     anp_link limits_link; /* while it has a floor or a cap */
-    anp_entry wanting_node;
-    anp_timer timer;
+    anp_entry line_entry;
+    anp_timer timer; /* has it reviewed when time alone may have changed what it wants */
     anp_link link;
     void *tag;
-    anp_key_permits *permits; /* fixed; NULL without a global cap */
-    int64_t weight;           /* fixed: of each resource; 0 in a pool without weights */
-    uint32_t floor, cap;      /* its own limits; a cap of 0 stands for max_per_key */
-    uint32_t giving_way;      /* slots that are ANP_SHARING_GIVING_WAY */
-    uint32_t events;          /* about this key, and not yet delivered */
-    uint32_t in_jobs;         /* waiters that have left the queue to run an inline job */
-    bool forgotten;           /* only those events still refer to it */
+    uint32_t events; /* about this key, and not yet delivered */
+    bool forgotten;  /* only those events still refer to it */
     anp_counts counts;
     anp_demand demand;
+    anp_list members;    /* its resources */
+    anp_room room;       /* fixed: what each of them takes */
+    uint32_t floor, cap; /* its own limits; a cap of 0 stands for max_per_key */
+    uint32_t offered;    /* how many of its idle resources may give way */
+    uint32_t giving_way; /* how many of its lent ones are giving way */
+    uint32_t in_jobs;    /* waiters that have left the queue to run an inline job */
+    bool quiet;          /* its last review found it in use, and with no demand */
+    bool touched;        /* the next dispatch must review it */
     anp_key *next_touched;
-    bool wanting; /* whether each node is in its heap */
-    bool quiet;   /* its last review found it in use, and with nothing to ask for or offer */
-    bool touched; /* the next dispatch must review this key */
     uint32_t suspect_epoch; /* grows with each discard, and each failed check or reset */
-    uint32_t seat_hash;     /* fixed; 0 for the sole key */
-    uint64_t hot_until;     /* by the core's locked_returns: see steps/seats.c */
-    anp_list open;          /* slots that are ANP_SHARING_OPEN */
+    uint32_t cache_hash;    /* fixed; 0 for the sole key */
+    uint64_t hot_until;     /* by the core's locked_returns: see core/cache.c */
     anp_sorted waiters;     /* by turn */
     anp_list idle;          /* longest idle first */
     anp_slot *recheck_next; /* in 'idle', while those are being checked again; otherwise NULL */
@@ -146,22 +87,17 @@ static inline bool anp_key_has_name(const anp_key *key, const anp_key_name *name
 
 static inline anp_slot *anp_newest_idle(const anp_key *key)
 {
-    return ANP_CONTAINER(key->idle.last, anp_slot, key_link);
+    return anp_slot_of_key_link(key->idle.last);
 }
 
 static inline anp_slot *anp_oldest_idle(const anp_key *key)
 {
-    return ANP_CONTAINER(key->idle.first, anp_slot, key_link);
+    return anp_slot_of_key_link(key->idle.first);
 }
 
 static inline bool anp_has_own_limits(const anp_key *key)
 {
     return key->floor || key->cap;
-}
-
-static inline anp_slot *anp_first_due(const anp_key *key)
-{
-    return ANP_CONTAINER(key->due.first, anp_slot, due_link);
 }
 
 static inline uint32_t anp_waiting_for(const anp_key *key)

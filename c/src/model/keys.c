@@ -96,56 +96,43 @@ anp_key *anp_key_find(anp_core *core, const anp_key_name *name)
     return anp_key_find_hashed(core, name, anp_key_name_hash(core, name));
 }
 
-/* A key that has a tag is the host's own name for it, which means nothing to another process. */
-static void describe_to_cap(anp_key *key, const anypool_global_cap *cap, const anp_key_name *name)
+static void touch(anp_core *core, anp_timer *timer)
 {
-    key->permits->key = key;
-    if (name) {
-        key->permits->hash = name->tag ? name->hash : anp_key_hash(name->bytes, name->size);
-        key->permits->limit = cap->per_key == ANYPOOL_AUTO ? name->per_key : cap->per_key;
-    }
+    anp_key_touch(core, ANP_CONTAINER(timer, anp_key, timer));
 }
 
-anp_key *anp_key_new(const anp_config *config, const anp_key_name *name)
-{
-    size_t alignment = alignof(anp_key_permits);
-    size_t size = (sizeof(anp_key) + (name ? name->size : 0) + alignment) / alignment * alignment;
-    anp_key *key = calloc(1, size + (config->global_cap ? sizeof(anp_key_permits) : 0));
-    if (key && config->global_cap) {
-        key->permits = (anp_key_permits *)((char *)key + size);
-        describe_to_cap(key, config->global_cap, name);
-    }
-    return key;
-}
-
+/* A NULL name is for the sole key, which is in no bucket. */
 anp_key *anp_key_add(anp_core *core, anp_key_name *name)
 {
     anp_key_table *keys = &core->keys;
-    if (keys->known.count >= keys->bucket_count) {
+    if (name && keys->known.count >= keys->bucket_count) {
         add_bucket(keys);
     }
-    anp_key *key = keys->buckets ? anp_key_new(&core->config, name) : NULL;
+    size_t alignment = alignof(anp_key);
+    size_t size = (sizeof(anp_key) + (name ? name->size : 0) + alignment) / alignment * alignment;
+    anp_key *key = !name || keys->buckets ? calloc(1, size + core->key_extra_size) : NULL;
     if (!key) {
         return NULL;
     }
-    memcpy(key->bytes, name->bytes, name->size);
-    key->size = name->size;
-    key->hash = anp_key_name_hash(core, name);
-    key->seat_hash = anp_seat_hash(name);
-    key->weight = anp_is_weighted(core) ? name->weight : 0;
-    key->tag = name->tag;
-    name->tag = NULL;
-    insert(keys, key);
+    key->timer.fire = touch;
+    anp_on_key_added(core, key, name, (char *)key + size);
     anp_list_append(&keys->known, &key->link);
+    if (name) {
+        memcpy(key->bytes, name->bytes, name->size);
+        key->size = name->size;
+        key->hash = anp_key_name_hash(core, name);
+        key->cache_hash = anp_cache_hash(name);
+        key->tag = name->tag;
+        name->tag = NULL;
+        insert(keys, key);
+    }
     return key;
 }
 
 /* A forked child reads the list of limited keys without the lock, so it is whole at every step. */
 void anp_key_set_limits(anp_core *core, anp_key *key, uint32_t floor, uint32_t cap)
 {
-    int64_t change = (int64_t)floor - key->floor;
-    core->floors.places += change;
-    core->floors.weight += change * key->weight;
+    anp_room_add(&core->floors, key->room, (int64_t)floor - key->floor);
     bool had_limits = anp_has_own_limits(key);
     key->floor = floor;
     key->cap = cap;
@@ -192,9 +179,8 @@ void anp_key_forget(anp_core *core, anp_key *key)
         anp_list_remove(&core->failing, &key->failing_link);
     }
     anp_refills_reset(core, key);
-    if (key->permits) {
-        anp_permits_unlist(core, key);
-    }
+    anp_timer_set(core, &key->timer, ANYPOOL_NEVER);
+    anp_on_key_forgotten(core, key);
     key->forgotten = true;
     free_if_done(core, key);
     while (keys->known.count < keys->bucket_count / 8 && remove_bucket(keys)) {

@@ -178,15 +178,11 @@ bool anp_configure(anp_config *config, const anypool_options *options, anp_host_
     int64_t max_shares = anp_min(resolved.max_shares, (int64_t)ANP_GENERATION);
     *config = (anp_config){
         .max_per_key = anp_min(resolved.max_per_key, ANP_MAX_SIZE),
-        .max_shares = max_shares,
         .waiters_per_resource = anp_min(max_shares, resolved.max_uses),
-        .spares = resolved.spares,
-        .max_surge = resolved.max_surge,
         .spread = resolved.spread,
+        .limits_copies = anp_host_has(host, ANP_HAS_WEIGHTS) ||
+                         (resolved.tenure_ms && anp_host_has(host, ANP_HAS_KEYS)),
         .inline_callbacks = (unsigned)resolved.inline_callbacks,
-        .max_weight = anp_host_has(host, ANP_HAS_WEIGHTS) ? sizes.max_weight : 0,
-        .tenure =
-            resolved.tenure_ms == ANYPOOL_AUTO ? ANYPOOL_AUTO : anp_from_ms(resolved.tenure_ms),
         .min_idle = resolved.min_idle,
         .max_size = resolved.max_size,
         .max_waiters = resolved.max_waiters,
@@ -204,8 +200,16 @@ bool anp_configure(anp_config *config, const anypool_options *options, anp_host_
         .auto_callback_timeout = auto_callback_timeout,
         .leak_timeout = anp_from_ms(resolved.leak_timeout_ms),
         .clock = resolved.clock,
-        .global_cap = resolved.global_cap,
         .host = host,
+    };
+    config->features = (anp_feature_options){
+        .max_shares = max_shares,
+        .max_surge = resolved.max_surge,
+        .spares = resolved.spares,
+        .tenure =
+            resolved.tenure_ms == ANYPOOL_AUTO ? ANYPOOL_AUTO : anp_from_ms(resolved.tenure_ms),
+        .max_weight = anp_host_has(host, ANP_HAS_WEIGHTS) ? sizes.max_weight : 0,
+        .global_cap = resolved.global_cap,
     };
     config->eviction_interval = eviction_interval(config, resolved.eviction_interval_ms);
     return true;

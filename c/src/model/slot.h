@@ -2,7 +2,7 @@
  *
  *                 +--------------------------- a waiter is there ---------+
  *                 |                                                       v
- *   FREE --> CREATING --> IDLE <--> VALIDATING -- a waiter is there --> LENT <--> SEATED
+ *   FREE --> CREATING --> IDLE <--> VALIDATING -- a waiter is there --> LENT <--> CACHED
  *     ^           |        ^ |                                          ^ |         |
  *     |        failed      | +------------------------------------------+ |         |
  *     +-----------+        +----------------------------------------------+---------+
@@ -12,21 +12,21 @@
  *             WRITTEN_OFF <-- a callback ran past callback_timeout
  *
  * A successor is created to replace another resource, its predecessor. It passes through STANDBY on
- * its way from CREATING, and stays there until it has a place: see steps/successors.c.
+ * its way from CREATING, and stays there until it has a place: see features/successors.
  *
  * With max_shares, each lease also has a slot of its own, in the state SHARE. */
 #ifndef ANP_SLOT_H
 #define ANP_SLOT_H
 
-#include "base.h"
 #include "fast_path.h"
+#include "feature_state.h"
 
 typedef enum anp_state {
     ANP_FREE,
     ANP_CREATING,
     ANP_STANDBY,
     ANP_IDLE,
-    ANP_SEATED, /* idle or lent: only the word says which */
+    ANP_CACHED, /* idle or lent: only the word says which */
     ANP_LENT,
     ANP_VALIDATING,
     ANP_DESTROYING,
@@ -58,63 +58,36 @@ typedef enum anp_role {
 typedef enum anp_check_kind {
     ANP_CHECK_FOR_WAITER,
     ANP_CHECK_KEEPALIVE,
-    ANP_CHECK_AGAIN /* another of its key's has failed or hung: see steps/checks.c */
+    ANP_CHECK_AGAIN /* another of its key's has failed or hung: see core/checks.c */
 } anp_check_kind;
 
-/* With max_shares: whether a lent resource takes another borrower. */
-typedef enum anp_sharing {
-    ANP_SHARING_CLOSED,
-    ANP_SHARING_OPEN,    /* it has room, though it may since have reached a limit */
-    ANP_SHARING_SUSPECT, /* it has room, but a borrower has met an error, so it is a last resort */
-    ANP_SHARING_GIVING_WAY /* it has room, but another key is waiting for its place */
-} anp_sharing;
-
-typedef struct anp_key anp_key;
-
-/* With max_surge: what tells when a resource's successor should be started. */
-typedef struct anp_forecast {
-    anp_entry node;       /* in the core's forecasts */
-    int64_t lent_at;      /* real time of its last lease */
-    int64_t use_interval; /* the recent time from one lease to the next; 0 if unknown */
-} anp_forecast;
-
-/* The part of a slot that only a pool with max_surge, a tenure or a global cap has. */
-typedef struct anp_slot_extra {
-    anp_forecast forecast;
-    int64_t tenure_ends;     /* see anp_tenure_time */
-    int64_t in_demand_until; /* real time */
-} anp_slot_extra;
-
-typedef struct anp_slot {
+struct anp_slot {
     anp_slot_head head;
     anp_link link;
     anp_list *list;
     anp_key *key;         /* valid unless the slot is FREE */
     anp_link member_link; /* in its key's members */
-    /* In its key's idle, open or suspects, or the core's giving_way, lease_calls or queued_resets.
-     */
-    anp_link key_link;
+    anp_link key_link;    /* in its key's idle list, or another list that its state calls for */
     union {
-        anp_ticket *waiter;      /* CREATING: the waiter that it was started for, if any */
-        struct anp_slot *shared; /* SHARE: the resource's slot */
-        anp_ticket *owner;       /* otherwise: the worker that created it, and must outlive it */
+        anp_ticket *waiter; /* CREATING: the waiter that it was started for, if any */
+        anp_slot *shared;   /* SHARE: the resource's slot */
+        anp_ticket *owner;  /* otherwise: the worker that created it, and must outlive it */
     };
-    struct anp_slot *partner; /* its successor or its predecessor, if any */
-    anp_link due_link;        /* in its key's 'due' */
-    int64_t since;            /* pool time at which it was last lent or returned */
-    int64_t trusted_at;       /* pool time of its last use or check */
-    int64_t expires_at;       /* pool time */
-    int64_t started_at;       /* real time at which its job, its reset or its standby began */
-    uint64_t rank;            /* its position in the idle list, which it keeps through a check */
+    anp_slot_succession succession;
+    int64_t since;      /* pool time at which it was last lent or returned */
+    int64_t trusted_at; /* pool time of its last use or check */
+    int64_t expires_at; /* pool time */
+    int64_t started_at; /* real time at which its job, its reset or its standby began */
+    uint64_t rank;      /* its position in the idle list, which it keeps through a check */
     int64_t uses;
-    uint32_t suspect_epoch;  /* its key's, as of trusted_at; if they differ, it needs a check */
-    uint32_t borrowers;      /* counted only with max_shares */
-    uint8_t state;           /* anp_state */
-    uint8_t role;            /* anp_role */
-    uint8_t job;             /* anp_job_kind */
-    uint8_t sharing;         /* anp_sharing */
-    uint8_t row;             /* of its seat */
-    int8_t retire_reason;    /* the anypool_reason why it is being retired, or will be once free */
+    uint32_t suspect_epoch; /* its key's, as of trusted_at; if they differ, it needs a check */
+    uint32_t borrowers;     /* those whose leases have slots of their own */
+    uint8_t state;          /* anp_state */
+    uint8_t role;           /* anp_role */
+    uint8_t job;            /* anp_job_kind */
+    uint8_t cache_set;      /* while it is CACHED */
+    int8_t retire_reason;   /* the anypool_reason why it is being retired, or will be once free */
+    anp_slot_shares shares;
     uint8_t check_kind : 2;  /* anp_check_kind */
     bool passed_check : 1;   /* at any time since it was created */
     bool stuck_reported : 1; /* for its present call */
@@ -123,15 +96,13 @@ typedef struct anp_slot {
     bool outside_cap : 1;    /* it was written off, and has no place from then on */
     bool leak_reported : 1;  /* for its present lease */
     bool suspect : 1;        /* a borrower has met an error since its last check */
-    bool needs_reset : 1;    /* a borrower has left the reset to the borrowers that stayed */
     bool call_timed : 1;     /* it is in the core's lease_calls */
     bool surge : 1;          /* it counts against max_surge, and has no place */
     bool outdated : 1;       /* a refresh wants it replaced */
-    bool due : 1;            /* its successor should be started */
-    bool has_forecast : 1;   /* it is in the core's forecasts */
+    bool giving_way : 1;     /* it takes no new borrower while another key waits for its room */
     bool on_caller : 1;      /* a waiter runs its job, and is not in the queue meanwhile */
     anp_slot_extra extra[];  /* one or none */
-} anp_slot;
+};
 
 /* At most a ninth of the slots allocated are unused, so a resource stays under 256 bytes, or with
  * its extra part under 320. */
@@ -142,6 +113,39 @@ static inline bool anp_is_in_service(const anp_slot *slot)
 {
     return slot->state >= ANP_IDLE && slot->state <= ANP_VALIDATING &&
            slot->retire_reason == ANYPOOL_REASON_NONE;
+}
+
+/* Whether a slot in this state stands for a resource, or one that is being created. */
+static inline bool anp_is_resource(anp_state state)
+{
+    return state != ANP_FREE && state != ANP_SHARE;
+}
+
+/* Whether a resource in this state has yet to enter service. */
+static inline bool anp_is_on_the_way(anp_state state)
+{
+    return state == ANP_CREATING || state == ANP_STANDBY;
+}
+
+/* Whether it exists, and has neither a borrower nor a job. */
+static inline bool anp_is_at_rest(const anp_slot *slot)
+{
+    return slot->state == ANP_IDLE || slot->state == ANP_STANDBY;
+}
+
+static inline anp_slot *anp_resource_of(anp_slot *lease)
+{
+    return lease->state == ANP_SHARE ? lease->shared : lease;
+}
+
+static inline anp_slot *anp_slot_of_key_link(anp_link *link)
+{
+    return ANP_CONTAINER(link, anp_slot, key_link);
+}
+
+static inline anp_slot *anp_member_of(anp_link *link)
+{
+    return ANP_CONTAINER(link, anp_slot, member_link);
 }
 
 static inline anp_slot *anp_slot_of(anp_link *link)
@@ -166,7 +170,7 @@ static inline uint64_t anp_holder(const anp_slot *slot)
     return holder < ANP_FIRST_RETURN ? holder & ~ANP_CHECKING : 0;
 }
 
-/* The callback that a lease is in: a reset, the check of a lease from a seat, or none. A reset that
+/* The callback that a lease is in: a reset, the check of a cached lease, or none. A reset that
  * waits for a worker has no holder. */
 static inline anp_job_kind anp_call_in(const anp_slot *lease)
 {
@@ -186,7 +190,7 @@ static inline void anp_set_holder(anp_slot *slot, uint64_t holder)
     atomic_store_explicit(&slot->head.holder, holder, memory_order_relaxed);
 }
 
-/* Relaxed: the lock orders the words of slots that are not seated. */
+/* Relaxed: the lock orders the words of slots that are not cached. */
 static inline uint64_t anp_word(const anp_slot *slot)
 {
     return atomic_load_explicit(&slot->head.word, memory_order_relaxed);

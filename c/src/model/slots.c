@@ -102,28 +102,6 @@ static void add_place(anp_counts *counts, const anp_slot *slot, int change)
     }
 }
 
-static void add_weight(anp_weights *weights, const anp_slot *slot, int64_t weight)
-{
-    bool destroying = slot->state == ANP_DESTROYING;
-    bool leaving = destroying || slot->state == ANP_WRITTEN_OFF ||
-                   slot->role == ANP_ROLE_DRAINING || slot->role == ANP_ROLE_RETIRING;
-    weights->total += weight;
-    weights->staying += leaving ? 0 : weight;
-    weights->written_off += slot->state == ANP_WRITTEN_OFF ? weight : 0;
-    if (destroying) {
-        *(slot->role == ANP_ROLE_NONE ? &weights->slow : &weights->freeing) += weight;
-    }
-}
-
-static void count_room(anp_core *core, const anp_slot *slot, int change)
-{
-    if (slot->state != ANP_FREE && slot->state != ANP_SHARE) {
-        add_place(&core->counts, slot, change);
-        add_place(&slot->key->counts, slot, change);
-        add_weight(&core->weights, slot, change * slot->key->weight);
-    }
-}
-
 static inline void count(anp_core *core, const anp_slot *slot, int change)
 {
     anp_state state = slot->state;
@@ -135,30 +113,30 @@ static inline void count(anp_core *core, const anp_slot *slot, int change)
         slot->key->counts.roles[role] += (uint32_t)change;
         anp_key_touch(core, slot->key);
     }
-    /* Every lease that takes the lock comes through here, and most need none of this. */
-    if (slot->surge || state == ANP_DESTROYING || anp_is_weighted(core)) {
-        count_room(core, slot, change);
+    if (slot->surge || state == ANP_DESTROYING) {
+        add_place(&core->counts, slot, change);
+        add_place(&slot->key->counts, slot, change);
     }
 }
 
 /* Also works the role out again, so it is called with an unchanged state too. */
 static void set_state(anp_core *core, anp_slot *slot, anp_state state)
 {
+    anp_state was = slot->state;
+    anp_role had = slot->role;
     count(core, slot, -1);
     slot->state = (uint8_t)state;
     slot->outside_cap = slot->outside_cap && state != ANP_FREE;
     slot->surge = slot->surge && state != ANP_FREE && state != ANP_WRITTEN_OFF;
     slot->role = (uint8_t)role_of(core, slot);
     count(core, slot, 1);
-    if (slot->due || slot->has_forecast) {
-        anp_succession_note_state(core, slot);
-    }
+    anp_on_slot_changed(core, slot, was, had);
 }
 
-void anp_slot_set_surge(anp_core *core, anp_slot *slot, bool surge)
+void anp_slot_set_placeless(anp_core *core, anp_slot *slot, bool placeless)
 {
     count(core, slot, -1);
-    slot->surge = surge;
+    slot->surge = placeless;
     slot->role = (uint8_t)role_of(core, slot);
     count(core, slot, 1);
 }
@@ -195,7 +173,7 @@ void anp_slot_await(anp_core *core, anp_slot *slot)
 void anp_slot_join_key(anp_slot *slot, anp_key *key)
 {
     slot->key = key;
-    atomic_store_explicit(&slot->head.seat_hash, key->seat_hash, memory_order_relaxed);
+    atomic_store_explicit(&slot->head.cache_hash, key->cache_hash, memory_order_relaxed);
     anp_list_append(&key->members, &slot->member_link);
 }
 
@@ -206,20 +184,21 @@ void anp_recheck_from(anp_core *core, anp_key *key, anp_link *idle)
     } else if (!idle && key->recheck_next) {
         anp_list_remove(&core->rechecking, &key->recheck_link);
     }
-    key->recheck_next = ANP_CONTAINER(idle, anp_slot, key_link);
+    key->recheck_next = anp_slot_of_key_link(idle);
+}
+
+static void keep_in_list(anp_slot **cursor, const anp_slot *leaving)
+{
+    if (*cursor == leaving) {
+        *cursor = anp_slot_of(leaving->link.next);
+    }
 }
 
 void anp_slot_move(anp_core *core, anp_slot *slot, anp_state state, anp_list *list)
 {
-    if (slot == core->leak_cursor) {
-        core->leak_cursor = anp_slot_of(slot->link.next);
-    }
-    if (slot == core->pass_cursor) {
-        core->pass_cursor = anp_slot_of(slot->link.next);
-    }
-    if (slot == core->offers.from) {
-        core->offers.from = anp_slot_of(slot->link.next);
-    }
+    keep_in_list(&core->leak_cursor, slot);
+    keep_in_list(&core->pass_cursor, slot);
+    keep_in_list(&core->offers.from, slot);
     if (slot->list) {
         anp_list_remove(slot->list, &slot->link);
     }
@@ -234,7 +213,7 @@ void anp_slot_move(anp_core *core, anp_slot *slot, anp_state state, anp_list *li
         }
         anp_list_remove(&slot->key->idle, &slot->key_link);
     }
-    if (state == ANP_FREE && slot->state != ANP_SHARE) {
+    if (state == ANP_FREE && anp_is_resource((anp_state)slot->state)) {
         anp_list_remove(&slot->key->members, &slot->member_link);
     }
     bool has_job = state == ANP_CREATING || state == ANP_VALIDATING || state == ANP_DESTROYING;
@@ -255,7 +234,7 @@ void anp_slot_make_idle(anp_core *core, anp_slot *slot)
 /* The link that the slot should follow in its key's idle list, given its position in the pool's. A
  * key with many slots has one close by in the pool's list, and a key with few has a short list of
  * its own, so the two lists are searched in step. */
-static anp_link *predecessor_in_key(const anp_slot *slot)
+static anp_link *position_in_key(const anp_slot *slot)
 {
     anp_slot *nearby = anp_slot_of(slot->link.prev);
     anp_slot *own = anp_newest_idle(slot->key);
@@ -264,7 +243,7 @@ static anp_link *predecessor_in_key(const anp_slot *slot)
             return nearby ? &nearby->key_link : NULL;
         }
         nearby = anp_slot_of(nearby->link.prev);
-        own = ANP_CONTAINER(own->key_link.prev, anp_slot, key_link);
+        own = anp_slot_of_key_link(own->key_link.prev);
     }
     return own ? &own->key_link : NULL;
 }
@@ -282,5 +261,5 @@ void anp_slot_restore_idle(anp_core *core, anp_slot *slot)
     }
     anp_list_insert(&core->idle, after, &slot->link);
     slot->list = &core->idle;
-    anp_list_insert(&slot->key->idle, predecessor_in_key(slot), &slot->key_link);
+    anp_list_insert(&slot->key->idle, position_in_key(slot), &slot->key_link);
 }

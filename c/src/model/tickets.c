@@ -1,4 +1,4 @@
-/* What all kinds of ticket share: their list, their status and their wake-up. */
+/* What all kinds of ticket have: their list, their status and their wake-up. */
 #include "model.h"
 
 void anp_ticket_move(anp_ticket *ticket, anp_list *list)

@@ -1,3 +1,4 @@
+/* The one queue of timers. engine/evictor.c fires them. */
 #include "model.h"
 
 void anp_wake_evictor_by(anp_core *core, int64_t time)

@@ -17,5 +17,5 @@ void anp_thread_register(anp_thread_state *thread)
 {
     static atomic_uint registered;
     thread->id = anp_thread_id();
-    thread->row = atomic_fetch_add(&registered, 1) % ANP_ROWS;
+    thread->cache_set = atomic_fetch_add(&registered, 1) % ANP_CACHE_SETS;
 }

@@ -68,7 +68,7 @@ typedef enum anp_ending {
     ANP_DISCARDED,
     ANP_RESET_FAILED,
     ANP_DROPPED,
-    ANP_CHECK_FAILED /* see checks_seated in fast_path.h */
+    ANP_CHECK_FAILED /* see checks_cached in fast_path.h */
 } anp_ending;
 
 typedef enum anp_job_kind {

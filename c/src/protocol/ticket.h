@@ -37,7 +37,7 @@ typedef struct anp_waiter {
  * and must not wait for that callback to end. */
 typedef struct anp_state_waiter {
     bool in_job;
-    uint32_t enclosing_resets; /* and checks of seated resources */
+    uint32_t enclosing_resets; /* and checks of cached resources */
     bool in_event_handler;
     bool flushing;     /* the work is done, and only events remain to be delivered */
     uint64_t flush_to; /* the number of the last of those events */

@@ -118,7 +118,7 @@ static request *pass_on(request *holding)
     return next;
 }
 
-/* An order to give way lapses if the member is held up, so this may take several releases. */
+/* An order to give way expires if the member is held up, so this may take several releases. */
 static void pass_on_until_one_gives_way(request *holding)
 {
     anypool *member = holding->member;

@@ -370,7 +370,7 @@ CAP_TEST(a_caller_with_a_timeout_of_0_leaves_its_request_standing_for_a_while)
     CHECK(can_borrow_at_once());
 }
 
-CAP_TEST(such_a_request_lapses)
+CAP_TEST(such_a_request_expires)
 {
     use_keys();
     open_beside_a_lease(1, "a");

@@ -150,7 +150,7 @@ static void end_check(actor *running)
 static bool take_from_cache(task *self, const anp_request *request)
 {
     anp_core *core = self->member->core;
-    bool must_check = anp_head_of(core)->checks_seated;
+    bool must_check = anp_head_of(core)->checks_cached;
     if ((must_check && request->timeout_ms == 0) ||
         !(request->key ? anp_fast_acquire_keyed(core, request->key, self->number, &self->lease)
                        : anp_fast_acquire(core, anp_this_thread(), self->number, &self->lease))) {

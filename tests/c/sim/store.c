@@ -79,7 +79,7 @@ static void begin_exchange(actor *running)
     int64_t wait;
     owner->session = anp_membership_begin(owner->membership, &wait);
     if (!owner->session) {
-        owner->sleeps_until = wait >= 0 ? owner->core->permits->sleeps_until : 0;
+        owner->sleeps_until = wait >= 0 ? owner->core->features.permits->sleeps_until : 0;
         then(self, begin_exchange, wait >= 0 ? wait : ANYPOOL_NEVER);
         return;
     }
@@ -107,8 +107,8 @@ static void hear_wake_up(actor *running)
 /* The core lowers sleeps_until whenever it signals the member's thread. */
 void attend_to_cap(member *owner)
 {
-    if (!owner->session && owner->core->permits->sleeps_until < owner->sleeps_until) {
-        owner->sleeps_until = owner->core->permits->sleeps_until;
+    if (!owner->session && owner->core->features.permits->sleeps_until < owner->sleeps_until) {
+        owner->sleeps_until = owner->core->features.permits->sleeps_until;
         wake(&owner->exchanger->actor);
     }
 }

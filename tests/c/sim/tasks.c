@@ -15,7 +15,8 @@ task *add_task(member *owner, void (*step)(actor *))
     fresh->actor.step = step;
     fresh->member = owner;
     fresh->number = ++world.task_count;
-    fresh->thread = (anp_thread_state){.id = fresh->number, .row = fresh->number % ANP_ROWS};
+    fresh->thread =
+        (anp_thread_state){.id = fresh->number, .cache_set = fresh->number % ANP_CACHE_SETS};
     anp_list_append(&owner->tasks, &fresh->link);
     return fresh;
 }

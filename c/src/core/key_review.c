@@ -1,0 +1,74 @@
+/* Works out what a key wants, and keeps the keys that want room in line.
+ *
+ * A key is reviewed only when something has touched it. So a dispatch costs the same however many
+ * keys there are, and a key that cannot use a place holds up no other. */
+#include "core.h"
+
+static void add_demand(anp_demand *sum, const anp_demand *demand, int64_t times)
+{
+    sum->creates += times * demand->creates;
+    sum->optional_creates += times * demand->optional_creates;
+    sum->for_waiters += times * demand->for_waiters;
+    sum->waiters_with_room += times * demand->waiters_with_room;
+    sum->waiters_without_room += times * demand->waiters_without_room;
+    sum->floor_missing += times * demand->floor_missing;
+    anp_room_add(&sum->reserved, demand->reserved, times);
+}
+
+/* A key goes behind any that it ties with, so that those are served in rotation. */
+static void set_demand(anp_core *core, anp_key *key, anp_demand demand)
+{
+    add_demand(&core->demand, &key->demand, -1);
+    key->demand = demand;
+    add_demand(&core->demand, &key->demand, 1);
+    anp_sorted_set(&core->line, &key->line_entry, ANYPOOL_NEVER);
+    if (demand.creates + demand.optional_creates > 0) {
+        int64_t turn = anp_turn_of(anp_oldest_unserved(core, key));
+        anp_sorted_insert(&core->line, &key->line_entry, anp_order_in_line(core, key, turn));
+    }
+}
+
+static bool is_unused(const anp_core *core, const anp_key *key)
+{
+    return key != core->sole_key && !key->waiters.first && !key->members.first &&
+           (core->closed || anp_is_content(core, key)) && !anp_has_own_limits(key);
+}
+
+static void review_in_full(anp_core *core, anp_key *key, anp_review *review)
+{
+    anp_demand *demand = &review->demand;
+    *demand = anp_demand_of(core, key);
+    anp_review_again_at(core, review, key->refills.retry_at);
+    if (demand->creates + demand->optional_creates > 0 && core->now < anp_backoff_ends(key)) {
+        demand->creates = demand->optional_creates = 0;
+        anp_review_again_at(core, review, anp_backoff_ends(key));
+    } else if (core->config.limits_copies && demand->creates == 0 && demand->optional_creates > 0) {
+        review->again_at = anp_min(review->again_at, anp_next_copy_at(core, key));
+    }
+    review->wants_extra = false;
+    anp_on_key_review(core, key, review);
+    demand->reserved = key->floor ? anp_room_to_reserve(key, demand->creates) : (anp_room){0};
+    set_demand(core, key, *demand);
+    if (is_unused(core, key)) {
+        if (core->closed || core->now >= anp_backoff_expires(key)) {
+            anp_key_forget(core, key);
+            return;
+        }
+        anp_review_again_at(core, review, anp_backoff_expires(key));
+    }
+    anp_timer_set(core, &key->timer, review->again_at);
+}
+
+/* Most leases leave a key as quiet as it was, and then only its offer can have changed. */
+void anp_key_review(anp_core *core, anp_key *key, bool in_full)
+{
+    anp_review review;
+    review.again_at = ANYPOOL_NEVER;
+    anp_offer_review(core, key, &review.again_at);
+    bool was_quiet = key->quiet;
+    key->quiet =
+        key->members.first && !in_full && !core->config.limits_copies && anp_is_content(core, key);
+    if (!key->quiet || !was_quiet) {
+        review_in_full(core, key, &review);
+    }
+}

@@ -1,0 +1,342 @@
+/* Passes each hook on to the features that the pool uses. model/hooks.h says when each is called.
+ * No feature calls another: where one depends on another, that is spelled out here. */
+#include <stdlib.h>
+
+#include "core.h"
+
+static bool has_shares(const anp_core *core)
+{
+    return anp_options_of(core)->max_shares > 1;
+}
+
+static bool has_spares(const anp_core *core)
+{
+    return anp_options_of(core)->spares != 0;
+}
+
+static bool has_successors(const anp_core *core)
+{
+    return core->features.successors.in_use;
+}
+
+static bool has_tenure(const anp_core *core)
+{
+    return core->features.tenure.tracks_demand;
+}
+
+static anp_permits *permits_of(const anp_core *core)
+{
+    return core->features.permits;
+}
+
+/* --- The pool --- */
+
+bool anp_on_open(anp_core *core)
+{
+    const anp_feature_options *options = anp_options_of(core);
+    anp_core_features *features = &core->features;
+    features->successors.in_use = options->max_surge > 0;
+    features->tenure.tracks_demand = options->tenure || options->global_cap;
+    size_t size =
+        sizeof(anp_slot) + (has_successors(core) || has_tenure(core) ? sizeof(anp_slot_extra) : 0);
+    core->head.slot_size =
+        (uint32_t)((size + alignof(anp_slot) - 1) / alignof(anp_slot) * alignof(anp_slot));
+    if (!options->global_cap) {
+        return true;
+    }
+    core->key_extra_size = sizeof(anp_key_permits);
+    features->permits = calloc(1, sizeof *features->permits);
+    if (features->permits) {
+        features->permits->view.limit = options->global_cap->limit;
+    }
+    return features->permits != NULL;
+}
+
+void anp_on_close(anp_core *core)
+{
+    if (permits_of(core)) {
+        anp_permits_flush(core);
+    }
+}
+
+void anp_on_limits_changed(anp_core *core, bool less_room)
+{
+    anp_shares_reopen_all(core);
+    if (less_room) {
+        core->features.successors.awaits_create = false; /* the room for that create may be gone */
+    }
+}
+
+bool anp_on_shrink(anp_core *core)
+{
+    return anp_shares_shrink(core);
+}
+
+bool anp_is_ready(const anp_core *core, bool floors_are_filled)
+{
+    return (floors_are_filled && anp_spares_are_ready(core)) ||
+           (permits_of(core) && anp_only_lacks_permits(core));
+}
+
+int64_t anp_feature_creates(const anp_core *core)
+{
+    const anp_successors *successors = &core->features.successors;
+    return core->features.spares.target + anp_options_of(core)->max_surge + successors->due_count +
+           successors->awaits_create;
+}
+
+bool anp_features_delay_close(const anp_core *core)
+{
+    return core->features.successors.standby.first ||
+           (permits_of(core) && core->now < permits_of(core)->flush_until);
+}
+
+void anp_add_feature_stats(const anp_core *core, const anp_key *key, anypool_stats *stats)
+{
+    stats->spares_target = (uint64_t)(key ? anp_idle_target(key) : core->features.spares.target);
+}
+
+void anp_explain_feature_wait(const anp_core *core, const anp_key *key, anypool_error *text)
+{
+    if (permits_of(core)) {
+        anp_explain_permit_wait(core, key, text);
+    }
+}
+
+/* --- Dispatch --- */
+
+bool anp_on_step_before_creates(anp_core *core)
+{
+    return (has_shares(core) && anp_shares_reopen(core)) ||
+           (has_successors(core) && (anp_place_a_successor(core) || anp_refresh_gives_up(core)));
+}
+
+bool anp_on_step_after_creates(anp_core *core)
+{
+    return has_successors(core) && (anp_replace_a_resource(core) || anp_forecasts_review(core));
+}
+
+void anp_on_dispatched(anp_core *core)
+{
+    if (permits_of(core)) {
+        anp_permits_signal_member(core);
+        anp_dispatch_at(core, core->closed ? permits_of(core)->flush_until : 0);
+    }
+}
+
+/* --- Keys and their demand --- */
+
+void anp_on_key_added(anp_core *core, anp_key *key, const anp_key_name *name, void *extra)
+{
+    key->room = anp_room_of_new_key(core, name);
+    if (permits_of(core)) {
+        anp_permits_add_key(core, key, name, extra);
+    }
+}
+
+void anp_on_key_forgotten(anp_core *core, anp_key *key)
+{
+    if (permits_of(core)) {
+        anp_permits_unlist(core, key);
+    }
+}
+
+bool anp_on_key_visit(anp_core *core, anp_key *key)
+{
+    if (has_spares(core)) {
+        anp_spares_set_target(core, key);
+    }
+    return (has_successors(core) && anp_first_due(key)) ||
+           (permits_of(core) && permits_of(core)->watched);
+}
+
+/* Permits come last, since they hold back whatever creates the others want. */
+void anp_on_key_review(anp_core *core, anp_key *key, anp_review *review)
+{
+    if (has_spares(core)) {
+        anp_spares_count_missing(core, key);
+    }
+    if (has_successors(core)) {
+        anp_successors_review(core, key, review);
+    }
+    if (permits_of(core)) {
+        anp_permits_review(core, key, review);
+    }
+}
+
+anp_wishes anp_wishes_for(const anp_core *core, const anp_key *key)
+{
+    bool spares = has_spares(core) && key->features.spares.target > 0;
+    bool owes = has_successors(core) && key->features.successors.owes_create_until;
+    /* Without a cap, a caller who cannot wait still sets a create going. So it does with one. */
+    bool for_later = permits_of(core) && core->now < key->features.permits->wanted_until;
+    return (anp_wishes){.any = spares || owes || for_later,
+                        .refills = spares ? anp_spares_to_create(core, key) : 0,
+                        .optional = owes && key->counts.states[ANP_CREATING] == 0,
+                        .needed = for_later};
+}
+
+int64_t anp_idle_target(const anp_key *key)
+{
+    return key->features.spares.target;
+}
+
+/* --- Admission of creates --- */
+
+anp_admission anp_admission_of(const anp_core *core, const anp_key *key)
+{
+    return permits_of(core) ? anp_permit_admission(core, key) : ANP_ADMITTED;
+}
+
+void anp_on_admission_wanted(anp_core *core, anp_key *key, bool in_line)
+{
+    anp_permit_ask(core, key, in_line);
+}
+
+bool anp_awaits_admission(const anp_core *core)
+{
+    const anp_permits *permits = permits_of(core);
+    return permits && permits->asking > 0 && permits->status == ANP_STORE_OK;
+}
+
+anypool_status anp_reason_not_to_wait(const anp_core *core, const anp_key *key,
+                                      anypool_error *reason)
+{
+    return permits_of(core) ? anp_store_failure(core, key, reason) : ANYPOOL_OK;
+}
+
+/* --- Resources --- */
+
+void anp_on_slot_changed(anp_core *core, anp_slot *slot, anp_state was, anp_role had)
+{
+    anp_count_room(core, slot, was, had);
+    if (has_successors(core)) {
+        anp_successors_note_change(core, slot, anp_is_on_the_way(was));
+    }
+    if (permits_of(core)) {
+        anp_permits_note_change(core, slot, was, had);
+    }
+}
+
+bool anp_on_created(anp_core *core, anp_slot *slot)
+{
+    if (has_tenure(core)) {
+        anp_tenure_begin(core, slot);
+    }
+    return has_successors(core) && anp_successors_take_created(core, slot);
+}
+
+bool anp_on_free(anp_core *core, anp_slot *slot)
+{
+    return has_successors(core) && anp_successors_take_free(core, slot);
+}
+
+void anp_on_retire(anp_core *core, anp_slot *slot, anypool_reason reason)
+{
+    if (has_successors(core)) {
+        anp_successors_note_retired(core, slot, reason);
+    }
+    if (permits_of(core)) {
+        anp_permit_note_retired(core, slot);
+    }
+}
+
+void anp_on_lifetime_cleared(anp_core *core, anp_slot *slot)
+{
+    if (!slot->outdated && !anp_partner_of(slot)) {
+        anp_leave_stage(core, slot);
+    }
+}
+
+bool anp_is_replaced(const anp_slot *slot)
+{
+    return slot->succession.stage == ANP_HAS_PARTNER &&
+           slot->succession.partner->state == ANP_STANDBY;
+}
+
+anypool_reason anp_feature_reason_to_retire(const anp_core *core, const anp_slot *returned)
+{
+    return permits_of(core) ? anp_reason_to_give_permit(core, returned) : ANYPOOL_REASON_NONE;
+}
+
+/* The core sees no cached lease begin or end. */
+bool anp_features_allow_caching(const anp_core *core, const anp_slot *returned)
+{
+    bool counts_uses = anp_options_of(core)->max_surge && core->config.max_uses != ANYPOOL_NEVER;
+    /* How long a resource is in demand is known only from its second lease. */
+    bool demand_is_unknown = has_tenure(core) && returned->uses < 2;
+    return !has_shares(core) && !counts_uses && !demand_is_unknown &&
+           returned->succession.stage != ANP_DUE &&
+           !(has_spares(core) && anp_needs_refill(core, returned->key)) &&
+           !(permits_of(core) && permits_of(core)->watched);
+}
+
+/* --- Leases and waiters --- */
+
+anp_slot *anp_on_find_lent(anp_core *core, anp_key *key, bool last_resort)
+{
+    return has_shares(core) ? anp_shares_find(core, key, last_resort) : NULL;
+}
+
+anp_slot *anp_on_lend(anp_core *core, anp_slot *slot)
+{
+    return has_shares(core) ? anp_share_add(core, slot) : slot;
+}
+
+void anp_on_lent(anp_core *core, anp_slot *slot, uint64_t caller)
+{
+    if (has_spares(core)) {
+        anp_spares_note_lease(core, slot);
+    }
+    if (anp_options_of(core)->max_surge) {
+        anp_forecast_lease(core, slot);
+    }
+    if (has_tenure(core)) {
+        anp_note_borrower(core, slot->key, caller);
+    }
+}
+
+void anp_on_quick_lease(anp_core *core, anp_slot *lent)
+{
+    /* If a resource has just begun to give way, another key's may no longer have to. */
+    if (core->features.shares.giving_way.first) {
+        core->needs_dispatch = true;
+    } else if (lent && has_spares(core)) {
+        anp_spares_set_target(core, lent->key);
+        core->needs_dispatch |= anp_needs_refill(core, lent->key);
+    }
+}
+
+void anp_on_lease_end(anp_core *core, anp_slot *lease)
+{
+    if (has_shares(core)) {
+        anp_share_remove(core, lease);
+    }
+}
+
+void anp_on_returned(anp_core *core, anp_slot *slot, anp_ending ending)
+{
+    if (has_tenure(core)) {
+        anp_tenure_note_return(core, slot, permits_of(core) && permits_of(core)->sought);
+    }
+    if (has_spares(core)) {
+        anp_spares_note_return(core, slot, ending);
+    }
+}
+
+void anp_on_wait_begin(anp_core *core, const anp_ticket *waiter)
+{
+    if (has_tenure(core)) {
+        anp_note_waiter(core, waiter);
+    }
+}
+
+void anp_on_wait_end(anp_core *core, const anp_ticket *waiter, anypool_status status)
+{
+    if (permits_of(core) && (status == ANYPOOL_TIMEOUT || status == ANYPOOL_TOO_MANY_WAITERS)) {
+        anp_permit_want_for_later(waiter);
+    }
+    if (status != ANYPOOL_OK) {
+        anp_note_failed_waiter(core);
+    }
+}

@@ -1,0 +1,81 @@
+/* What this pool offers to the other members, and when it acts on the plan. The plan itself is in
+ * cap/plan.c. */
+#include "core.h"
+
+/* For this long after its release, a resource is kept from a member that holds more. Otherwise a
+ * busy member would take the only resource of a quiet one between any two of its leases. */
+#define LONG_IDLE_AFTER ANP_SECOND
+/* How many of a key's resources are looked at. More than that can give way in later exchanges. */
+#define LOOKAHEAD 64
+
+/* A new resource is also kept, during its tenure, for a caller that gave up and may try again. */
+static int64_t idle_in_demand_until(const anp_core *core, const anp_slot *slot)
+{
+    int64_t kept_until = slot->uses == 0 ? slot->key->features.permits->kept_until : 0;
+    int64_t kept_for = anp_min(kept_until - core->now, anp_tenure_left(core, slot));
+    return anp_max(anp_in_demand_until(slot), kept_for > 0 ? core->now + kept_for : 0);
+}
+
+static bool is_in_demand(const anp_core *core, const anp_slot *slot)
+{
+    return slot->state != ANP_IDLE || core->now < idle_in_demand_until(core, slot);
+}
+
+int64_t anp_offer_idle(const anp_core *core, const anp_key *key, anp_usage *usage)
+{
+    int64_t next = ANYPOOL_NEVER;
+    anp_link *link = key->waiters.first ? NULL : key->idle.first;
+    for (int left = LOOKAHEAD; link && left > 0; left--, link = link->next) {
+        int64_t idle_at = idle_in_demand_until(core, anp_slot_of_key_link(link));
+        int64_t long_idle_at = idle_at + anp_max(LONG_IDLE_AFTER - key->create_time, 0);
+        usage->idle += core->now >= idle_at;
+        usage->long_idle += core->now >= long_idle_at;
+        if (core->now < long_idle_at) {
+            next = anp_min(next, core->now < idle_at ? idle_at : long_idle_at);
+        }
+    }
+    return next;
+}
+
+void anp_offer_busy(const anp_core *core, const anp_key *key, anp_usage *usage)
+{
+    anp_link *link = key->members.first; /* the oldest come first */
+    for (int left = LOOKAHEAD; link && left > 0; left--, link = link->next) {
+        const anp_slot *slot = anp_member_of(link);
+        if (anp_is_in_service(slot) && is_in_demand(core, slot) &&
+            anp_tenure_left(core, slot) <= 0) {
+            usage->past_tenure++;
+            usage->soon_free +=
+                slot->state == ANP_LENT && core->now < slot->extra->tenure.in_demand_until;
+        }
+    }
+}
+
+int64_t anp_permits_wanted(const anp_core *core, const anp_key *key)
+{
+    return core->now < key->features.permits->defers_until ? 0 : key->features.permits->wanted;
+}
+
+/* An automatic tenure is unknown, and so 0, until the key's first create has ended. */
+bool anp_is_overdue(const anp_core *core, const anp_key *key)
+{
+    const anp_ticket *waiter = anp_first_waiter(key);
+    bool in_first_create = key->create_time == 0 && key->counts.states[ANP_CREATING] > 0;
+    return waiter && !in_first_create &&
+           core->now - waiter->since > anp_tenure_for(core, key->create_time);
+}
+
+anypool_reason anp_reason_to_give_permit(const anp_core *core, const anp_slot *slot)
+{
+    const anp_orders *orders = &slot->key->features.permits->orders;
+    if (!anp_gives_way(orders) || core->now >= core->features.permits->orders_until) {
+        return ANYPOOL_REASON_NONE;
+    }
+    bool gives =
+        orders->shed > 0 || (orders->give_idle > 0 && !is_in_demand(core, slot)) ||
+        (orders->give_busy > 0 && slot->state == ANP_LENT && anp_tenure_left(core, slot) <= 0);
+    if (!gives || (!orders->for_others && anp_is_pinned(slot))) {
+        return ANYPOOL_REASON_NONE;
+    }
+    return orders->for_others ? ANYPOOL_REASON_GAVE_WAY : ANYPOOL_REASON_SURPLUS;
+}

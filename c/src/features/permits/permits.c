@@ -1,0 +1,194 @@
+/* Asks for permits, uses them and releases them. */
+#include "core.h"
+
+/* A caller that gives up leaves its request standing until this long after it arrived. */
+#define WANTED_FOR_LATER (2 * ANP_SECOND)
+/* A busy key may give way to an overdue member that holds more. If the key asked for the permit
+ * back at once it would be first in line, so it defers for as long as a hand-over takes. */
+#define HANDOVER_TIME (20 * ANP_MILLISECOND)
+#define HANDOVER_EXCHANGES 5
+
+/* A key that has a tag is the host's own name for it, which means nothing to another process. */
+void anp_permits_add_key(anp_core *core, anp_key *key, const anp_key_name *name, void *memory)
+{
+    int64_t per_key = anp_options_of(core)->global_cap->per_key;
+    anp_key_permits *own = key->features.permits = memory;
+    own->key = key;
+    if (name) {
+        own->hash = name->tag ? name->hash : anp_key_hash(name->bytes, name->size);
+        own->limit = per_key == ANYPOOL_AUTO ? name->per_key : per_key;
+    }
+}
+
+/* A key that has resources may begin and cease to want another with every lease. So until it gets
+ * a permit, it calls for exchanges no more often than the member polls. */
+static void publish_request(anp_core *core, const anp_key *key)
+{
+    anp_key_permits *own = key->features.permits;
+    if (!key->members.first) {
+        own->asked_at = core->now;
+    } else if (own->asked_at <= core->features.permits->began_at) {
+        own->asked_at = anp_max(own->asked_at + ANP_POLL, core->now);
+    }
+    anp_permits_publish_by(core, own->asked_at);
+}
+
+void anp_permit_ask(anp_core *core, anp_key *key, bool in_line)
+{
+    anp_key_permits *own = key->features.permits;
+    if (in_line) {
+        anp_permits_list(core, key);
+        anp_permits_set_state(core, key, ANP_PERMIT_ASKED, own->for_extra);
+        publish_request(core, key);
+        anp_key_touch(core, key);
+    } else if (!own->for_extra) {
+        anp_permits_set_state(core, key, own->state, true);
+        publish_request(core, key);
+    }
+}
+
+static void use_permit(anp_core *core, anp_key *key)
+{
+    anp_key_permits *own = key->features.permits;
+    anp_permits_list(core, key);
+    own->unused -= own->unused > 0; /* with fail_open it may have none */
+    own->kept_until = own->wanted_until;
+    own->wanted_until = own->asked_at = 0;
+}
+
+static void release_permit(anp_core *core, anp_key *key)
+{
+    anp_key_permits *own = key->features.permits;
+    int64_t handover = HANDOVER_TIME + (HANDOVER_EXCHANGES * core->features.permits->round_trip);
+    own->defers_until = anp_min(own->defers_until, core->now + handover);
+    own->published.outdated = true;
+    own->orders.none_left = false;
+    if (own->state == ANP_PERMIT_REFUSED) {
+        anp_permits_set_state(core, key, ANP_PERMIT_ASKED, own->for_extra);
+    }
+    anp_permits_flush(core);
+}
+
+/* The resource still has borrowers, but counts now among those that were to give way. */
+static void note_draining(anp_core *core, anp_key_permits *own)
+{
+    if (own->orders.shed + own->orders.give_busy > 0) {
+        --*(own->orders.shed > 0 ? &own->orders.shed : &own->orders.give_busy);
+        own->drained_at = core->now;
+    }
+}
+
+void anp_permits_note_change(anp_core *core, const anp_slot *slot, uint8_t was, uint8_t had)
+{
+    anp_key *key = slot->key;
+    if (was == ANP_FREE && slot->state == ANP_CREATING) {
+        use_permit(core, key);
+    } else if (slot->state == ANP_FREE && anp_is_resource((anp_state)was)) {
+        release_permit(core, key);
+    } else if (slot->state == ANP_IDLE && was != ANP_IDLE && was != ANP_CACHED) {
+        key->features.permits->wanted_until = 0; /* a caller that tries again will find this one */
+    } else if (slot->borrowers > 0 && had == ANP_ROLE_NONE && slot->role != ANP_ROLE_NONE &&
+               slot->retire_reason == anp_reason_to_give_permit(core, slot)) {
+        note_draining(core, key->features.permits);
+    }
+}
+
+/* Whatever the resource is retired for, it counts among those that were to give way. If it was in
+ * demand, its key defers to the other members, until release_permit shortens that time. */
+void anp_permit_note_retired(anp_core *core, const anp_slot *slot)
+{
+    anp_key_permits *own = slot->key->features.permits;
+    anp_orders *orders = &own->orders;
+    bool has_drained = slot->retire_reason == ANYPOOL_REASON_GAVE_WAY;
+    own->published.outdated = true;
+    if (!has_drained && !anp_gives_way(orders)) {
+        return;
+    }
+    if (has_drained) {
+        own->defers_until = core->now + ANP_SLOW_AFTER;
+    } else if (orders->shed > 0) {
+        orders->shed--;
+    } else if (orders->give_busy > 0 && (slot->state == ANP_LENT || orders->give_idle == 0)) {
+        orders->give_busy--;
+        own->defers_until = core->now + ANP_SLOW_AFTER;
+    } else {
+        orders->give_idle--;
+    }
+    anp_permits_publish_by(core, core->now);
+}
+
+void anp_permit_want_for_later(const anp_ticket *waiter)
+{
+    anp_key *key = waiter->key;
+    if (key->features.permits->state != ANP_NEEDS_NO_PERMIT &&
+        key->counts.states[ANP_CREATING] == 0) {
+        key->features.permits->wanted_until =
+            anp_max(key->features.permits->wanted_until, waiter->since + WANTED_FOR_LATER);
+    }
+}
+
+/* Moves the key's creates from its demand for room to its demand for permits. */
+static void hold_back(anp_core *core, anp_key *key, anp_demand *demand)
+{
+    anp_key_permits *own = key->features.permits;
+    int64_t creates = demand->creates + demand->optional_creates;
+    if (creates == 0 || anp_permit_admission(core, key) == ANP_ADMITTED) {
+        anp_permits_set_state(core, key, ANP_NEEDS_NO_PERMIT, own->for_extra);
+        return;
+    }
+    int64_t waiters = demand->waiters_with_room + demand->waiters_without_room;
+    int64_t wanted = anp_max(anp_resources_for(core, waiters), core->now < own->wanted_until);
+    /* A busy key may cease to want a permit with every lease. It keeps its old time all the same.
+     * Otherwise each of two such members would find that the other's row was the older. */
+    own->wanted_since = own->wanted || own->published.wanted ? own->wanted_since : core->now;
+    own->wanted = anp_min(wanted, creates);
+    own->optional = creates - own->wanted;
+    own->may_evict = demand->creates > 0 && !core->sole_key;
+    demand->creates = demand->optional_creates = 0;
+    if (own->orders.unserved) { /* so its waiters are queueing, as for a full pool */
+        demand->waiters_without_room = waiters;
+        demand->for_waiters = demand->waiters_with_room = 0;
+    }
+}
+
+/* A key that has resources and has ceased to want more leaves that news to the next poll. */
+static void review_request(anp_core *core, const anp_key *key)
+{
+    bool wanted = anp_permits_wanted(core, key) > 0;
+    if (wanted != key->features.permits->published.wanted && (wanted || !key->members.first)) {
+        publish_request(core, key);
+    }
+}
+
+/* Returns when the key may next have more to offer. */
+static int64_t review_offer(anp_core *core, const anp_key *key)
+{
+    const anp_key_permits *own = key->features.permits;
+    anp_usage offer = {0};
+    int64_t next = anp_offer_idle(core, key, &offer);
+    if ((offer.idle && !own->published.idle_since) ||
+        (offer.long_idle && !own->published.long_idle)) {
+        anp_permits_publish_by(core, core->now);
+    }
+    return next;
+}
+
+void anp_permits_review(anp_core *core, anp_key *key, anp_review *review)
+{
+    anp_key_permits *own = key->features.permits;
+    anp_review_again_at(core, review, own->wanted_until);
+    if (!own->serial) {
+        return;
+    }
+    if (own->for_extra && !review->wants_extra) {
+        anp_permits_set_state(core, key, own->state, false);
+    }
+    if (own->state != ANP_NEEDS_NO_PERMIT) {
+        hold_back(core, key, &review->demand);
+    }
+    review_request(core, key);
+    if (core->features.permits->watched) {
+        anp_review_again_at(core, review, review_offer(core, key));
+    }
+    anp_review_again_at(core, review, own->defers_until);
+}

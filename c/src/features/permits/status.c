@@ -1,0 +1,78 @@
+/* What the state of the store means for the pool's callers. */
+#include "core.h"
+
+#define HOLDERS_NAMED 4
+
+/* Even with fail_open, nothing is created beside rows that can be seen but not understood. */
+anp_admission anp_permit_admission(const anp_core *core, const anp_key *key)
+{
+    anp_store_status status = core->features.permits->status;
+    bool store_is_down = status == ANP_STORE_UNREACHABLE || status == ANP_STORE_UNUSABLE;
+    if (key->features.permits->unused > 0 ||
+        (store_is_down && anp_options_of(core)->global_cap->fail_open)) {
+        return ANP_ADMITTED;
+    }
+    return key->features.permits->orders.none_left ? ANP_REFUSED : ANP_MUST_ASK;
+}
+
+bool anp_only_lacks_permits(const anp_core *core)
+{
+    const anp_permits *all = core->features.permits;
+    return all->refused > 0 && all->asking == 0 && all->status == ANP_STORE_OK &&
+           core->counts.states[ANP_CREATING] == 0 && core->demand.creates == 0 &&
+           !core->failing.first;
+}
+
+anypool_status anp_store_failure(const anp_core *core, const anp_key *key, anypool_error *reason)
+{
+    const anp_permits *all = core->features.permits;
+    const anypool_global_cap *cap = anp_options_of(core)->global_cap;
+    bool needs_store =
+        key ? key->features.permits->state != ANP_NEEDS_NO_PERMIT && !key->members.first
+            : all->asking + all->refused > 0;
+    if (all->status != ANP_STORE_UNUSABLE || cap->fail_open || !needs_store) {
+        return ANYPOOL_OK;
+    }
+    anp_say(reason, "%s: %s", cap->label, all->view.trouble.message);
+    return ANYPOOL_STORE_FAILED;
+}
+
+static void add_holders(const anp_cap_view *view, anypool_error *text)
+{
+    int64_t named = 0;
+    for (uint32_t index = 0; index < anp_min(view->listed, HOLDERS_NAMED); index++) {
+        const anp_holder_info *holder = &view->holders[index];
+        if (holder->held > 0) {
+            anp_add(text, "%s %lld by %s pid %lld", index ? "," : ":", (long long)holder->held,
+                    holder->host, (long long)holder->pid);
+        }
+        named += holder->held;
+    }
+    if (named < view->held) {
+        anp_add(text, ", %lld by others", (long long)(view->held - named));
+    }
+}
+
+void anp_explain_permit_wait(const anp_core *core, const anp_key *key, anypool_error *text)
+{
+    const anp_permits *all = core->features.permits;
+    if (key ? key->features.permits->state == ANP_NEEDS_NO_PERMIT
+            : all->asking + all->refused == 0) {
+        return;
+    }
+    anp_add(text, "; waiting for a permit of %s", anp_options_of(core)->global_cap->label);
+    if (all->status != ANP_STORE_OK) {
+        anp_add(text, ", but %s", all->view.trouble.message);
+        return;
+    }
+    if (key && key->features.permits->limit) {
+        anp_add(text, " (per_key %lld)", (long long)key->features.permits->limit);
+    }
+    if (!all->has_plan) {
+        anp_add(text, ", whose store is new or has only just been reached");
+        return;
+    }
+    anp_add(text, ", which has %lld of %lld held", (long long)all->view.held,
+            (long long)all->view.limit);
+    add_holders(&all->view, text);
+}

@@ -1,0 +1,134 @@
+/* Which resources give way when another key needs their room, and when.
+ *
+ * A resource is *protected* while its key's floor or its tenure keeps it. A key *offers* its other
+ * idle resources, and the longest idle go first.
+ *
+ * Without weights, any one resource makes room for any one create, so a returned resource is also
+ * destroyed at once if an older waiter needs its place. With weights, see reservation.c. */
+#include "capacity.h"
+
+/* How many of a key's idle resources a review looks through. */
+#define LOOKAHEAD 16
+
+/* A create may yet fail, so it fills no floor. */
+static int64_t above_floor(const anp_key *key)
+{
+    return (int64_t)anp_existing(&key->counts) - anp_leaving(&key->counts) - key->giving_way -
+           key->floor;
+}
+
+bool anp_is_pinned(const anp_slot *slot)
+{
+    bool uncounted = anp_is_on_the_way((anp_state)slot->state) || slot->giving_way;
+    return slot->key->floor && above_floor(slot->key) + uncounted <= 0;
+}
+
+bool anp_is_protected(const anp_core *core, const anp_slot *slot)
+{
+    return anp_is_pinned(slot) || anp_protected_for(core, slot) > 0;
+}
+
+bool anp_exceeds_limits(const anp_core *core, const anp_slot *slot)
+{
+    return (anp_excess(core).weight > 0 || anp_key_exceeds_cap(core, slot->key)) &&
+           !anp_is_pinned(slot);
+}
+
+/* For a host with a max_idle. A cached resource counts as idle, since it can come back unseen. */
+static bool has_enough_idle(const anp_core *core, const anp_key *key)
+{
+    int64_t most = anp_max(core->config.host.max_idle, core->config.min_idle);
+    return !core->waiters.first && anp_existing(&core->counts) - core->counts.states[ANP_LENT] >=
+                                       anp_max(most, anp_idle_target(key));
+}
+
+bool anp_is_surplus(const anp_core *core, const anp_slot *slot)
+{
+    if ((anp_excess(core).places > 0 && !anp_is_pinned(slot)) || anp_exceeds_limits(core, slot)) {
+        return true;
+    }
+    /* Only a resource that a borrower returns gives way. One just created or checked is kept. */
+    return slot->state == ANP_LENT &&
+           ((core->demand.creates && anp_places_owed(core, slot->key) > 0 &&
+             !anp_is_protected(core, slot)) ||
+            (core->config.host.max_idle && has_enough_idle(core, slot->key)));
+}
+
+bool anp_has_reservation(const anp_core *core)
+{
+    return core->features.weights.reservation.exists;
+}
+
+bool anp_is_withheld(const anp_core *core, const anp_slot *slot)
+{
+    const anp_key *key = slot->key;
+    return anp_has_reservation(core) && anp_reservation_covers(core, key) &&
+           anp_tenure_left(core, slot) <= 0 &&
+           key->idle.count + (slot->state != ANP_IDLE) <= above_floor(key);
+}
+
+uint32_t anp_offer_of(const anp_core *core, const anp_key *key, int64_t *again_at)
+{
+    uint32_t most = (uint32_t)anp_max(anp_min(key->idle.count, above_floor(key)), 0);
+    if (!core->config.limits_copies || anp_room_is_any(anp_excess(core))) {
+        return most;
+    }
+    anp_link *link = key->idle.first;
+    for (uint32_t count = 0; count < anp_min(most, LOOKAHEAD); count++, link = link->next) {
+        int64_t left = anp_protected_for(core, anp_slot_of_key_link(link));
+        if (left > 0) {
+            *again_at = anp_min(*again_at, anp_after(core->now, left));
+            return count;
+        }
+    }
+    return most;
+}
+
+void anp_offer_review(anp_core *core, anp_key *key, int64_t *again_at)
+{
+    anp_offers *offers = &core->offers;
+    uint32_t offered = anp_offer_of(core, key, again_at);
+    anp_room_add(&offers->total, key->room, (int64_t)offered - key->offered);
+    key->offered = offered;
+    if (offered && (!offers->from || anp_oldest_idle(key)->rank < offers->from->rank)) {
+        offers->from = anp_oldest_idle(key);
+    }
+    if (key->room.weight) {
+        anp_reservation_note_key(core, key);
+    }
+}
+
+anp_room anp_room_to_make(const anp_core *core)
+{
+    if (anp_room_is_any(anp_excess(core))) {
+        return anp_excess(core);
+    }
+    anp_room wanted = anp_shortfall(core);
+    anp_room offered = core->offers.total;
+    bool can_be_had = !anp_options_of(core)->max_weight ||
+                      (offered.places >= wanted.places && offered.weight >= wanted.weight);
+    return can_be_had ? wanted : (anp_room){0};
+}
+
+bool anp_make_room(anp_core *core, void (*evict)(anp_core *core, anp_slot *idle))
+{
+    anp_offers *offers = &core->offers;
+    anp_room wanted = offers->total.places ? anp_room_to_make(core) : (anp_room){0};
+    if (!anp_room_is_any(wanted)) {
+        return false;
+    }
+    while (!offers->from->key->offered) {
+        offers->from = anp_slot_of(offers->from->link.next);
+    }
+    if (wanted.weight > 0) {
+        anp_evict_weight(core, wanted.weight, evict);
+    } else {
+        evict(core, offers->from);
+    }
+    return true;
+}
+
+bool anp_room_review(anp_core *core)
+{
+    return anp_options_of(core)->max_weight && anp_reservation_review(core);
+}

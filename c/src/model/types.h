@@ -1,0 +1,60 @@
+/* The small types that the core, the limits and the features pass to each other. */
+#ifndef ANP_TYPES_H
+#define ANP_TYPES_H
+
+#include "base.h"
+#include "ticket.h"
+
+typedef struct anp_key anp_key;
+typedef struct anp_slot anp_slot;
+
+/* A job that has run this long is slow, and the pool stops counting on it. */
+#define ANP_SLOW_AFTER ANP_SECOND
+
+/* An amount of room. In a pool without weights, the weight is always 0. */
+typedef struct anp_room {
+    int64_t places, weight;
+} anp_room;
+
+static inline void anp_room_add(anp_room *sum, anp_room each, int64_t count)
+{
+    sum->places += count * each.places;
+    sum->weight += count * each.weight;
+}
+
+static inline bool anp_room_is_any(anp_room room)
+{
+    return room.places > 0 || room.weight > 0;
+}
+
+/* What a key wants, as of its last review. The core keeps the sum over all keys too. */
+typedef struct anp_demand {
+    int64_t creates; /* how many it would start now, given the room */
+    /* Creates that it would also start, but for which no other key's resource gives way. */
+    int64_t optional_creates;
+    int64_t for_waiters; /* how many its waiters need and its own cap allows, now or soon */
+    /* The waiters that no job is serving: those whom 'for_waiters' would serve, and the rest. */
+    int64_t waiters_with_room, waiters_without_room;
+    int64_t floor_missing; /* how many more resources must exist to fill its floor */
+    anp_room reserved;     /* for the part of its floor that it cannot ask for now */
+} anp_demand;
+
+/* The resources that features want a key to have, beyond its floor and its waiters. */
+typedef struct anp_wishes {
+    bool any;         /* if not, the rest is 0, and stays so until a feature touches the key */
+    int64_t refills;  /* optional creates that back off as refills do; may be negative */
+    int64_t optional; /* other optional creates */
+    int64_t needed;   /* as if waiters needed that many */
+} anp_wishes;
+
+/* The review of a key, while it is under way. */
+typedef struct anp_review {
+    anp_demand demand;
+    bool wants_extra; /* a feature may start a create for the key, outside the line */
+    int64_t again_at; /* when time alone may change the result */
+} anp_review;
+
+/* Whether a key may have another resource, apart from the pool's own limits. */
+typedef enum anp_admission { ANP_ADMITTED, ANP_MUST_ASK, ANP_REFUSED } anp_admission;
+
+#endif
