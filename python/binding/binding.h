@@ -176,9 +176,6 @@ void anp_py_free(void *object);
 /* locked.c */
 PyObject *anp_py_call_locked(PyObject *module, PyObject *args);
 
-/* retry.c. Calls a function, and calls it again while it runs out of memory, for up to a second. */
-PyObject *anp_py_retry(PyObject *module, PyObject *function);
-
 /* callers.c. Adds the running thread to the state's callers. */
 bool anp_py_note_new_thread(const anp_py_state *py, PyObject *host, uint64_t id);
 /* NULL, with no exception, for a thread that Python does not know. */

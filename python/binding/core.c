@@ -20,7 +20,7 @@ static void wake_sleepers(anp_core *core)
     anp_py_raised raised = anp_py_set_aside();
     if (can_call()) {
         for (PyObject *wake = anp_next_waker(core); wake; wake = anp_next_waker(core)) {
-            PyObject *result = anp_py_retry(NULL, wake);
+            PyObject *result = PyObject_CallNoArgs(wake);
             if (!result) {
                 PyErr_WriteUnraisable(wake);
             }

@@ -125,7 +125,6 @@ static void free_state(void *module)
 static PyMethodDef functions[] = {
     {"add_acquire", anp_py_add_acquire, METH_VARARGS, NULL},
     {"call_locked", anp_py_call_locked, METH_VARARGS, NULL},
-    {"retry", anp_py_retry, METH_O, NULL},
     {0},
 };
 

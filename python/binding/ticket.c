@@ -1,7 +1,6 @@
 /* Ticket: one wait, or one worker. Freeing a ticket gives back whatever it still holds. */
 #include "binding.h"
 
-#include <string.h>
 #include <structmember.h>
 
 anp_py_ticket *anp_py_ticket_new(anp_py_core *owner, PyObject *token)
@@ -148,7 +147,7 @@ static PyObject *ticket_report(anp_py_ticket *self, PyObject *Py_UNUSED(ignored)
                                      sizeof(anp_report));
 }
 
-static PyObject *subject_of(const anp_job *job, PyObject *event)
+static PyObject *subject_of(const anp_job *job)
 {
     switch (job->kind) {
     case ANP_JOB_VALIDATE:
@@ -156,36 +155,27 @@ static PyObject *subject_of(const anp_job *job, PyObject *event)
     case ANP_JOB_DESTROY:
         return job->resource; /* the core's own reference */
     case ANP_JOB_EVENT:
-        memcpy(PyBytes_AsString(event), &job->event, sizeof job->event);
-        return Py_NewRef(event);
+        return PyBytes_FromStringAndSize((const char *)&job->event, sizeof job->event);
     default:
         return Py_NewRef(Py_None);
     }
 }
 
-/* Fills in the job's kind, subject and token. It allocates nothing: a kind is a small int. */
-static PyObject *take_job(anp_py_ticket *self, PyObject *parts, PyObject *event)
-{
-    anp_job job = {0};
-    int status = anp_job_take(self->owner->core, &self->ticket, &job);
-    self->job = job.kind;
-    bool has_token = job.key.tag && (job.kind == ANP_JOB_CREATE || job.kind == ANP_JOB_EVENT);
-    PyTuple_SetItem(parts, 0, PyLong_FromLong(job.kind));
-    PyTuple_SetItem(parts, 1, subject_of(&job, event));
-    PyTuple_SetItem(parts, 2, Py_NewRef(has_token ? (PyObject *)job.key.tag : Py_None));
-    anp_py_unmute(self->owner);
-    return Py_NewRef(status == ANP_PENDING ? parts : Py_None);
-}
-
-/* Allocates before it takes the job, since a job cannot be put back. */
 static PyObject *ticket_next_job(anp_py_ticket *self, PyObject *Py_UNUSED(ignored))
 {
-    PyObject *event = PyBytes_FromStringAndSize(NULL, sizeof(anp_event));
-    PyObject *parts = event ? PyTuple_New(3) : NULL;
-    PyObject *job = parts && begin_step(self) ? take_job(self, parts, event) : NULL;
-    Py_XDECREF(parts);
-    Py_XDECREF(event);
-    return job;
+    anp_core *core = begin_step(self);
+    if (!core) {
+        return NULL;
+    }
+    anp_job job = {0};
+    int status = anp_job_take(core, &self->ticket, &job);
+    self->job = job.kind;
+    anp_py_unmute(self->owner);
+    if (status != ANP_PENDING) {
+        Py_RETURN_NONE;
+    }
+    bool has_token = job.key.tag && (job.kind == ANP_JOB_CREATE || job.kind == ANP_JOB_EVENT);
+    return Py_BuildValue("iNO", (int)job.kind, subject_of(&job), has_token ? job.key.tag : Py_None);
 }
 
 static PyObject *ticket_finish(anp_py_ticket *self, PyObject *args)

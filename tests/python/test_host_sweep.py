@@ -1,4 +1,4 @@
-"""Whichever thread start, task start or allocation fails, no place, job or resource is lost."""
+"""Whichever start of a thread or a task fails, no place, job or resource is lost."""
 
 import asyncio
 import itertools
@@ -6,26 +6,16 @@ from contextlib import suppress
 
 import cffi
 import pytest
-from faults import (
-    CancelledTask,
-    FailedAllocation,
-    NoMoreThreads,
-    RefusedTask,
-    RefusedThread,
-    StillbornThread,
-)
+from faults import CancelledTask, NoMoreThreads, RefusedTask, RefusedThread
 from footprint import descriptors, footprint
-from processes import soak
 from support import PATIENCE, wait_until
 
 import anypool
 
-pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning")  # a `with` itself may fail
-
 SIZE = 2
 OPTIONS = {"max_size": SIZE, "validate_after": 0, "acquire_timeout": PATIENCE}
 INLINE = ["create", "validate", "destroy"]
-THREAD_FAULTS = [RefusedThread, NoMoreThreads, StillbornThread, FailedAllocation]
+THREAD_FAULTS = [RefusedThread, NoMoreThreads]
 TASK_FAULTS = [RefusedTask, CancelledTask]
 
 
@@ -83,7 +73,7 @@ def adapter_pool(backend, libc):
 
 def shortage():
     """What a caller may be told."""
-    return suppress(MemoryError, anypool.PoolError)
+    return suppress(anypool.PoolError)
 
 
 def live_on_threads(pool, keys, fault):
@@ -138,11 +128,11 @@ def held():
     return footprint() | descriptors()
 
 
-def sweep(kind, stride, live):
+def sweep(kind, live):
     """Calls `live` with a fault at each point in turn."""
     before = held()
     live(trial := kind())
-    targets = trial.targets(stride)
+    targets = trial.points
     strikes = 0
     for target in targets:
         try:
@@ -155,7 +145,6 @@ def sweep(kind, stride, live):
     wait_until(lambda: held() <= before)
 
 
-@soak(short=16, long=1)
 @pytest.mark.parametrize(
     ("host", "kind"),
     [
@@ -164,10 +153,10 @@ def sweep(kind, stride, live):
             pytest.param("adapter", kind, marks=pytest.mark.needs("adapters"))
             for kind in THREAD_FAULTS
         ),
-        *itertools.product(["inline"], [NoMoreThreads, FailedAllocation]),
+        ("inline", NoMoreThreads),
     ],
 )
-def test_a_host_for_threads_loses_nothing(request, host, kind, amount):
+def test_a_host_for_threads_loses_nothing(request, host, kind):
     libc = request.getfixturevalue("libc") if host == "adapter" else None
 
     def live(fault):
@@ -180,29 +169,26 @@ def test_a_host_for_threads_loses_nothing(request, host, kind, amount):
         live_on_threads(pool, ["a", "a", "b", "c"] if host == "keyed" else [(), ()], fault)
         backend.check(pool)
 
-    sweep(kind, amount, live)
+    sweep(kind, live)
 
 
-@soak(short=16, long=1)
 @pytest.mark.parametrize(
     ("host", "kind"),
     [
-        *itertools.product(["async", "keyed"], [*TASK_FAULTS, FailedAllocation]),
-        *itertools.product(["inline", "inline but reset"], [FailedAllocation]),
+        *itertools.product(["async", "keyed"], TASK_FAULTS),
         *itertools.product(["plain"], THREAD_FAULTS),
         *itertools.product(["mixed"], THREAD_FAULTS + TASK_FAULTS),
     ],
 )
-def test_a_host_for_tasks_loses_nothing(host, kind, amount):
+def test_a_host_for_tasks_loses_nothing(host, kind):
     wrap = {"plain": lambda callback: callback, "mixed": returning_coroutine}.get(host, as_async)
     pool_type = anypool.AsyncKeyedPool if host == "keyed" else anypool.AsyncPool
-    inline = {"inline": [*INLINE, "reset"], "inline but reset": INLINE}.get(host)
 
     def live(fault):
         backend = Backend()
-        pool = pool_type(**backend.callbacks(wrap), **OPTIONS, inline=inline)
+        pool = pool_type(**backend.callbacks(wrap), **OPTIONS)
         keys = ["a", "a", "b", "c"] if host == "keyed" else [(), ()]
         asyncio.run(live_on_loop(pool, keys, fault))
         backend.check(pool)
 
-    sweep(kind, amount, live)
+    sweep(kind, live)

@@ -7,10 +7,9 @@ import weakref
 
 import pytest
 from async_support import until, use
-from faults import StillbornThread
 from support import PATIENCE, no_threads
 
-from anypool import AsyncKeyedPool, AsyncPool, PoolError, ThreadBound
+from anypool import AsyncKeyedPool, AsyncPool, ThreadBound
 
 STRANDED = "its event loop ended, and 1 of its resources|was dropped without release"
 
@@ -91,19 +90,11 @@ def test_a_resource_that_was_granted_as_its_loop_ended_goes_with_its_waiter(loop
     assert (resource(), pool.stats().size) == (None, 0)
 
 
-def test_a_thread_bound_whose_thread_dies_at_once_raises():
+def test_a_thread_bound_whose_thread_cannot_start_raises():
     before = set(threading.enumerate())
-    with StillbornThread(("thread", 1)).injected(), pytest.raises(RuntimeError, match="died"):
+    with no_threads(), pytest.raises(RuntimeError, match="can't start"):
         ThreadBound(object)
     assert set(threading.enumerate()) <= before
-
-
-@pytest.mark.parametrize("number", [1, 2, 3])
-def test_a_caller_is_told_if_a_thread_of_the_pool_dies_at_once(make_pool, number):
-    pool = make_pool()
-    with StillbornThread(("thread", number)).injected(), pytest.raises(PoolError, match="died"):
-        pool.acquire(None)
-    pool.acquire(PATIENCE).release()
 
 
 @pytest.mark.anyio

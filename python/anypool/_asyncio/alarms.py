@@ -2,10 +2,7 @@
 
 import math
 from asyncio import Future, InvalidStateError, TimerHandle
-from functools import partial
 from time import perf_counter
-
-from .._binding import retry
 
 _TICKS_A_SECOND = 1000  # no loop keeps finer time
 
@@ -31,7 +28,7 @@ class Alarms:
         tick = math.ceil(deadline * _TICKS_A_SECOND)
         if tick not in self._due:
             delay = tick / _TICKS_A_SECOND - perf_counter()
-            timer = sleeper.get_loop().call_later(delay, retry, partial(self._fire, tick))
+            timer = sleeper.get_loop().call_later(delay, self._fire, tick)
             self._due[tick] = timer, {}
         self._due[tick][1][sleeper] = None  # a set that keeps its order
         return tick
@@ -45,7 +42,6 @@ class Alarms:
                 timer.cancel()
 
     def _fire(self, tick: int) -> None:
-        if alarm := self._due.get(tick):
-            for sleeper in alarm[1]:
-                wake(sleeper)
-            del self._due[tick]
+        _, sleepers = self._due.pop(tick)
+        for sleeper in sleepers:
+            wake(sleeper)

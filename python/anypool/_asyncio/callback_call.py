@@ -9,14 +9,14 @@ from functools import partial
 from types import CoroutineType
 from typing import Any, Protocol, TypeAlias
 
-from .._binding import lib, retry
+from .._binding import lib
 from .._common.callbacks import CutShort
 from .._common.events import logger
 from .._common.host import CLOSE_TIMEOUT
 from .._common.serial_thread import SerialThread
 
 OnDone: TypeAlias = Callable[[Any, BaseException | None], object]
-"""Takes a result and an error. If it raises MemoryError it is called again."""
+"""Takes a result and an error."""
 
 _START_AGAIN_AFTER = 0.02
 _CANCEL_AGAIN_AFTER = 1.0
@@ -34,10 +34,6 @@ def enclosing_caller() -> int:
     return next(iter(_enclosing.get(())), 0)
 
 
-def _retry_when_done(step: Callable[[], object], _: object) -> None:
-    retry(step)
-
-
 class _Workers(Protocol):
     """What a call needs of a `LoopWorkers`."""
 
@@ -51,12 +47,10 @@ class CallbackCall:
 
     Nothing awaits the call, so no caller's cancellation can reach it. From its start to its end, it
     stays in its workers' `calls`, since a loop holds its tasks only weakly.
-
-    The call's progress is kept here, so each step can be repeated if it runs out of memory.
     """
 
     # Most calls never change these.
-    _is_cancelled = False
+    _is_cancelled = _has_waited = False
     _destroy_late: Callable[[object], object] | None = None
     _claim: set[None] | None = None
     """Holds one item while a thread has the call. The thread takes it when the callback returns,
@@ -86,7 +80,6 @@ class CallbackCall:
         self._caller = caller
         self._on_done: OnDone | None = on_done
         self._mark = [caller]
-        self._under_way = self._has_waited = False
         self._task: asyncio.Task[None] | None = None
         self._result: Any = None
         self._error: BaseException | None = None
@@ -102,8 +95,7 @@ class CallbackCall:
         return self._kind in (_DESTROY, lib.ANP_JOB_EVENT)
 
     def start(self) -> None:
-        """Does nothing if the call is under way, or over."""
-        if self._under_way or self._on_done is None:
+        if self._on_done is None:  # it was abandoned while it waited to start
             return
         self._workers.calls[self._caller] = self
         try:
@@ -115,8 +107,6 @@ class CallbackCall:
         except Exception as error:
             self._claim = None
             self._not_started(error)
-        else:
-            self._under_way = True
 
     def cancel(self) -> None:
         """Cancels what the call awaits, once it has begun to. A thread cannot be stopped."""
@@ -149,11 +139,11 @@ class CallbackCall:
         return is_lost
 
     def _not_started(self, error: BaseException) -> None:
-        if self._may_fail_unmade and not self._task:
-            self._workers.loop.call_soon(retry, self._end)
-            self._error, self._under_way = error, True
+        if self._may_fail_unmade:
+            self._error = error
+            self._workers.loop.call_soon(self._end)
             return
-        self._workers.loop.call_later(_START_AGAIN_AFTER, retry, self.start)
+        self._workers.loop.call_later(_START_AGAIN_AFTER, self.start)
         if not self._has_waited:
             self._has_waited = True
             logger.warning(
@@ -163,15 +153,14 @@ class CallbackCall:
     def _run_on_thread(self) -> None:
         function, self._function = self._function, None
         try:
-            if function:
-                self._result = self._context.run(function)
+            self._result = self._context.run(function)
         except BaseException as error:
             self._error = error
-        if not self._take_claim() and function:
+        if not self._take_claim():
             self._clean_up_late(function)
         del function  # a resource that closes when it is freed must be freed before its slot is
         with suppress(RuntimeError):  # the loop has closed, and `abandon` sees to the rest
-            self._workers.loop.call_soon_threadsafe(retry, self._left_thread)
+            self._workers.loop.call_soon_threadsafe(self._left_thread)
 
     def _take_claim(self) -> bool:
         try:
@@ -189,26 +178,24 @@ class CallbackCall:
 
     def _left_thread(self) -> None:
         """An awaitable that the call has returned is awaited on the loop."""
-        if self.thread and inspect.isawaitable(self._result):
-            self.thread, self._under_way, self._may_fail_unmade = None, False, False
-        if self.thread:
-            self._end()
-        else:
+        if inspect.isawaitable(self._result):
+            self.thread, self._may_fail_unmade = None, False
             self.start()
+        else:
+            self._end()
 
     def _start_task(self) -> None:
-        if self._task is None:
-            coroutine = self._run_on_loop()
-            try:
-                self._task = self._workers.loop.create_task(coroutine, context=self._context)
-            except BaseException:
-                coroutine.close()
-                raise
+        coroutine = self._run_on_loop()
+        try:
+            self._task = self._workers.loop.create_task(coroutine, context=self._context)
+        except BaseException:
+            coroutine.close()
+            raise
         if self._kind != _RESET:
-            self._task.cancel = partial(self._on_cancel, self._task)  # type: ignore[method-assign]
+            self._task.cancel = partial(self._on_cancel, self._task)
         if self._is_cancelled:
             self._workers.loop.call_soon(self._task.cancel)
-        self._task.add_done_callback(partial(_retry_when_done, self._task_ended))
+        self._task.add_done_callback(self._task_ended)
 
     def _on_cancel(self, task: "asyncio.Task[None]", msg: object = None) -> bool:
         """`asyncio.run` ends by stopping its loop and cancelling every task. That is no failure of
@@ -239,9 +226,8 @@ class CallbackCall:
             self._error = error
             raise
 
-    def _task_ended(self) -> None:
-        task = self._task
-        if task and not task.cancelled():
+    def _task_ended(self, task: "asyncio.Task[None]") -> None:
+        if not task.cancelled():
             self._error = task.exception()
         elif self._is_cancelled:
             self._error = CutShort()
@@ -249,7 +235,6 @@ class CallbackCall:
             self._end()
         else:  # as when a program cancels all tasks before it closes the pool
             self._forget_task()
-            self._under_way = False
             self._not_started(asyncio.CancelledError())
 
     def _forget_task(self) -> None:

@@ -9,7 +9,7 @@ from functools import partial
 from time import perf_counter
 from typing import Any
 
-from .._binding import PENDING, RUN_JOB, Lease, Ticket, lib, retry
+from .._binding import PENDING, RUN_JOB, Lease, Ticket, lib
 from .._binding.keys import Token
 from .._common.callbacks import Failure
 from .._common.config import Config
@@ -197,7 +197,7 @@ class LoopHost(Host):
             lease._end(ending, None, ticket, releaser)
             return None
         reset: Any = self.config.reset
-        retry(self.workers.new_reset(reset, lease.resource, id(done), finish).start)
+        self.workers.start_reset(reset, lease.resource, id(done), finish)
         return done
 
     async def close(self, limit: float) -> bool:
@@ -212,7 +212,7 @@ class LoopHost(Host):
             await self.wait_for(lib.ANP_WAIT_CLOSED, limit)
         except PoolTimeout:
             return False
-        retry(workers.on_wakeup)  # now, since the loop may not run again
+        workers.on_wakeup()  # now, since the loop may not run again
         return True
 
     def begin_close(self) -> None:

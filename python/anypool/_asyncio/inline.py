@@ -4,12 +4,11 @@ Unlike any other callback, these can be cancelled with their caller. The resourc
 worker to destroy, since the caller must not wait.
 """
 
-from functools import partial
 from inspect import isawaitable
 from types import CoroutineType
 from typing import Any
 
-from .._binding import Lease, Ticket, lib, retry
+from .._binding import Lease, Ticket, lib
 from .._common.callbacks import INTERRUPTED, Callbacks, Failure
 from .._common.jobs import InlineJob
 from .workers import LoopWorkers
@@ -30,10 +29,10 @@ class InlineCalls:
         try:
             job.begin(self._callbacks)
             self._workers.creates_on_loop |= job.kind == lib.ANP_JOB_CREATE
-            retry(job.make_call)
-            if retry(partial(isawaitable, job.result)):
+            job.make_call()
+            if isawaitable(job.result):
                 await _await_result(job)
-            retry(job.end)
+            job.end()
         except BaseException:
             job.give_up()
             raise

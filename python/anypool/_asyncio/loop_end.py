@@ -11,13 +11,14 @@ import time
 import warnings
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from inspect import isawaitable, iscoroutine
 
 from .._binding import PENDING, Ticket, lib
 from .._common.events import logger
 from .._common.host import CLOSE_TIMEOUT
 from .._common.signatures import is_async
-from .._common.threads import Ready, start_thread
+from .._common.threads import start_thread
 from .._stats import snapshot
 from .workers import LoopWorkers
 
@@ -124,17 +125,14 @@ class ClosingWorkers(LoopWorkers):
             if not is_over:  # a later job may be for a resource that a callback is still using
                 verdicts.append(self.destroy_without_loop(resource))
 
-        def work(ready: Ready) -> None:
-            ready()
-            self.core.run_destroys(destroy)
-
+        work = partial(self.core.run_destroys, destroy)
         threads, is_over = [], False
         wanted = snapshot(self.pointer).destroying if time.monotonic() < deadline else 0
         try:
             for _ in range(min(wanted, _MOST_THREADS)):
                 threads.append(start_thread(f"{self.name}-worker", work))  # noqa: PERF401
         except RuntimeError:  # some Python versions start no thread at exit
-            work(lambda: None)
+            work()
         for thread in threads:
             thread.join(max(0, deadline - time.monotonic()))
         is_over = True

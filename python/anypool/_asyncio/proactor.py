@@ -7,8 +7,6 @@ from contextvars import Context
 from functools import partial
 from typing import Any
 
-from .._binding import retry
-
 
 class ProactorWatch:
     """Keeps one receive under way on the wake-up descriptor, which is a datagram socket.
@@ -21,27 +19,19 @@ class ProactorWatch:
         # cancel or wait for.
         self._receive: Callable[[socket.socket, int], Future[bytes]] = loop._proactor.recv
         self._socket = socket.fromfd(descriptor, socket.AF_INET, socket.SOCK_DGRAM)
-        self._receiving: Future[bytes] | None = None
-        try:
-            retry(partial(self._await_signal, callback))
-        except BaseException:
-            self.close()  # or the receive would take a signal that is meant for the next watch
-            raise
+        self._await_signal(callback)
 
     def close(self) -> None:
         """Safe to repeat, and safe once the loop has closed."""
-        if self._receiving and not self._receiving.done():
+        if not self._receiving.done():
             self._receiving.cancel()
         self._socket.close()
 
     def _await_signal(self, callback: Callable[[], None]) -> None:
-        """Safe to repeat after a failure at any point."""
-        if self._socket.fileno() < 0:  # it has been closed
-            return
-        if self._receiving is None or self._receiving.done():
-            self._receiving = self._receive(self._socket, 1)
+        self._receiving = self._receive(self._socket, 1)
         self._receiving.add_done_callback(partial(self._on_signal, callback), context=Context())
 
     def _on_signal(self, callback: Callable[[], None], _: Future[bytes]) -> None:
-        retry(partial(self._await_signal, callback))  # first, since the callback may raise
-        retry(callback)
+        if self._socket.fileno() >= 0:  # or else the watch has been closed
+            self._await_signal(callback)  # first, since the callback may raise
+        callback()

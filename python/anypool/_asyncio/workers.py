@@ -10,7 +10,7 @@ from contextvars import Context, copy_context
 from functools import partial
 from typing import Any
 
-from .._binding import Core, Ticket, call_locked, lib, retry
+from .._binding import Core, Ticket, call_locked, lib
 from .._common import at_exit
 from .._common.callbacks import Callbacks
 from .._common.jobs import NO_JOB, JobRunner
@@ -34,18 +34,15 @@ class _Reader:
     asyncio has no hook for a close. But only the loop holds this object, so the close frees it.
     """
 
-    _workers: "LoopWorkers | None" = None
-
     def __init__(self, workers: "LoopWorkers") -> None:
         self._workers = workers
-        self._on_wakeup = workers.on_wakeup
 
     def __call__(self) -> None:
-        retry(self._on_wakeup)
+        self._workers.on_wakeup()
 
     def __del__(self) -> None:
-        if self._workers and self._workers.loop and self._workers.loop.is_closed():
-            retry(self._workers.abandon)
+        if self._workers.loop and self._workers.loop.is_closed():
+            self._workers.abandon()
 
 
 class LoopWorkers(Workers):
@@ -109,7 +106,7 @@ class LoopWorkers(Workers):
             Context().run(loop.add_reader, self._wakeup_fd, _Reader(self))
         self.loop = loop
         if self._needs_threads:
-            with suppress(RuntimeError, MemoryError):  # a call will then have to wait for a thread
+            with suppress(RuntimeError):  # a call will then have to wait for a thread
                 self._standby = Context().run(SerialThread, f"{self.name}-standby")
 
     def foreign_loop_error(self) -> PoolError:
@@ -128,9 +125,9 @@ class LoopWorkers(Workers):
             return
         while caller := lib.anp_next_call_to_cancel(self.pointer):
             if call := self.calls.get(caller):  # an inline callback is not among them
-                retry(call.cancel)
+                call.cancel()
         if self._handle_wakeup():
-            retry(self._shut_down)
+            self._shut_down()
 
     def _shut_down(self) -> None:
         descriptor, self._wakeup_fd = self._wakeup_fd, -1
@@ -173,9 +170,9 @@ class LoopWorkers(Workers):
                 raise
             return self._standby
 
-    def new_reset(
+    def start_reset(
         self, reset: Callable[[Any], object], resource: object, caller: int, on_done: OnDone
-    ) -> CallbackCall:
+    ) -> None:
         """A reset is not a job and has no worker, so a plain `reset` borrows a thread."""
         borrowed: SerialThread | None = None
 
@@ -185,19 +182,17 @@ class LoopWorkers(Workers):
             return borrowed
 
         def finish(result: object, error: BaseException | None) -> None:
-            nonlocal borrowed
             if borrowed and len(self._idle_threads) < _MAX_IDLE_THREADS:
                 self._idle_threads.append(borrowed)
             elif borrowed:
                 borrowed.stop()
-            borrowed = None
             on_done(result, error)
 
         function = partial(reset, resource)
         call = CallbackCall(self, lib.ANP_JOB_RESET, function, copy_context(), caller, finish)
         if not (self.resets_inline or is_async(reset)):
             call.thread = partial(self.thread_or_standby, borrow_thread)
-        return call
+        call.start()
 
 
 class _Worker:
@@ -243,7 +238,7 @@ class _Worker:
     def _try(self, step: Callable[[], None]) -> None:
         """A worker that cannot go on must leave, or its job would keep a place for ever."""
         try:
-            retry(step)
+            step()
         except Exception:
             self.leave()
             raise
@@ -252,9 +247,7 @@ class _Worker:
         if self._workers.core.inherited:
             return
         runner, callbacks = self._runner, self._workers.callbacks()
-        if self._call:
-            self._call.start()
-        elif callbacks is None:  # the host's finaliser is about to call hold_callbacks
+        if callbacks is None:  # the host's finaliser is about to call hold_callbacks
             self._step_soon()
         elif not runner.take():
             self.leave()
@@ -265,14 +258,10 @@ class _Worker:
             self._step_soon()
 
     def _begin(self) -> None:
-        if self._runner.call is None:
+        function, self._runner.call = self._runner.call, None
+        if function is None:
             self._finish()
             return
-        self._call = self._new_call(self._runner.call)
-        self._runner.call = None
-        self._call.start()
-
-    def _new_call(self, function: partial[object]) -> CallbackCall:
         workers = self._workers
         kind = self._runner.kind
         call = CallbackCall(workers, kind, function, Context(), id(self), self._call_ended)
@@ -283,16 +272,16 @@ class _Worker:
             call.thread = (
                 own if kind == lib.ANP_JOB_CREATE else partial(workers.thread_or_standby, own)
             )
-        return call
+        self._call = call
+        call.start()
 
     def _call_ended(self, result: object, error: BaseException | None) -> None:
         if self._workers.core.inherited:
             return
         runner = self._runner
-        if self._call:
-            if runner.kind == lib.ANP_JOB_CREATE and self._call.ran_on_loop:
-                self._workers.creates_on_loop = True
-            runner.result, runner.error, self._call = result, error, None
+        if runner.kind == lib.ANP_JOB_CREATE and self._call and self._call.ran_on_loop:
+            self._workers.creates_on_loop = True
+        runner.result, runner.error, self._call = result, error, None
         self._try(self._finish)
 
     def _finish(self) -> None:

@@ -12,7 +12,7 @@ _spec.loader.exec_module(_types)
 
 Core, Ticket, Lease, PoolBase = _types.Core, _types.Ticket, _types.Lease, _types.PoolBase
 Finalizable, AcquisitionBase, Origin = _types.Finalizable, _types.AcquisitionBase, _types.Origin
-add_acquire, call_locked, retry = _types.add_acquire, _types.call_locked, _types.retry
+add_acquire, call_locked = _types.add_acquire, _types.call_locked
 callers, IN_SUBINTERPRETER = _types.callers, _types.IN_SUBINTERPRETER
 
 

@@ -23,9 +23,6 @@ def add_acquire(pool_class: type[PoolBase], keyed: bool, /) -> None:
 def call_locked(lock: object, function: Callable[[], _R], /) -> _R:
     """Calls `function` under the lock. Unlike `with lock:`, it unlocks after any Ctrl-C."""
 
-def retry(step: Callable[[], _R], /) -> _R:
-    """Calls `step`, and calls it again while it raises MemoryError, for up to a second."""
-
 @final
 class Origin:
     """Who took a traced lease, and where. The fields are as in `LeaseInfo`; `str` gives both."""
@@ -98,7 +95,7 @@ class Ticket:
         """The job's kind, its subject (a resource, or the bytes of an anp_event), and the token of
         the key that a create or an event is for.
 
-        None means that the worker must leave. If this raises, no job was taken.
+        None means that the worker must leave.
         """
     def finish(
         self, made: object, failure: _Failure | None, permanent: bool, interrupted: bool, /

@@ -6,7 +6,6 @@ Neither holds the pool, and both end once the pool has left the cap.
 
 import codecs
 import threading
-import time
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -49,20 +48,14 @@ class CapExchanges:
             thread.join(limit)
 
     def _run(self, membership: Any, ready: Ready) -> None:
-        # The thread and the client come first, since the role must not be taken by a thread that
-        # then fails.
-        own_thread = threading.current_thread()
+        # The client comes first, since the role must not be taken by a thread that then fails.
         with self._server.client() as client:
             if not self._role.acquire(blocking=False):
                 ready()
                 return
-            self._exchanger = own_thread
+            self._exchanger = threading.current_thread()
             ready()
-            while not self._has_left.is_set():
-                try:
-                    self._make_exchanges(membership, client)
-                except MemoryError:
-                    time.sleep(_RETRY_AFTER)
+            self._make_exchanges(membership, client)
             if self._listener:
                 with suppress(Exception):  # the listener would otherwise end in a second
                     client.publish(text(lib.anp_membership_channel(membership)), "")
@@ -86,8 +79,7 @@ class CapExchanges:
                 self._failures += status == lib.ANP_STORE_UNREACHABLE
         self._has_left.set()
 
-    def _listen(self, membership: Any, client: Any, ready: Ready) -> None:
-        ready()
+    def _listen(self, membership: Any, client: Any) -> None:
         delay = 0.0
         while not self._has_left.wait(delay):
             try:

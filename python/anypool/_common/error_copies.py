@@ -88,8 +88,6 @@ def _copy(error: BaseException) -> BaseException:
         if _text_of(copy) != text:  # its __str__ needs something that was left out
             body = {"__str__": lambda _: text, "__module__": kind.__module__}
             copy = _rebuild(error, type(kind.__name__, (kind,), body), text)
-    except MemoryError:
-        raise
     except Exception:  # some classes that are written in C allow none of this
         copy = Exception(f"{kind.__name__}: {text}")
     return copy

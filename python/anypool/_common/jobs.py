@@ -8,7 +8,7 @@ from functools import partial
 from inspect import isawaitable
 from typing import Any, NamedTuple
 
-from .._binding import Ticket, lib, retry
+from .._binding import Ticket, lib
 from .._binding.keys import Token
 from .callbacks import INTERRUPTED, Callbacks, CutShort, Failure
 from .events import log, logger
@@ -32,9 +32,6 @@ class JobRunner:
     """Takes one worker through its jobs. For each job, the host calls `take` and `prepare`, makes
     the `call`, sets `result` or `error`, and calls `finish`.
 
-    The job's progress is kept here, and not in any frame. So a method that runs out of memory can
-    be repeated, and the job is neither lost nor run twice.
-
     The frames of a callback's exception may keep this object alive. So it holds a resource or a
     key's token no longer than it must.
     """
@@ -56,25 +53,22 @@ class JobRunner:
         self._token: Token | None = None
         self._callbacks: Callbacks | None = None
         self._outcome: _Outcome | None = None
+        """Kept until the core has it, so that `InlineJob.give_up` can report it after a Ctrl-C."""
 
     def take(self) -> bool:
-        """Takes a job if there is one, and none is in hand. False if the worker must leave."""
-        if self.kind == NO_JOB:
-            if (job := self.ticket.next_job()) is None:
-                return False
-            # Unpacking may allocate an iterator.
-            self.kind, self._subject, self._token = job[0], job[1], job[2]
+        """Takes a job if there is one. False if the worker must leave."""
+        if (job := self.ticket.next_job()) is None:
+            return False
+        self.kind, self._subject, self._token = job
         return True
 
     def prepare(self, callbacks: Callbacks) -> None:
         """Sets `call`, unless the job has no callback."""
-        if self._callbacks is None:
-            self.call = self._call_for(callbacks)
-            self._callbacks = callbacks
-            self._subject = None
+        self.call = self._call_for(callbacks)
+        self._callbacks, self._subject = callbacks, None
 
     def make_call(self) -> None:
-        """Makes the call here and now, if there is one that has not been made."""
+        """Makes the call here and now, if there is one."""
         call, self.call = self.call, None
         if call is None:
             return
@@ -154,7 +148,7 @@ class JobRunner:
 
 class InlineJob(JobRunner):
     """The job that a caller's own ticket has been given. The host calls `begin`, makes the call,
-    and retries `end`. If any of those raises, it calls `give_up`.
+    and calls `end`. If any of those raises, it calls `give_up`.
 
     An Exception from the callback is its failure. Anything else, such as KeyboardInterrupt or a
     cancellation, is meant for the caller.
@@ -163,9 +157,9 @@ class InlineJob(JobRunner):
     _inline = True
 
     def begin(self, callbacks: Callbacks) -> None:
-        retry(self.take)
+        self.take()
         if self.kind != NO_JOB:  # it may have gone to a worker meanwhile
-            retry(partial(self.prepare, callbacks))
+            self.prepare(callbacks)
 
     def end(self) -> None:
         if not (self.error is None or isinstance(self.error, Exception)):
@@ -179,6 +173,6 @@ class InlineJob(JobRunner):
             returned = self.result is not None and not isawaitable(self.result)
             if self.kind == lib.ANP_JOB_CREATE and (returned or self._outcome):
                 self.error = None
-                retry(self.end)
+                self.end()
         finally:
             self.leave()

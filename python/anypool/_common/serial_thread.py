@@ -4,15 +4,12 @@ import queue
 from collections.abc import Callable
 from functools import partial
 
-from .._binding import retry
-from .threads import Ready, start_thread
+from .threads import start_thread
 
 
-def _serve(inbox: "queue.SimpleQueue[Callable[[], object] | None]", ready: Ready) -> None:
-    receive = inbox.get
-    ready()
-    while (work := retry(receive)) is not None:
-        retry(work)
+def _serve(inbox: "queue.SimpleQueue[Callable[[], object] | None]") -> None:
+    while (work := inbox.get()) is not None:
+        work()
         del work  # otherwise it would keep a resource alive until the next call
 
 
@@ -21,16 +18,16 @@ class SerialThread:
     and a stuck call does not delay the exit.
     """
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, *, shielded: bool = False) -> None:
         self._inbox: queue.SimpleQueue[Callable[[], object] | None] = queue.SimpleQueue()
         try:
-            self.thread = start_thread(name, partial(_serve, self._inbox))
+            self.thread = start_thread(name, partial(_serve, self._inbox), shielded=shielded)
         except BaseException:
             self.stop()  # the thread may be running even so
             raise
 
     def submit(self, work: Callable[[], object]) -> None:
-        """`work` may raise only MemoryError, and is then repeated. Safe in a finaliser."""
+        """`work` must not raise. Safe in a finaliser."""
         self._inbox.put(work)
 
     def stop(self) -> None:

@@ -41,7 +41,6 @@ class Workers(ABC):
         self.callbacks: Callable[[], Callbacks | None] = weakref.ref(callbacks)
         self.journal = Journal()
         self._warned_of_no_close = threading.Lock()  # a flag that racing workers can claim
-        self._spawn_error: Exception | None = None
         self._last_named: tuple[object, str | None] = None, None
         cap = callbacks.config.options.get("global_cap")
         self._exchanges = CapExchanges(cap._server, self.name) if cap and cap._server else None
@@ -77,28 +76,18 @@ class Workers(ABC):
     def _spawn_worker(self, ticket: Ticket) -> None: ...
 
     def _handle_wakeup(self) -> bool:
-        """Does all that the core may have signalled for. Returns whether the core has finished.
-
-        Safe to repeat after a failure at any point.
-        """
+        """Does all that the core may have signalled for. Returns whether the core has finished."""
         lib.anp_wakeups_clear(self.pointer)
         self.core.wake_sleepers()
         self.core.forget_keys()
         # The core asks for no other worker until this one has joined, or its failure is reported.
-        while self._spawn_error is not None or lib.anp_spawn_take(self.pointer):
-            if self._spawn_error is not None:
-                self._spawn_failed(self._spawn_error)
-                self._spawn_error = None
-                continue
+        while lib.anp_spawn_take(self.pointer):
             try:
                 self._spawn_worker(Ticket(self.core))
             except Exception as error:
-                self._spawn_error = error
+                reason = {"message": f"cannot start a worker: {error!r}".encode()[:200]}
+                lib.anp_spawn_failed(self.pointer, ffi.new("anypool_error *", reason))
         return bool(lib.anp_core_is_finished(self.pointer))
-
-    def _spawn_failed(self, error: Exception) -> None:
-        message = f"cannot start a worker: {error!r}".encode()[:200]
-        lib.anp_spawn_failed(self.pointer, ffi.new("anypool_error *", {"message": message}))
 
     def _shut_down(self) -> None:
         lib.anp_core_stop(self.pointer)

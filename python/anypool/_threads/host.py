@@ -5,7 +5,7 @@ from time import monotonic
 from types import CoroutineType
 from typing import Any
 
-from .._binding import Ticket, lib, retry
+from .._binding import Ticket, lib
 from .._binding.units import Duration, Timeout, head_start_ms, timeout_seconds
 from .._common.callbacks import Failure, refuse_coroutine
 from .._common.config import Config
@@ -86,7 +86,7 @@ class ThreadHost(Host):
         try:
             job.begin(self.callbacks)
             make_call(job)
-            retry(job.end)
+            job.end()
         except BaseException:
             job.give_up()
             raise

@@ -26,20 +26,17 @@ class _Reply(Generic[R]):
     """
 
     def __init__(self, work: Callable[[], R]) -> None:
-        self._work: Callable[[], R] | None = work
+        self._work = work
         self._value: Any = None
         self._error: BaseException | None = None
         self._done = held_lock()
 
     def run(self) -> None:
-        """Safe to repeat: the work is done once."""
-        work, self._work = self._work, None
         try:
-            if work:
-                self._value = work()
+            self._value = self._work()
         except BaseException as error:
             self._error = error
-        del work
+        del self._work
         self._done.release()
 
     def result(self) -> R:
@@ -100,7 +97,7 @@ class ThreadBound(Generic[T]):
         self._cell: _Cell[T] = _Cell(_close if destroy is None else destroy)
         self._lock = threading.RLock()  # so that no work is submitted after the close
         self._closing: _Reply[None] | None = None
-        self._serial = SerialThread(f"{threading.current_thread().name}-bound")
+        self._serial = SerialThread(f"{threading.current_thread().name}-bound", shielded=True)
         self._process = os.getpid()
         try:
             self._run(partial(self._cell.fill, create))

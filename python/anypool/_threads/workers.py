@@ -25,17 +25,6 @@ from .._errors import PoolError
 from .waiting import sleep, wait
 
 
-def _retry_for_ever(step: Callable[[], object]) -> None:
-    """Repeats a step until there is memory for it. Nothing else needs the thread meanwhile."""
-    while True:
-        try:
-            step()
-        except MemoryError:
-            time.sleep(0.01)
-        else:
-            return
-
-
 def make_call(runner: JobRunner) -> None:
     runner.make_call()
     if type(result := runner.result) is CoroutineType:
@@ -123,29 +112,19 @@ class ThreadWorkers(Workers):
         self.join(deadline)
 
     def _run_notifier(self, ready: Ready) -> None:
-        # These come first, since the role must not be taken by a thread that then fails.
-        try:
-            serve, shut_down = self._serve, self._shut_down
-            threads = [threading.current_thread()]
-            at_exit.running.add(self)
-        except MemoryError:
-            return  # whoever is starting the pool is told
+        at_exit.running.add(self)
         if not self._notifier_role.acquire(blocking=False):
             if lib.anp_core_is_finished(self.pointer):  # the first notifier may have left already
                 at_exit.running.discard(self)
             ready()
             return
-        self._threads, self.started = threads, True
+        self._threads, self.started = [threading.current_thread()], True
         ready()
-        _retry_for_ever(serve)
-        if not self.core.inherited:
-            _retry_for_ever(shut_down)
-
-    def _serve(self) -> None:
-        """The notifier thread's loop. It is safe to restart after a failure at any point."""
         descriptor = lib.anp_wakeups_descriptor(self.pointer)
         while not self.core.inherited and not self._handle_wakeup():  # a greenlet outlives a fork
             wait_until_readable(descriptor)
+        if not self.core.inherited:
+            self._shut_down()
 
     def _spawn_worker(self, ticket: Ticket) -> None:
         work = partial(self._work, JobRunner(self, ticket))
@@ -157,19 +136,15 @@ class ThreadWorkers(Workers):
                 raise
             # Some Python versions start no thread at exit, and the existing workers may all be
             # stuck. So this thread runs the jobs itself.
-            work(lambda: None, stay=False)
+            work(stay=False)
 
-    def _work(self, runner: JobRunner, ready: Ready, *, stay: bool = True) -> None:
-        def take_jobs() -> None:
+    def _work(self, runner: JobRunner, *, stay: bool = True) -> None:
+        try:
+            runner.ticket.queue(lib.ANP_WAIT_WORK, self.caller(), False)
             while not self.core.inherited and self._take_job(runner, stay):
                 pass
-
-        try:
-            _retry_for_ever(lambda: runner.ticket.queue(lib.ANP_WAIT_WORK, self.caller(), False))
-            ready()
-            _retry_for_ever(take_jobs)
         finally:
-            _retry_for_ever(runner.leave)
+            runner.leave()
 
     def _take_job(self, runner: JobRunner, stay: bool) -> bool:
         """Runs a job, or sleeps if there is none. Returns whether the worker should go on."""

@@ -1,13 +1,11 @@
 """Scenarios for test_shortages.py, which starve the whole process."""
 
 import _testcapi
-import os
-import signal
 import warnings
 
 from footprint_linux import memory, others_are_asleep
 from kit import Recorded, failure_of, main
-from support import PATIENCE, threads_of, use, wait_until
+from support import threads_of, use, wait_until
 
 import anypool
 
@@ -59,30 +57,6 @@ def each_allocation():
         failures += borrow_with_failing_allocation(pool, number)
         assert pool.stats().in_use == 0
     assert 0 < failures < 100
-
-
-def live_with_failing_allocation(number):
-    pool = anypool.Pool(object, id, max_size=1, max_uses=1)
-    pool.start()
-    _testcapi.set_nomemory(number, number + 1)
-    try:
-        pool.acquire(PATIENCE).release()
-        pool.evict()
-    except (MemoryError, SystemError, RuntimeError, anypool.PoolError):
-        pass
-    finally:
-        _testcapi.remove_mem_hooks()
-    return pool.close(PATIENCE / 3)
-
-
-def each_allocation_in_a_worker():
-    """Each trial is a new process, since Python allocates less in code that has run before."""
-    for number in range(300):
-        if not (pid := os.fork()):
-            signal.alarm(PATIENCE // 2)
-            os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # Python reports a thread that dies
-            os._exit(not live_with_failing_allocation(number))
-        assert os.waitpid(pid, 0)[1] == 0, f"a place was lost at allocation {number}"
 
 
 if __name__ == "__main__":
