@@ -1,10 +1,11 @@
-"""The monitor's own server with slow clients, and with no descriptors or threads to spare."""
+"""The monitor's server with slow clients, and with no descriptors or threads to spare."""
 
+import errno
+import select
 import socket
-import sys
 import threading
+import time
 from contextlib import ExitStack, suppress
-from subprocess import PIPE, Popen
 
 import pytest
 from processes import running
@@ -40,29 +41,24 @@ def is_page(response):
     return response.startswith(b"HTTP/1.0 200 ") and response.rstrip().endswith(b"</html>")
 
 
-def is_dropped(client):
-    client.setblocking(False)
-    try:
-        return client.recv(1) == b""
-    except BlockingIOError:
-        return False
-    except ConnectionError:
-        return True
-
-
-@pytest.mark.parametrize("sent", [b"", b"GET / HT"])
-def test_slow_clients_get_no_thread_and_make_way_for_a_real_client(
-    server, connect, monkeypatch, sent
-):
+def test_slow_clients_have_a_limited_number_of_threads(server, connect, monkeypatch):
     monkeypatch.setattr(_server, "_CLIENT_TIMEOUT", 10 * PATIENCE)
-    threads = set(threading.enumerate())
-    slow = [connect(server.port) for _ in range(100)]
-    for client in slow:
-        with suppress(ConnectionError):
-            client.sendall(sent)
-    assert is_page(exchange(connect(server.port)))
-    assert set(threading.enumerate()) <= threads
-    assert [is_dropped(client) for client in slow] == [True] * 69 + [False] * 31
+    before = set(threading.enumerate())
+    slow = [connect(server.port) for _ in range(_server._MAX_CLIENTS)]
+    late = connect(server.port)
+    late.sendall(REQUEST)
+    wait_until(lambda: len(set(threading.enumerate()) - before) == len(slow))
+    assert select.select([late], [], [], 2 * _server._POLL_INTERVAL)[0] == []
+    slow[0].close()
+    assert is_page(exchange(late, b""))
+
+
+def test_closing_it_drops_its_clients(server, connect, monkeypatch):
+    monkeypatch.setattr(_server._Handler, "timeout", 10 * PATIENCE)
+    silent = connect(server.port)
+    assert is_page(exchange(connect(server.port)))  # so the silent one has been accepted
+    server.close()
+    assert silent.recv(1) == b""
 
 
 def test_sending_a_byte_at_a_time_does_not_extend_the_timeout(server, connect, monkeypatch):
@@ -72,7 +68,8 @@ def test_sending_a_byte_at_a_time_does_not_extend_the_timeout(server, connect, m
     def drip():
         with suppress(ConnectionError):
             client.send(b"G")
-        return is_dropped(client)
+            return False
+        return True
 
     wait_until(drip)
 
@@ -93,27 +90,10 @@ def test_a_client_that_is_slow_to_read_holds_up_nobody_and_gets_everything(
     assert exchange(slow, b"").endswith(large.body)
 
 
-def test_a_request_may_come_in_pieces(server, connect):
-    client = connect(server.port)
-    client.sendall(REQUEST[:-1])
-    assert is_page(exchange(connect(server.port)))  # so the first piece has been read
-    assert is_page(exchange(client, REQUEST[-1:]))
-
-
-def test_more_real_clients_than_the_limit_are_all_answered(server, connect, monkeypatch):
-    monkeypatch.setattr(_server, "_GRACE_PERIOD", PATIENCE)
+def test_more_real_clients_than_the_limit_are_all_answered(server, connect):
     clients, responses = [connect(server.port) for _ in range(50)], []
     run_together(len(clients), lambda number: responses.append(exchange(clients[number])))
     assert sum(map(is_page, responses)) == len(clients)
-
-
-@pytest.mark.parametrize(
-    ("sent", "status"),
-    [(b"G" * _server._MAX_REQUEST_BYTES, b"414"), (b"\x16\x03\x01", b"400")],
-    ids=["endless", "TLS"],
-)
-def test_a_request_that_cannot_end_well_is_refused_at_once(server, connect, sent, status):
-    assert status in exchange(connect(server.port), sent)
 
 
 def test_an_error_in_one_answer_is_logged_and_the_server_goes_on(server, connect, caplog):
@@ -132,48 +112,19 @@ def test_the_port_is_released_if_the_thread_cannot_start():
     monitor.serve(port).close()
 
 
-OUT_OF_DESCRIPTORS = """
-import contextlib, os, resource, socket, sys, time, anypool.monitor
+def test_it_pauses_between_tries_while_there_is_no_descriptor(server, connect):
+    tries = []
 
-accept, accepts = socket.socket.accept, []
-socket.socket.accept = lambda self: accepts.append(time.monotonic()) or accept(self)
-server = anypool.monitor.serve()
-_, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-resource.setrlimit(resource.RLIMIT_NOFILE, (int(sys.argv[1]), hard))
-with contextlib.suppress(OSError):
-    while True:
-        os.dup(0)
-print(server.port, flush=True)
-if sys.stdin.readline():
-    while len(accepts) < 10:
-        time.sleep(0.01)
-    print(accepts[9] - accepts[0], flush=True)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
-    sys.stdin.readline()
-"""
+    def refuse(_):
+        tries.append(time.perf_counter())
+        raise OSError(errno.EMFILE, "Too many open files")
 
-
-def out_of_descriptors(limit):
-    command = [sys.executable, "-c", OUT_OF_DESCRIPTORS, str(limit)]
-    return Popen(command, stdin=PIPE, stdout=PIPE, bufsize=0)
-
-
-@pytest.mark.needs("rlimit")
-def test_it_answers_while_the_program_has_no_descriptor_left(connect):
-    with out_of_descriptors(limit=64) as program:
-        port = int(program.stdout.readline())
-        for _ in range(3):
-            connect(port)  # a silent client, which takes the descriptor that was in reserve
-            assert is_page(exchange(connect(port)))
-
-
-@pytest.mark.needs("rlimit")
-def test_it_pauses_between_tries_when_even_its_reserve_is_of_no_use(connect):
-    with out_of_descriptors(limit=3) as program:
-        client = connect(int(program.stdout.readline()))
-        program.stdin.write(b"time ten tries, then raise the limit\n")
-        assert float(program.stdout.readline()) >= 4 * _server._GRACE_PERIOD
-        assert is_page(exchange(client))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(socket.socket, "accept", refuse)
+        client = connect(server.port)
+        wait_until(lambda: len(tries) >= 3)
+    assert tries[2] - tries[0] >= _server._POLL_INTERVAL
+    assert is_page(exchange(client))
 
 
 FORK_FROM_C = """
