@@ -468,21 +468,6 @@ def test_a_connection_that_dies_in_the_dialects_first_queries_is_a_failed_create
         engine.connect()
 
 
-def test_after_a_failed_check_a_connection_that_dies_at_once_is_a_failed_create(
-    with_options, anypool_clock
-):
-    engine = with_options(min_idle=1, fail_fast=True, keepalive_interval=10)
-    use(engine).close()
-    event.listen(engine, "connect", die := lambda connection, _: connection.close())
-    anypool_clock.advance(10)
-    with pytest.raises(exc.ProgrammingError, match="closed database"):
-        engine.connect()
-    assert engine.pool.stats().created == 1
-    event.remove(engine, "connect", die)
-    wait_for_stats(engine.pool, idle=1)
-    assert is_open(use(engine))
-
-
 def notes(engine, count):
     """Each record's `record_info`."""
     with ExitStack() as stack:
@@ -572,6 +557,21 @@ def test_a_check_that_hangs_does_not_stretch_pool_timeout(with_options, anypool_
         engine.connect()
     answer.set()
     assert engine.pool.stats().timeouts == before + 1
+
+
+def test_refills_back_off_while_new_connections_keep_failing_their_check(
+    with_options, anypool_clock
+):
+    engine = with_options(min_idle=1, keepalive_interval=10)
+    use(engine)
+    engine.dialect.do_ping = lambda _: False
+
+    def is_backing_off_after_a_keepalive():
+        anypool_clock.advance(10)
+        return engine.pool.stats().backing_off
+
+    wait_until(is_backing_off_after_a_keepalive)
+    assert engine.pool.stats().create_failures == 0
 
 
 def test_a_check_leaves_no_transaction_open(with_options, anypool_clock):

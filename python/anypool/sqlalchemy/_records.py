@@ -24,7 +24,6 @@ class RecordFactory:
         self._pool = pool
         self._lent = lent
         self._connects = connects
-        self._check_failed = False
         self._in_service: dict[weakref.ref[ConnectionPoolEntry], Any] = {}
         self._retired: dict[weakref.ref[ConnectionPoolEntry], Any] = {}
         """Both map a record to its `record_info`. Only single operations change them, so they need
@@ -38,7 +37,7 @@ class RecordFactory:
         info = vars(record)["record_info"] = self._take_retired_info()
         if self._connects:
             try:
-                self._connect(record)
+                record.get_connection()
             except BaseException:
                 self._retired[weakref.ref(record)] = info
                 raise
@@ -52,7 +51,6 @@ class RecordFactory:
             is_alive = self.hands_off or self._ping(record.dbapi_connection)
         finally:
             if not is_alive:
-                self._check_failed = True
                 self.retire(record)
         return is_alive
 
@@ -88,22 +86,6 @@ class RecordFactory:
             if not is_lent and (info := self._retired.pop(reference, None)) is not None:
                 return info
         return {}
-
-    def _connect(self, record: _ConnectionRecord) -> None:
-        """After a failed check, pings the new connection, since only a failed create backs off.
-
-        Otherwise, if the server ended every session at once, each keep-alive would log in again.
-        """
-        connection: Any = record.get_connection()
-        if self._check_failed:
-            dialect: Any = self._pool._dialect
-            try:
-                dialect.do_ping(connection)  # unlike `_ping`, it raises the driver's error
-                dialect.do_rollback(connection)
-            except BaseException:
-                record.close()
-                raise
-            self._check_failed = False
 
     def _ping(self, connection: Any) -> bool:
         if connection is None:
