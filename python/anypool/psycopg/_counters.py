@@ -4,22 +4,26 @@ import threading
 from collections import defaultdict
 
 from .. import Stats
-from .._lowlevel import PerProcess, call_locked
+from .._lowlevel import call_locked
 
 
-class _Totals:
+class Counters:
+    """Of one process: a forked child counts from zero, as its core does."""
+
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._own: defaultdict[str, float] = defaultdict(float)
         self._popped: dict[str, float] = {}
 
-    def add(self, key: str, amount: float) -> None:
+    def add(self, key: str, amount: float = 1.0) -> None:
         def add() -> None:
             self._own[key] += amount
 
         call_locked(self._lock, add)
 
     def read(self, now: Stats, *, pop: bool) -> dict[str, int]:
+        """The totals since the last pop. As in psycopg_pool, a total of zero has no key."""
+
         def read() -> dict[str, int]:
             totals = dict(self._own)
             # The core counts the requests that succeed, so those need not take this lock.
@@ -32,17 +36,3 @@ class _Totals:
             return {key: round(amount) for key, amount in fresh.items() if amount > 0}
 
         return call_locked(self._lock, read)
-
-
-class Counters:
-    """A forked child counts from zero, as its core does."""
-
-    def __init__(self) -> None:
-        self._totals = PerProcess(_Totals)
-
-    def add(self, key: str, amount: float = 1.0) -> None:
-        self._totals.get().add(key, amount)
-
-    def read(self, now: Stats, *, pop: bool) -> dict[str, int]:
-        """The totals since the last pop. As in psycopg_pool, a total of zero has no key."""
-        return self._totals.get().read(now, pop=pop)

@@ -10,7 +10,7 @@ from psycopg import ProgrammingError
 from psycopg.pq import TransactionStatus
 
 from .. import Event
-from .._lowlevel import Deadline, Registry, hide_passwords, keep_from_children
+from .._lowlevel import Deadline, PerProcess, Registry, hide_passwords, keep_from_children
 from ._conninfo import connect_safely
 from ._counters import Counters
 from ._forks import run_between_forks
@@ -54,7 +54,7 @@ class ConnectionFactory:
     """Holds the pool weakly, so that a dropped pool closes its connections at once."""
 
     def __init__(self, pool: Any, outage: Outage) -> None:
-        self.counters = Counters()
+        self.counters = PerProcess(Counters)
         self.connections: Registry[AnyConnection] = Registry()
         self.outage = outage
         self.checks_under_way: list[None] = []
@@ -82,7 +82,7 @@ class ConnectionFactory:
         return holder
 
     async def _connect(self, pool: Any) -> AnyConnection:
-        self.counters.add("connections_num")
+        self.counters.get().add("connections_num")
         conninfo = await _resolve(pool.conninfo) or ""
         kwargs = await _resolve(pool.kwargs) or {}
         began = monotonic()
@@ -90,9 +90,9 @@ class ConnectionFactory:
             connect = partial(connect_safely, pool.connection_class.connect, conninfo, kwargs)
             connection: AnyConnection = await run_between_forks(connect, pool._sleep)
         except Exception:
-            self.counters.add("connections_errors")
+            self.counters.get().add("connections_errors")
             raise
-        self.counters.add("connections_ms", (monotonic() - began) * 1000)
+        self.counters.get().add("connections_ms", (monotonic() - began) * 1000)
 
         connection._pool = pool  # so that `with connection` in configure does not close it
         try:
@@ -123,7 +123,7 @@ class ConnectionFactory:
             with Deadline(holder.connection):
                 await run_between_forks(check, pool._sleep)
         except Exception:
-            self.counters.add("connections_lost")
+            self.counters.get().add("connections_lost")
             level = logging.WARNING if self.checks_under_way else logging.INFO
             logger.log(level, "discarding broken connection: %s", repr(holder.connection))
             raise

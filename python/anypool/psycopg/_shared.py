@@ -189,8 +189,10 @@ class SharedPool(BasePool):
                 await done(self._check(connection))
         except Exception as error:
             logger.info("connection failed check: %s", _lowlevel.hide_passwords(str(error)))
-            self._factory.counters.add("connections_lost")
-            self._factory.counters.add("requests_num", -1)  # the core will count its next try too
+            self._factory.counters.get().add("connections_lost")
+            self._factory.counters.get().add(
+                "requests_num", -1
+            )  # the core will count its next try too
             await self._discard(lease)
             return error
         except BaseException:
@@ -204,8 +206,8 @@ class SharedPool(BasePool):
         The caller must raise any other error. Raised from here, the error and this frame would form
         a cycle, which might keep a lease alive.
         """
-        self._factory.counters.add("requests_num")
-        self._factory.counters.add("requests_errors")
+        self._factory.counters.get().add("requests_num")
+        self._factory.counters.get().add("requests_errors")
         if self._is_refusal(error):
             raise self._translate(error, timeout) from error.__cause__
 
@@ -310,7 +312,7 @@ class SharedPool(BasePool):
                 await close(connection)
 
         if connection.closed:
-            self._factory.counters.add("returns_bad")
+            self._factory.counters.get().add("returns_bad")
             logger.warning("discarding closed connection: %s", repr(connection))
         return not connection.closed
 
@@ -363,7 +365,7 @@ class SharedPool(BasePool):
 
     def _read_stats(self, *, pop: bool) -> dict[str, int]:
         now: Stats | None = self._inner and self._inner.stats()
-        totals = self._factory.counters.read(now, pop=pop) if now else {}
+        totals = self._factory.counters.get().read(now, pop=pop) if now else {}
         return totals | {
             "pool_min": self.min_size,
             "pool_max": self.max_size,
