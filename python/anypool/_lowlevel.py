@@ -9,7 +9,7 @@ from ._binding.units import Duration, Timeout, count, flag, seconds, wrong_type
 from ._common import metrics
 from ._common.cap_view import CapView, read_cap_view
 from ._common.clock import ManualClock
-from ._common.config import AnyOptions, Config, Inline, Options, check_names, is_auto
+from ._common.config import AnyOptions, Config, Inline, Options, check_names, default_name, is_auto
 from ._common.databases import describing_query, holds_database_in_memory, restore_script_in
 from ._common.descriptors import wait_until_readable
 from ._common.error_filters import ErrorFilter
@@ -20,7 +20,6 @@ from ._common.hooks import for_each_pool, replaced_options, unended_leases
 from ._common.host import CLOSE_TIMEOUT
 from ._common.journal import RECENT, Journal
 from ._common.keys import KeyCensus, KeySample
-from ._common.names import default_name
 from ._common.per_process import PerProcess
 from ._common.pool import CommonPool
 from ._common.registry import Registry

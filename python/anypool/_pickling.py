@@ -9,8 +9,7 @@ import threading
 from typing import Any, Self
 
 from ._binding import call_locked
-from ._common.config import AnyOptions, Config
-from ._common.names import claim_default_name
+from ._common.config import AnyOptions, Config, default_name
 from ._common.per_process import PerProcess
 from ._common.pool import CommonPool, all_pools
 
@@ -88,7 +87,7 @@ def _with_free_name(config: Config, identity: bytes) -> Config:
     if not isinstance(name, DefaultName):
         return config
     closed_here = [pool.name for pool in all_pools.members() if pool._identity == identity]
-    free = closed_here[0] if closed_here else claim_default_name(name)
+    free = closed_here[0] if closed_here else default_name(int(name.removeprefix("pool-")))
     return config.with_options({"name": DefaultName(free)})
 
 

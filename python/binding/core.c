@@ -107,8 +107,8 @@ bool anp_py_read_failure(PyObject *failure, anypool_error *error)
     if (!PyArg_ParseTuple(failure, "iy", &code, &message)) {
         return false;
     }
-    /* Before the message is cut to fit, which could leave a password that no longer looks like one.
-     */
+    /* The core hides passwords too, but sees only as much of the message as fits. Cut off before
+     * its '@', "user:password@server" would no longer look like a password. */
     char shown[sizeof error->message + 1];
     anp_hide_passwords(message, shown, sizeof shown);
     anp_say(error, "%s", shown);

@@ -120,6 +120,14 @@ def test_a_password_in_a_callbacks_error_is_shown_nowhere(
     assert SECRET not in caplog.text + messages + page + raised
 
 
+def test_nor_is_it_shown_if_a_long_error_is_cut_inside_it(make_any, factory):
+    password = "-".join([SECRET] * 500)
+    factory.fail_next("create", OSError(f"cannot log in as app:{password}@db"))
+    pool = make_any()
+    with pytest.raises(CreateError, match=r"app:\*\*\*@db"):
+        pool.use()
+
+
 def test_nor_is_it_shown_in_a_timeouts_message(make_any, factory):
     factory.fail_next("create", OSError(f"host=db password={SECRET}"), times=10_000)
     pool = make_any(fail_fast=False)

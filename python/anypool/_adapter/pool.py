@@ -41,9 +41,9 @@ class Adapter(ABC):
 
 
 class AdapterWorkers(ThreadWorkers):
-    def read_event(self, callbacks: Callbacks, data: bytes, token: Token | None) -> Event:
+    def read_event(self, callbacks: Callbacks, raw: Any, token: Token | None) -> Event:
         """The C threads cannot ask `fail_fast_on`, so it is asked here, a moment later."""
-        event = super().read_event(callbacks, data, token)
+        event = super().read_event(callbacks, raw, token)
         if event.kind == "create_failed" and callbacks.is_permanent(CreateError(event.message)):
             lib.anp_core_fail_permanently(self.pointer)
         return event

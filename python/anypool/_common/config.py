@@ -1,6 +1,7 @@
 """A pool's callbacks and options. Types are checked here, and values by the core."""
 
 import difflib
+import itertools
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self, TypeAlias, TypedDict, cast
@@ -84,6 +85,14 @@ _KNOWN_ELSEWHERE = {
     "min_size": "min_idle",
     "timeout": "acquire_timeout",
 }
+_pool_numbers = itertools.count(1)
+
+
+def default_name(at_least: int = 1) -> str:
+    """The next `pool-N`. No number is given twice, so those below `at_least` are skipped."""
+    while (number := next(_pool_numbers)) < at_least:
+        pass
+    return f"pool-{number}"
 
 
 def check_names(names: Iterable[str]) -> None:
@@ -147,7 +156,7 @@ def _set_field(fields: Any, name: str, value: object) -> None:
 
 def _c_name(name: object) -> Any:
     if name is None:
-        return ffi.NULL
+        name = default_name()
     if not isinstance(name, str):
         raise wrong_type("name", "a string", name)
     if "\0" in name:

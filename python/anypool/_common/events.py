@@ -34,7 +34,6 @@ _LEVELS = {
     "validation_failed": logging.INFO,
     "timeout": logging.INFO,
 }
-_OVERFLOW = "the handler is not keeping up"
 
 
 class _WithKey:
@@ -72,8 +71,6 @@ class Event(_WithKey):
     """What the callback raised."""
 
 
-def log(event: Event, *, has_handler: bool) -> None:
-    """It is debug events that flood the queue, so their loss matters only if they are read."""
-    is_unread = not has_handler and event.message.endswith(_OVERFLOW)
-    level = logging.DEBUG if is_unread else _LEVELS.get(event.kind, logging.WARNING)
+def log(event: Event, *, quietly: bool) -> None:
+    level = logging.DEBUG if quietly else _LEVELS.get(event.kind, logging.WARNING)
     logger.log(level, "%s", event.message)

@@ -8,7 +8,7 @@ from functools import partial
 from inspect import isawaitable
 from typing import Any, NamedTuple
 
-from .._binding import Ticket, lib
+from .._binding import Ticket, ffi, lib
 from .._binding.keys import Token
 from .callbacks import INTERRUPTED, Callbacks, CutShort, Failure
 from .events import log, logger
@@ -108,14 +108,16 @@ class JobRunner:
             return partial(callback, self._subject)
         if self.kind == lib.ANP_JOB_VALIDATE:
             return None if config.validate is None else partial(config.validate, self._subject)
-        event = self._workers.read_event(callbacks, self._subject, self._token)
+        raw = ffi.new("anp_event *")
+        ffi.memmove(raw, self._subject, len(self._subject))
+        event = self._workers.read_event(callbacks, raw, self._token)
         on_event = config.options.get("on_event")
-        call = None if on_event is None else partial(on_event, event)
         try:
-            log(event, has_handler=on_event is not None)
+            # Only debug events can flood the queue, so their loss matters only to a handler.
+            log(event, quietly=raw.after_overflow and on_event is None)
         except BaseException as error:
             self._log_handler_failure(error)
-        return call
+        return None if on_event is None else partial(on_event, event)
 
     def _judge(self, callbacks: Callbacks) -> _Outcome:
         if self.error is None:

@@ -142,9 +142,8 @@ class Workers(ABC):
             self._last_named = key, name
         return name
 
-    def read_event(self, callbacks: Callbacks, data: bytes, token: Token | None) -> Event:
-        raw = ffi.new("anp_event *")
-        ffi.memmove(raw, data, len(data))
+    def read_event(self, callbacks: Callbacks, raw: Any, token: Token | None) -> Event:
+        """From an `anp_event *`."""
         code = raw.cause.code if raw.has_cause else 0
         if raw.after_overflow:
             callbacks.forget_unreported()
