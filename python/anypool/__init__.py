@@ -7,11 +7,11 @@ import typing as _typing
 
 from ._binding import Lease
 from ._binding import version as _version
-from ._common.events import Event
-from ._common.global_cap import GlobalCap
-from ._common.lease_info import LeaseInfo
-from ._common.pool import pools
+from ._cap.global_cap import GlobalCap
 from ._errors import CreateError, PoolClosed, PoolError, PoolTimeout, TooManyWaiters
+from ._host.pool import pools
+from ._observing.events import Event
+from ._observing.lease_info import LeaseInfo
 from ._stats import Stats
 from ._threads.pool import KeyedPool, Pool
 from ._threads.thread_bound import ThreadBound

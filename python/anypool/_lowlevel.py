@@ -1,31 +1,21 @@
-"""All that the integrations may use beyond the public API. It may change in any release."""
+"""All that the integrations may do with a pool beyond the public API. Any release may change it."""
 
 from collections.abc import Callable
 from operator import methodcaller
 from typing import TYPE_CHECKING, Any
 
 from ._binding import call_locked, lib
-from ._binding.units import Duration, Timeout, count, flag, seconds, wrong_type
-from ._common import metrics
-from ._common.cap_view import CapView, read_cap_view
-from ._common.clock import ManualClock
-from ._common.config import AnyOptions, Config, Inline, Options, check_names, default_name, is_auto
-from ._common.databases import describing_query, holds_database_in_memory, restore_script_in
-from ._common.descriptors import wait_until_readable
-from ._common.error_filters import ErrorFilter
-from ._common.events import hide_passwords
-from ._common.extensions import Irreplaceable, WarningReset
-from ._common.extras import missing_extra_message, require_extra
-from ._common.hooks import for_each_pool, replaced_options, unended_leases
-from ._common.host import CLOSE_TIMEOUT
-from ._common.journal import RECENT, Journal
-from ._common.keys import KeyCensus, KeySample
-from ._common.per_process import PerProcess
-from ._common.pool import CommonPool
-from ._common.registry import Registry
-from ._common.signatures import is_async
-from ._common.sockets import Deadline, cut_off, keep_from_children
+from ._cap.view import CapView
 from ._errors import ClosedByExit
+from ._host.callbacks import Irreplaceable, WarningReset
+from ._host.clock import ManualClock
+from ._host.config import AnyOptions, Config, Inline, Options, check_names, default_name
+from ._host.error_filters import ErrorFilter
+from ._host.hooks import for_each_pool, replaced_options, unended_leases
+from ._host.host import CLOSE_TIMEOUT, Host
+from ._host.keys import KeyCensus, KeySample
+from ._host.pool import CommonPool
+from ._observing.journal import Journal
 
 if TYPE_CHECKING:  # at run time, this would import asyncio
     from ._asyncio.lease import AsyncLease
@@ -33,13 +23,10 @@ if TYPE_CHECKING:  # at run time, this would import asyncio
 # The names that are passed on from other modules. The functions below are for use too.
 __all__ = [
     "CLOSE_TIMEOUT",
-    "RECENT",
     "AnyOptions",
     "CapView",
     "ClosedByExit",
     "CommonPool",
-    "Deadline",
-    "Duration",
     "ErrorFilter",
     "Inline",
     "Irreplaceable",
@@ -47,32 +34,13 @@ __all__ = [
     "KeySample",
     "ManualClock",
     "Options",
-    "PerProcess",
-    "Registry",
-    "Timeout",
     "WarningReset",
     "call_locked",
     "check_names",
-    "count",
-    "cut_off",
     "default_name",
-    "describing_query",
-    "flag",
     "for_each_pool",
-    "hide_passwords",
-    "holds_database_in_memory",
-    "is_async",
-    "is_auto",
-    "keep_from_children",
-    "metrics",
-    "missing_extra_message",
     "replaced_options",
-    "require_extra",
-    "restore_script_in",
-    "seconds",
     "unended_leases",
-    "wait_until_readable",
-    "wrong_type",
 ]
 
 
@@ -157,7 +125,8 @@ def key_census(pool: CommonPool) -> KeyCensus | None:
 
 def cap_view(pool: CommonPool) -> CapView | None:
     """None for a pool without a global cap. It never touches the store."""
-    return read_cap_view(pool._own_host())
+    host: Host = pool._own_host()
+    return host.cap_view()
 
 
 def journal_of(pool: CommonPool) -> Journal:

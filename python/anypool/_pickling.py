@@ -5,13 +5,21 @@ pool, and `fill` its contents. So a callback can be a method of the pool itself.
 functions and `DefaultName`, so they must stay in this module.
 """
 
+import sys
 import threading
 from typing import Any, Self
 
 from ._binding import call_locked
-from ._common.config import AnyOptions, Config, default_name
-from ._common.per_process import PerProcess
-from ._common.pool import CommonPool, all_pools
+from ._cap import global_cap
+from ._host import pool as _pool_module
+from ._host.config import AnyOptions, Config, default_name
+from ._host.pool import CommonPool, all_pools
+from ._util.per_process import PerProcess
+
+# Pickles name the module of a `Holder` and of `pools`, and earlier releases had those elsewhere. An
+# import loads the parent packages first, and then looks in `sys.modules` again.
+sys.modules["anypool._base"] = sys.modules["anypool._common.pool"] = _pool_module
+sys.modules["anypool._common"] = sys.modules["anypool._common.global_cap"] = global_cap
 
 _kept: dict[bytes, CommonPool] = {}
 """Unpickled pools, by identity. The references are strong because, in a worker process, nothing

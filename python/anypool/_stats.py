@@ -7,7 +7,6 @@ from typing import Any, NoReturn, TypeVar
 
 from ._binding import ffi, lib, text
 from ._binding.keys import Token, name_in_core
-from ._binding.units import NEVER
 
 K = TypeVar("K")
 
@@ -88,7 +87,7 @@ Stats.__setstate__ = _load_pickled  # type: ignore[attr-defined]
 
 def _bounds() -> list[float]:
     bounds: list[float] = []
-    while (bound := lib.anypool_wait_bucket_ms(len(bounds))) != NEVER:
+    while (bound := lib.anypool_wait_bucket_ms(len(bounds))) != lib.ANYPOOL_NEVER:
         bounds.append(bound / 1000)
     return [*bounds, math.inf]
 

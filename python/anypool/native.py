@@ -6,10 +6,10 @@ from typing import Any, Final, NoReturn, Unpack
 
 from . import _binding
 from ._adapter import Adapter, AdapterPool, not_built
-from ._binding.units import wrong_type
-from ._common.config import Options
-from ._common.statuses import call_core
+from ._host.config import Options
+from ._host.statuses import call_core
 from ._threads.pool import Pool
+from ._util.arguments import wrong_type
 
 try:
     from ._ffi import ffi as _ffi

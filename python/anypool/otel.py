@@ -3,7 +3,9 @@
 from functools import partial
 
 from . import __version__
-from ._lowlevel import metrics, missing_extra_message, wrong_type
+from . import _metrics as metrics
+from ._util.arguments import wrong_type
+from ._util.extras import missing_extra_message
 
 try:
     from opentelemetry.metrics import CallbackOptions, MeterProvider, Observation, get_meter

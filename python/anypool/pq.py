@@ -7,11 +7,11 @@ from typing import Any, Literal, Unpack, final
 from ._adapter import Adapter, AdapterPool, not_built
 from ._adapter.pq_text import Param, encode, encode_params
 from ._binding import address_of, lib
-from ._binding.units import NEVER, Duration, flag, milliseconds
-from ._common.config import Options, is_auto
-from ._common.descriptors import wait_for_events
 from ._errors import PoolError
+from ._host.config import Options
 from ._threads.pool import Pool
+from ._util.arguments import NEVER, Duration, flag, is_auto, milliseconds
+from ._util.descriptors import wait_for_events
 
 try:
     from ._pq import Session, fill_factory, revoke

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from ._lowlevel import metrics, require_extra
+from . import _metrics as metrics
+from ._util.extras import require_extra
 
 require_extra("prometheus", "prometheus_client")
 

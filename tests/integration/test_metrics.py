@@ -242,7 +242,7 @@ FORK_FROM_C = """
 import gc, io, os, pickle, threading
 import anypool
 from anypool import _pickling
-from anypool._common import metrics
+from anypool import _metrics as metrics
 from c_fork import fork_from_c
 
 old, new = (anypool.Pool(io.StringIO, name="db") for _ in range(2))

@@ -10,7 +10,7 @@ import pkgutil
 from pathlib import Path
 
 import anypool
-from anypool._common.config import AnyOptions
+from anypool._host.config import AnyOptions
 
 RELEASED = Path(__file__).parents[1] / "data/python-api.txt"
 

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 import anypool
-from anypool._common.global_cap import Holder
+from anypool._cap.global_cap import Holder
 
 FOLDER = Path(__file__).parents[1] / "data/released-pickles"
 

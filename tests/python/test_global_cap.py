@@ -35,7 +35,7 @@ from support import (
 import anypool
 import anypool.dbapi
 from anypool import GlobalCap, KeyedPool, PoolError, PoolTimeout
-from anypool._common.global_cap import encode_key
+from anypool._cap.global_cap import encode_key
 from anypool.testing import override
 
 

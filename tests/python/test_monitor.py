@@ -22,7 +22,7 @@ from support import PATIENCE, in_thread, queue_waiter, use, wait_until
 
 import anypool
 from anypool import CreateError, PoolTimeout, TooManyWaiters, monitor
-from anypool._common import journal as _journal
+from anypool._observing import journal as _journal
 from anypool.monitor import _report
 
 
@@ -392,7 +392,7 @@ def test_a_bad_port_is_refused_by_name(server):
 
 FORK = """
 import io, os, socket, anypool.monitor
-from anypool._common import metrics as _metrics
+from anypool import _metrics
 from anypool.monitor._report import report
 
 pool = anypool.Pool(io.StringIO, name="db")

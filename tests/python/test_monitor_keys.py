@@ -9,7 +9,7 @@ import pytest
 from support import PATIENCE, in_thread, wait_for_stats, wait_until
 
 import anypool
-from anypool._common import journal
+from anypool._observing import journal
 from anypool.monitor import _report, _turnover
 
 

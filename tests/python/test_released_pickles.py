@@ -2,6 +2,8 @@
 
 import asyncio
 import pickle
+import subprocess
+import sys
 
 import pickle_samples
 import pytest
@@ -45,6 +47,17 @@ def test_a_pool_with_a_global_cap_and_a_holder():
     cap = pool._host.config.options["global_cap"]
     pool.close()
     assert (type(cap), cap._arguments, load("Holder")) == (anypool.GlobalCap, CAP, HOLDER)
+
+
+@pytest.mark.parametrize("loads", ["loads", "_loads"])
+@pytest.mark.parametrize(
+    ("module", "name"),
+    [("_base", "pools"), ("_common.pool", "pools"), ("_common.global_cap", "Holder")],
+)
+def test_a_name_that_has_moved_loads_before_anypool_has_been_imported(loads, module, name):
+    data = f"canypool.{module}\n{name}\n.".encode()
+    code = f"import pickle; print(pickle.{loads}({data!r}).__name__)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == [name]
 
 
 def test_a_subclass_with_state():

@@ -11,10 +11,10 @@ from typing import Any, TypeVar, cast
 
 from .._binding import Ticket, address_of, ffi, lib
 from .._binding.keys import Token
-from .._common.callbacks import Callbacks
-from .._common.config import Config, Options
-from .._common.events import Event
 from .._errors import CreateError
+from .._host.callbacks import Callbacks
+from .._host.config import Config, Options
+from .._observing.events import Event
 from .._threads.host import ThreadHost
 from .._threads.pool import Pool
 from .._threads.workers import ThreadWorkers

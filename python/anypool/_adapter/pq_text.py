@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import TypeAlias
 from uuid import UUID
 
-from .._binding.units import wrong_type
+from .._util.arguments import wrong_type
 
 Binary: TypeAlias = bytes | bytearray | memoryview
 Param: TypeAlias = str | int | float | Decimal | UUID | date | time | Binary | None

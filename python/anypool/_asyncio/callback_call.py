@@ -10,10 +10,10 @@ from types import CoroutineType
 from typing import Any, Protocol, TypeAlias
 
 from .._binding import lib
-from .._common.callbacks import CutShort
-from .._common.events import logger
-from .._common.host import CLOSE_TIMEOUT
-from .._common.serial_thread import SerialThread
+from .._host.callbacks import CutShort
+from .._host.host import CLOSE_TIMEOUT
+from .._util.log import logger
+from .._util.threads import SerialThread
 
 OnDone: TypeAlias = Callable[[Any, BaseException | None], object]
 """Takes a result and an error."""

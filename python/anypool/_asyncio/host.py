@@ -11,10 +11,10 @@ from typing import Any
 
 from .._binding import PENDING, RUN_JOB, Lease, Ticket, lib
 from .._binding.keys import Token
-from .._common.callbacks import Failure
-from .._common.config import Config
-from .._common.host import Host
 from .._errors import PoolError, PoolTimeout
+from .._host.callbacks import Failure
+from .._host.config import Config
+from .._host.host import Host
 from .alarms import Alarms, wake
 from .inline import InlineCalls
 from .loop_end import ClosingWorkers

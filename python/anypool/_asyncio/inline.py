@@ -9,8 +9,8 @@ from types import CoroutineType
 from typing import Any
 
 from .._binding import Lease, Ticket, lib
-from .._common.callbacks import INTERRUPTED, Callbacks, Failure
-from .._common.jobs import InlineJob
+from .._host.callbacks import INTERRUPTED, Callbacks, Failure
+from .._host.jobs import InlineJob
 from .workers import LoopWorkers
 
 

@@ -6,8 +6,8 @@ from types import TracebackType
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from .._binding import AcquisitionBase, Lease, lib
-from .._binding.units import head_start_ms, timeout_seconds
 from .._errors import PoolError
+from .._util.arguments import head_start_ms, timeout_seconds
 from .host import LEASE, LoopHost, running_loop
 
 T_co = TypeVar("T_co", covariant=True)

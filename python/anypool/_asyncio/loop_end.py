@@ -15,11 +15,11 @@ from functools import partial
 from inspect import isawaitable, iscoroutine
 
 from .._binding import PENDING, Ticket, lib
-from .._common.events import logger
-from .._common.host import CLOSE_TIMEOUT
-from .._common.signatures import is_async
-from .._common.threads import start_thread
+from .._host.host import CLOSE_TIMEOUT
 from .._stats import snapshot
+from .._util.arguments import is_async
+from .._util.log import logger
+from .._util.threads import start_thread
 from .workers import LoopWorkers
 
 _POLL_INTERVAL = 0.001

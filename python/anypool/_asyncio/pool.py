@@ -5,10 +5,10 @@ from typing import Any, Generic, Self, TypeVar, Unpack, overload
 
 from .. import _pickling
 from .._binding import lib
-from .._binding.units import Duration, Timeout, timeout_seconds
-from .._common.config import Config, KeyedOptions, Options
-from .._common.host import CLOSE_TIMEOUT
-from .._common.pool import Keyed
+from .._host.config import Config, KeyedOptions, Options
+from .._host.host import CLOSE_TIMEOUT
+from .._host.pool import Keyed
+from .._util.arguments import Duration, Timeout, timeout_seconds
 from .host import LoopHost
 from .lease import Acquisition
 

@@ -11,13 +11,13 @@ from functools import partial
 from typing import Any
 
 from .._binding import Core, Ticket, call_locked, lib
-from .._common import at_exit
-from .._common.callbacks import Callbacks
-from .._common.jobs import NO_JOB, JobRunner
-from .._common.serial_thread import SerialThread
-from .._common.signatures import is_async
-from .._common.workers import Workers, find_caller
 from .._errors import PoolError
+from .._host import at_exit
+from .._host.callbacks import Callbacks
+from .._host.jobs import NO_JOB, JobRunner
+from .._host.workers import Workers, find_caller
+from .._util.arguments import is_async
+from .._util.threads import SerialThread
 from .callback_call import CallbackCall, OnDone, enclosing_caller
 from .proactor import ProactorWatch
 

@@ -6,15 +6,13 @@ from types import CoroutineType
 from typing import Any
 
 from .._binding import Ticket, lib
-from .._binding.units import Duration, Timeout, head_start_ms, timeout_seconds
-from .._common.callbacks import Failure, refuse_coroutine
-from .._common.config import Config
-from .._common.extensions import WarningReset
-from .._common.host import CLOSE_TIMEOUT, Host
-from .._common.jobs import InlineJob
-from .._common.signatures import is_async
-from .._common.threads import find_thread
 from .._errors import PoolTimeout
+from .._host.callbacks import Failure, WarningReset, refuse_coroutine
+from .._host.config import Config
+from .._host.host import CLOSE_TIMEOUT, Host
+from .._host.jobs import InlineJob
+from .._util.arguments import Duration, Timeout, head_start_ms, is_async, timeout_seconds
+from .._util.threads import find_thread
 from .waiting import wait
 from .workers import ThreadWorkers, make_call
 

@@ -7,11 +7,10 @@ from functools import partial
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
 from .._binding import call_locked
-from .._binding.units import wrong_type
-from .._common.processes import killer_for
-from .._common.serial_thread import SerialThread
-from .._common.threads import held_lock
 from .._errors import PoolError
+from .._util.arguments import wrong_type
+from .._util.processes import killer_for
+from .._util.threads import SerialThread, held_lock
 from .waiting import acquire_interruptibly, join_interruptibly
 
 T = TypeVar("T")

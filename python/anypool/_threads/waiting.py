@@ -11,7 +11,7 @@ from collections.abc import Callable
 from time import perf_counter
 
 from .._binding import PENDING, RUN_JOB, Ticket
-from .._common.threads import held_lock
+from .._util.threads import held_lock
 
 # A signal interrupts a wait only if it is delivered to the main thread while that thread is asleep,
 # and on Windows not even then. So the main thread wakes this often, to notice any other signal.

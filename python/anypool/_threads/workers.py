@@ -15,13 +15,13 @@ from types import CoroutineType
 from typing import Any
 
 from .._binding import Core, Ticket, lib
-from .._common import at_exit
-from .._common.callbacks import Callbacks, refuse_coroutine
-from .._common.descriptors import wait_until_readable
-from .._common.jobs import NO_JOB, JobRunner
-from .._common.threads import Ready, find_thread, start_thread, start_thread_for_caller
-from .._common.workers import Workers, find_caller
 from .._errors import PoolError
+from .._host import at_exit
+from .._host.callbacks import Callbacks, refuse_coroutine
+from .._host.jobs import NO_JOB, JobRunner
+from .._host.workers import Workers, find_caller
+from .._util.descriptors import wait_until_readable
+from .._util.threads import Ready, find_thread, start_thread, start_thread_for_caller
 from .waiting import sleep, wait
 
 

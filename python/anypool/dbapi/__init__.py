@@ -8,17 +8,9 @@ from functools import partial
 from typing import Any, Literal, TypeVar, Unpack
 
 from .. import Pool
-from .._lowlevel import (
-    Deadline,
-    Irreplaceable,
-    Options,
-    WarningReset,
-    flag,
-    is_async,
-    is_auto,
-    keep_from_children,
-    wrong_type,
-)
+from .._databases.sockets import Deadline, keep_from_children
+from .._lowlevel import Irreplaceable, Options, WarningReset
+from .._util.arguments import flag, is_async, is_auto, wrong_type
 from ._connect_sql import ConnectSql
 from ._driver import Driver, execute
 from ._known_drivers import recognize_driver

@@ -3,7 +3,7 @@
 from contextlib import closing
 from typing import Any, ClassVar
 
-from .._lowlevel import Deadline
+from .._databases.sockets import Deadline
 
 
 def execute(connection: Any, statement: str) -> None:

@@ -9,7 +9,9 @@ from contextlib import closing
 from importlib import import_module
 from typing import Any, ClassVar
 
-from .._lowlevel import Deadline, describing_query, restore_script_in, wait_until_readable
+from .._databases.sessions import describing_query, restore_script_in
+from .._databases.sockets import Deadline
+from .._util.descriptors import wait_until_readable
 from ._driver import Driver, execute
 
 _IDLE, _IN_TRANSACTION, _UNKNOWN = 0, 2, 4  # libpq's PQTRANS_ values

@@ -1,6 +1,6 @@
 """A Django database backend: `"ENGINE": "anypool.django"` is PostgreSQL's, pooled by anypool."""
 
-from .._lowlevel import require_extra
+from .._util.extras import require_extra
 
 require_extra("django", "django", "psycopg", "psycopg_pool")
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
 from .. import LeaseInfo, Stats
-from .._lowlevel import RECENT, CapView, KeyCensus, KeySample
+from .._lowlevel import CapView, KeyCensus, KeySample
+from .._observing.journal import RECENT
 from ._keys import busiest_first, name_of
 from ._turnover import Turnover
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from .. import AsyncKeyedPool, AsyncPool, KeyedPool, Pool, pools
 from .._lowlevel import (
+    CapView,
     CommonPool,
     cap_view,
     journal_of,
@@ -16,15 +17,25 @@ from .._lowlevel import (
     longest_wait,
     unique_id,
 )
-from ._cap import describe_cap
 from ._health import Problem, Symptoms, diagnose
 from ._keys import describe_keys
 from ._turnover import high_turnover
 
 _LEASES_SHOWN = 5
+_CAP_FIELDS = "name", "limit", "members", "held", "waiting", "own_held", "own_waiting"
 
 _KINDS = Pool, AsyncPool, KeyedPool, AsyncKeyedPool
 """The report shows one of these names, since a pool's own class may be private."""
+
+
+def _describe_cap(cap: CapView, pool_name: str) -> dict[str, Any]:
+    own = socket.gethostname(), os.getpid(), pool_name
+    holders = [
+        asdict(holder) | {"own": (holder.host, holder.pid, holder.pool) == own}
+        for holder in cap.holders
+    ]
+    plain = {name: getattr(cap, name) for name in _CAP_FIELDS}
+    return plain | {"trouble": cap.trouble or None, "holders": holders}
 
 
 def _describe(pool: CommonPool) -> dict[str, Any]:
@@ -60,7 +71,7 @@ def _describe(pool: CommonPool) -> dict[str, Any]:
         "leases": [asdict(lease) for lease in leases],
         "errors": [problem._asdict() for problem in problems],
         "keys": describe_keys(census) if census else None,
-        "global_cap": describe_cap(cap, pool.name) if cap else None,
+        "global_cap": _describe_cap(cap, pool.name) if cap else None,
     }
 
 

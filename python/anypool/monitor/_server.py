@@ -1,6 +1,5 @@
 """An HTTP server for the monitor, for a program that has no web server."""
 
-import logging
 import os
 import re
 import socket
@@ -13,7 +12,8 @@ from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
 from typing import Any, Self
 
-from .._lowlevel import count
+from .._util.arguments import count
+from .._util.log import logger
 from ._responses import Response, refusal, respond
 
 _ADDRESS = "127.0.0.1"
@@ -99,7 +99,7 @@ class _Listener(ThreadingTCPServer):
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         if not isinstance(sys.exception(), ConnectionError):  # as when a tab is closed
-            logging.getLogger("anypool").exception("the monitor could not answer a request")
+            logger.exception("the monitor could not answer a request")
 
 
 _listening: set[_Listener] = set()

@@ -9,7 +9,8 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from .. import Stats
-from .._lowlevel import RECENT, CommonPool, journal_of
+from .._lowlevel import CommonPool, journal_of
+from .._observing.journal import RECENT
 
 _LARGE_SHARE = 0.2
 _FEWEST_EVICTIONS = 10

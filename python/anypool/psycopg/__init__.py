@@ -1,6 +1,6 @@
 """Replacements for psycopg_pool's pools, built on anypool."""
 
-from .._lowlevel import require_extra
+from .._util.extras import require_extra
 
 require_extra("psycopg", "psycopg", "psycopg_pool")
 

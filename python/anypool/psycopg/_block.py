@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from time import monotonic
 from typing import Any
 
-from .._lowlevel import Deadline
+from .._databases.sockets import Deadline
 from ._holders import Checkout, is_inherited, is_lent
 
 _NO_DEADLINE = nullcontext()

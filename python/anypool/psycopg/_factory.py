@@ -10,7 +10,10 @@ from psycopg import ProgrammingError
 from psycopg.pq import TransactionStatus
 
 from .. import Event
-from .._lowlevel import Deadline, PerProcess, Registry, hide_passwords, keep_from_children
+from .._databases.sockets import Deadline, keep_from_children
+from .._util.log import hide_passwords
+from .._util.per_process import PerProcess
+from .._util.registry import Registry
 from ._conninfo import connect_safely
 from ._counters import Counters
 from ._forks import run_between_forks

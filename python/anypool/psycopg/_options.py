@@ -5,17 +5,8 @@ from functools import partial
 from typing import Any, Literal, TypedDict
 
 from .. import GlobalCap
-from .._lowlevel import (
-    Duration,
-    ErrorFilter,
-    Inline,
-    ManualClock,
-    Options,
-    check_names,
-    compatible_pool,
-    count,
-    seconds,
-)
+from .._lowlevel import ErrorFilter, Inline, ManualClock, Options, check_names, compatible_pool
+from .._util.arguments import Duration, count, seconds
 
 
 class ExtraOptions(TypedDict, total=False):

@@ -3,7 +3,7 @@
 import math
 from time import monotonic
 
-from .._lowlevel import Duration, seconds
+from .._util.arguments import Duration, seconds
 
 _SLACK = 1.0
 

@@ -16,6 +16,8 @@ from psycopg.pq import TransactionStatus
 from psycopg_pool.base import AttemptWithBackoff, BasePool
 
 from .. import CreateError, PoolClosed, PoolError, PoolTimeout, Stats, TooManyWaiters, _lowlevel
+from .._databases.sockets import Deadline
+from .._util.log import hide_passwords
 from ._factory import ConnectionFactory, close, logger, run_callback
 from ._holders import CHECKOUT, AnyConnection, AnyLease, Checkout, is_inherited
 from ._options import ExtraOptions, check_extra, options_for
@@ -185,10 +187,10 @@ class SharedPool(BasePool):
         connection = lease.resource.connection
         try:
             connection._pool = self
-            with _lowlevel.Deadline(connection) if self._check in _STOCK_CHECKS else nullcontext():
+            with Deadline(connection) if self._check in _STOCK_CHECKS else nullcontext():
                 await done(self._check(connection))
         except Exception as error:
-            logger.info("connection failed check: %s", _lowlevel.hide_passwords(str(error)))
+            logger.info("connection failed check: %s", hide_passwords(str(error)))
             self._factory.counters.get().add("connections_lost")
             self._factory.counters.get().add(
                 "requests_num", -1
@@ -295,7 +297,7 @@ class SharedPool(BasePool):
         elif status in (TransactionStatus.INTRANS, TransactionStatus.INERROR):
             logger.warning("rolling back returned connection: %s", repr(connection))
             try:
-                with _lowlevel.Deadline(connection):
+                with Deadline(connection):
                     await done(connection.rollback())
             except Exception as error:
                 kind = type(error).__name__
@@ -306,9 +308,7 @@ class SharedPool(BasePool):
             try:
                 await run_callback("reset", self._reset, connection)
             except Exception as error:
-                logger.warning(
-                    "error resetting connection: %s", _lowlevel.hide_passwords(str(error))
-                )
+                logger.warning("error resetting connection: %s", hide_passwords(str(error)))
                 await close(connection)
 
         if connection.closed:

@@ -1,6 +1,6 @@
 """A connection pool for SQLAlchemy: `create_engine(url, poolclass=AnyPool)`."""
 
-from .._lowlevel import require_extra
+from .._util.extras import require_extra
 
 require_extra("sqlalchemy", "sqlalchemy")
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .._lowlevel import Deadline
+from .._databases.sockets import Deadline
 
 _EMBEDDED = "sqlite", "duckdb"
 """The dialects that have no server."""

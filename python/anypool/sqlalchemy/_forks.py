@@ -8,7 +8,8 @@ import os
 from typing import Any, NoReturn
 
 from .. import PoolError
-from .._lowlevel import Registry, cut_off
+from .._databases.sockets import cut_off
+from .._util.registry import Registry
 
 pools: Registry[Any] = Registry()
 

@@ -15,12 +15,12 @@ from sqlalchemy.util import await_only, greenlet_spawn
 from .. import AsyncLease, AsyncPool
 from .._lowlevel import (
     Options,
-    Timeout,
     compatible_pool,
     end_lease_nowait,
     is_lease_inherited,
     release_unless_surplus,
 )
+from .._util.arguments import Timeout
 
 T = TypeVar("T")
 

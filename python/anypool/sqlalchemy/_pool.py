@@ -13,15 +13,15 @@ from sqlalchemy.pool import ConnectionPoolEntry, PoolProxiedConnection
 from sqlalchemy.pool.base import _ConnectionFairy, _ConnectionRecord
 
 from .. import CreateError, Lease, Pool, PoolError, PoolTimeout, Stats, TooManyWaiters
+from .._databases.sessions import holds_database_in_memory
 from .._lowlevel import (
     CLOSE_TIMEOUT,
-    Duration,
     Options,
     compatible_pool,
-    holds_database_in_memory,
     keep_resources,
     release_unless_surplus,
 )
+from .._util.arguments import Duration
 from . import _forks
 from ._dialect import is_embedded, with_deadlines
 from ._greenlets import GreenletLease, GreenletPool

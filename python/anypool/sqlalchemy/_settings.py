@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from .._lowlevel import AnyOptions, Duration, Options, check_names, count, is_auto, seconds
+from .._lowlevel import AnyOptions, Options, check_names
+from .._util.arguments import Duration, count, is_auto, seconds
 
 _LARGEST = 1_000_000
 """The highest `max_size`, which stands for SQLAlchemy's "no limit"."""

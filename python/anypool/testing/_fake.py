@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple, Self, TypeAlias, Unpack, get_args
 
 from .. import Pool
-from .._lowlevel import Duration, Options, count, seconds, wrong_type
+from .._lowlevel import Options
+from .._util.arguments import Duration, count, seconds, wrong_type
 
 Callback: TypeAlias = Literal["create", "destroy", "validate", "reset"]
 

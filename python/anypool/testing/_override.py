@@ -6,15 +6,8 @@ from collections.abc import Iterator, Set
 from contextlib import ExitStack, contextmanager
 from typing import Unpack
 
-from .._lowlevel import (
-    AnyOptions,
-    CommonPool,
-    check_names,
-    count,
-    for_each_pool,
-    replaced_options,
-    wrong_type,
-)
+from .._lowlevel import AnyOptions, CommonPool, check_names, for_each_pool, replaced_options
+from .._util.arguments import count, wrong_type
 
 
 def _with_name_and_sizes(pool: CommonPool, options: AnyOptions) -> AnyOptions:

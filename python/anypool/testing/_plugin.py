@@ -8,7 +8,8 @@ from weakref import WeakKeyDictionary
 
 import pytest
 
-from .._lowlevel import CommonPool, wrong_type
+from .._lowlevel import CommonPool
+from .._util.arguments import wrong_type
 from . import FakeFactory, ManualClock, no_leaks, override
 from ._lease import lease_until
 

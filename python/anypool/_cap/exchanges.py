@@ -11,9 +11,9 @@ from functools import partial
 from typing import Any
 
 from .._binding import ffi, lib, text
-from .cap_server import Server, kinds_of
-from .descriptors import wait_until_readable
-from .threads import Ready, start_thread, start_thread_for_caller
+from .._util.descriptors import wait_until_readable
+from .._util.threads import Ready, start_thread, start_thread_for_caller
+from .server import Server, kinds_of
 
 _RETRY_AFTER = 0.2
 _LISTEN_FOR = 1.0

@@ -8,13 +8,13 @@ from typing import Any, ClassVar
 
 from .._binding import Core, Ticket, callers, ffi, lib, text
 from .._binding.keys import Token
+from .._cap.exchanges import CapExchanges
+from .._observing.events import Event
+from .._observing.journal import Journal
 from .._stats import REASONS
+from .._util.processes import killer_for
 from . import at_exit
 from .callbacks import Callbacks
-from .cap_exchanges import CapExchanges
-from .events import Event
-from .journal import Journal
-from .processes import killer_for
 from .statuses import call_core
 
 

@@ -7,12 +7,22 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self, TypeAlias, TypedDict, cast
 
 from .._binding import ffi, lib, text
-from .._binding.units import NEVER, Duration, count, finite_count, flag, milliseconds, wrong_type
+from .._cap.global_cap import GlobalCap
+from .._observing.events import Event
+from .._util.arguments import (
+    NEVER,
+    Duration,
+    check_one_argument,
+    count,
+    finite_count,
+    flag,
+    is_async,
+    is_auto,
+    milliseconds,
+    wrong_type,
+)
 from .clock import ManualClock
 from .error_filters import ErrorFilter, check_error_filter
-from .events import Event
-from .global_cap import GlobalCap
-from .signatures import check_one_argument, is_async
 
 CallbackName: TypeAlias = Literal["create", "validate", "destroy", "reset"]
 Inline: TypeAlias = CallbackName | Collection[CallbackName] | None
@@ -102,10 +112,6 @@ def check_names(names: Iterable[str]) -> None:
             meant = _KNOWN_ELSEWHERE.get(name, close[0] if close else None)
             hint = f": did you mean {meant!r}?" if meant else ""
             raise TypeError(f"unknown option {name!r}{hint}")
-
-
-def is_auto(value: object) -> bool:
-    return isinstance(value, str) and value == "auto"
 
 
 def inline_names(given: object) -> frozenset[CallbackName]:

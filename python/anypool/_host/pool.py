@@ -6,12 +6,12 @@ from typing import Any, ClassVar
 
 from .._binding import PoolBase, ffi, lib
 from .._binding.keys import name_in_core
-from .._binding.units import Duration, Timeout, finite_count, head_start_ms, timeout_seconds
+from .._observing.lease_info import LeaseInfo, list_leases
 from .._stats import Stats, snapshot
+from .._util.arguments import Duration, Timeout, finite_count, head_start_ms, timeout_seconds
+from .._util.registry import Registry
 from .config import Config
 from .host import Host
-from .lease_info import LeaseInfo, list_leases
-from .registry import Registry
 from .statuses import call_core
 
 all_pools: Registry["CommonPool"] = Registry()
@@ -69,7 +69,7 @@ class CommonPool(PoolBase):
     def leases(self, limit: int | None = None) -> list[LeaseInfo]:
         """The leases that are out, longest held first: all, or the first `limit`."""
         host: Host = self._own_host()
-        return list_leases(host.workers, limit)
+        return list_leases(host.pointer, host.core.origins, host.workers.name_of, limit)
 
     def resize(self, *, min_idle: int | None = None, max_size: int | None = None) -> None:
         """Change either limit. Surplus resources are destroyed: now if idle, or else on return."""

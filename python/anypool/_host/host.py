@@ -5,12 +5,13 @@ from abc import ABC, abstractmethod
 from typing import Any, ClassVar, Self
 
 from .._binding import Core, Finalizable, Ticket, address_of, ffi, lib
-from .._binding.units import NEVER
+from .._cap.view import CapView, read_cap_view
+from .._util.arguments import NEVER
+from .._util.registry import Registry
 from .block_errors import BlockErrors
 from .callbacks import Callbacks
 from .config import Config
 from .keys import Keys
-from .registry import Registry
 from .statuses import error_for
 from .workers import Workers
 
@@ -121,6 +122,11 @@ class Host(Finalizable, ABC):
         if cause is not None:
             error.__cause__ = cause
         return error
+
+    def cap_view(self) -> CapView | None:
+        """None for a pool without a global cap."""
+        cap = self.config.options.get("global_cap")
+        return read_cap_view(cap, self.pointer) if cap else None
 
     def update_tracing(self) -> None:
         leak_timeout = self.config.options.get("leak_timeout")

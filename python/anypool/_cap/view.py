@@ -1,10 +1,9 @@
 """What a pool knows of its global cap, for the monitor and the metrics."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .._binding import ffi, lib, text
-from .global_cap import Holder, read_holder
-from .host import Host
+from .global_cap import GlobalCap, Holder, read_holder
 
 
 class CapView(NamedTuple):
@@ -30,12 +29,9 @@ class CapView(NamedTuple):
         return self.held >= self.limit
 
 
-def read_cap_view(host: Host) -> CapView | None:
-    """None for a pool without a global cap."""
-    if (cap := host.config.options.get("global_cap")) is None:
-        return None
+def read_cap_view(cap: GlobalCap, core: Any) -> CapView:
     raw = ffi.new("anp_cap_view *")
-    lib.anp_core_cap_view(host.pointer, raw)
+    lib.anp_core_cap_view(core, raw)
     counts = "members", "held", "waiting", "own_held", "own_waiting"
     return CapView(
         name=cap.name,

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 
 from .._binding import IN_SUBINTERPRETER, Core, lib
 from .._errors import ClosedByExit
-from .threads import join_all
+from .._util.threads import join_all
 
 _DEADLINE = 5.0
 

@@ -1,17 +1,23 @@
 """A keyed pool's keys in one core: their tokens, and the limits that single keys have."""
 
+import itertools
 import threading
+import weakref
 from collections.abc import Hashable
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple, Self, cast
 
 from .._binding import Core, address_of, call_locked, ffi, lib
-from .._binding.keys import Token, Tokens, name_in_core
-from .._binding.units import count
+from .._binding.keys import Token, name_in_core
 from .._errors import PoolClosed
 from .._stats import Stats, snapshot
+from .._util.arguments import count
+from .._util.log import logger
 from .config import Config, KeyedOptions
 from .statuses import call_core
+
+_LONGEST_TEXT = 100
 
 
 class KeyLimits(NamedTuple):
@@ -35,21 +41,59 @@ class KeyCensus(NamedTuple):
     """Some of the keys: the failing ones, the busy ones and the latest used, up to 32 of each."""
 
 
-class Keys(Tokens):
+class Keys:
     def __init__(self, config: Config, core: Core, pointer: Any) -> None:
         options = cast(KeyedOptions, config.options)
-        cap = options.get("global_cap")
-        describe_to_cap = cap._describe if cap else None
-        super().__init__(options.get("weight"), options.get("describe_key"), describe_to_cap)
+        self._cap = options.get("global_cap")
+        self._weight = options.get("weight")
+        self._describe_key = options.get("describe_key")
+        self._numbers = itertools.count(1)
+        self._live: weakref.WeakValueDictionary[Hashable, Token] = weakref.WeakValueDictionary()
+        self.references: dict[Hashable, weakref.ref[Token]] = self._live.data  # type: ignore[attr-defined]
+        """The plain dict behind `_live`, in which the binding finds a token without Python code."""
+        # Re-entrant, since a key's own __hash__ or __eq__ runs under it.
+        self._adding = threading.RLock()
         self._core = core
         self._pointer = pointer
         self._limits: dict[Token, KeyLimits] = {}
         """A copy of the core's, for a pickle and for a forked child, which cannot ask the core."""
         self._setting = threading.RLock()
 
+    def of(self, key: Hashable) -> Token:
+        token = self._live.get(key)
+        if token is None:
+            token = Token(key)
+            if self._cap:
+                token.shared_hash, token.per_key = self._cap._describe(key)
+            if self._weight is not None:
+                token.weight = count("a key's weight", self._weight(key))
+            token.text = self._text_of(key)
+            token = self._add(token)
+        return token
+
+    def _add(self, token: Token) -> Token:
+        """Returns the token that stands for its key, which another thread may have added first."""
+        token.number = next(self._numbers)
+        return call_locked(self._adding, partial(self._live.setdefault, token.key, token))
+
+    def _text_of(self, key: Hashable) -> str | None:
+        try:
+            text = None if self._describe_key is None else str(self._describe_key(key))
+        except Exception:
+            logger.exception("describe_key failed, so a key goes unnamed")
+            return None
+        return text if text is None or len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}…"
+
+    def _tokens(self) -> list[Token]:
+        return [token for reference in self._live.valuerefs() if (token := reference())]
+
+    def peek(self, key: Hashable) -> Token:
+        """Like `of`, but stores no new token: removing it would run code that swallows a Ctrl-C."""
+        return self._live.get(key) or Token(key)
+
     def known(self) -> list[Hashable]:
         knows = lib.anp_core_knows_key
-        return [token.key for token in self.live() if knows(self._pointer, name_in_core(token))]
+        return [token.key for token in self._tokens() if knows(self._pointer, name_in_core(token))]
 
     def limits(self) -> list[tuple[Hashable, int, int | None]]:
         return [(token.key, *limits) for token, limits in self._limits.copy().items()]
@@ -75,7 +119,7 @@ class Keys(Tokens):
         """
         for token, limits in parents._limits.copy().items():
             with suppress(PoolClosed, ValueError):
-                self._set_limits(self.add(token), limits)
+                self._set_limits(self._add(token), limits)
 
     def census(self) -> KeyCensus:
         raw = ffi.new("anp_key_census *")
@@ -83,7 +127,7 @@ class Keys(Tokens):
         tags = {address_of(tag) for tag in raw.tags[0 : raw.sampled]}
         samples = [
             KeySample(token.number, token.text, token.weight, snapshot(self._pointer, token))
-            for token in self.live()
+            for token in self._tokens()
             if id(token) in tags
         ]
         return KeyCensus(raw.known, raw.failing, samples)

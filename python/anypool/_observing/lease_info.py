@@ -1,11 +1,11 @@
 """Who holds a pool's leases, and for how long."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from .._binding import ffi, lib
-from .._binding.units import NEVER, count
-from .workers import Workers
+from .._binding import Origin, ffi, lib
+from .._util.arguments import NEVER, count
 
 _FIRST_CAPACITY = 64
 
@@ -43,23 +43,24 @@ def longest_held(core: Any) -> float:
     return float(array[0].held)
 
 
-def _name_of(workers: Workers, holder: int) -> str:
-    return workers.name_of(holder) or f"thread {holder}"
-
-
-def list_leases(workers: Workers, limit: int | None) -> list[LeaseInfo]:
+def list_leases(
+    core: Any,
+    origins: Mapping[int, Origin],
+    name_of: Callable[[int], str | None],
+    limit: int | None,
+) -> list[LeaseInfo]:
     most = NEVER if limit is None else count("limit", limit)
     if most < 0:
         raise ValueError(f"limit must be zero or more, or None for all, not {limit!r}")
-    array, filled = _copy_out(workers.pointer, most)
+    array, filled = _copy_out(core, most)
     found = [
-        (raw, workers.core.origins.get(raw.id))
+        (raw, origins.get(raw.id))
         for raw in array[0:filled]
         if raw.holder  # a lease with no holder is just beginning or ending
     ]
     leases = [
         LeaseInfo(
-            holder=origin.holder if origin else _name_of(workers, raw.holder),
+            holder=origin.holder if origin else name_of(raw.holder) or f"thread {raw.holder}",
             held=raw.held,
             site=origin.site if origin else None,
             overdue=raw.overdue,

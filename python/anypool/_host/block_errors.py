@@ -3,9 +3,10 @@
 from typing import Any
 
 from .._binding import lib
-from .config import Config, is_auto
+from .._util.arguments import is_auto
+from .._util.log import logger
+from .config import Config
 from .error_filters import ErrorFilter, is_interruption, matches_all, matches_any, members
-from .events import logger
 
 
 class BlockErrors:

@@ -10,7 +10,7 @@ from itertools import repeat
 from typing import TypeAlias
 
 from .._errors import PoolTimeout
-from .signatures import is_async
+from .._util.arguments import is_async
 
 ErrorClass: TypeAlias = type[BaseException]
 ErrorFilter: TypeAlias = (

@@ -10,9 +10,9 @@ from operator import attrgetter
 from typing import Any
 
 from .._errors import PoolError
-from .per_process import PerProcess
-from .registry import Registry
-from .threads import Ready, start_thread_for_caller
+from .._util.per_process import PerProcess
+from .._util.registry import Registry
+from .._util.threads import Ready, start_thread_for_caller
 
 _LIMIT = 4.8
 """Seconds. A check then fails just before the pool would write it off."""

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 from .._binding import Ticket, ffi, lib
 from .._binding.keys import Token
-from .callbacks import INTERRUPTED, Callbacks, CutShort, Failure
-from .events import log, logger
-from .extensions import Irreplaceable
+from .._observing.events import log
+from .._util.log import logger
+from .callbacks import INTERRUPTED, Callbacks, CutShort, Failure, Irreplaceable
 from .workers import Workers
 
 

@@ -6,11 +6,10 @@ from collections import Counter
 from itertools import accumulate
 from typing import NamedTuple, TypeAlias
 
-from .._binding import call_locked
-from .cap_view import read_cap_view
-from .lease_info import longest_held
-from .per_process import PerProcess
-from .pool import CommonPool, all_pools
+from ._binding import call_locked
+from ._host.pool import CommonPool, all_pools
+from ._observing.lease_info import longest_held
+from ._util.per_process import PerProcess
 
 Figures: TypeAlias = dict[tuple[str, str], float]
 """By a metric's name and the value of its label, which is "" if it has none."""
@@ -74,7 +73,7 @@ def _sample(pool: CommonPool) -> _Sample:
         levels["min_idle", ""] = levels["max_size", ""] = levels["max_weight", ""] = 0
     if stats.max_weight is None:
         del levels["weight", ""], levels["max_weight", ""]
-    if view := read_cap_view(host):
+    if view := host.cap_view():
         levels["permits_held", ""], levels["permits_waiting", ""] = view.own_held, view.own_waiting
 
     plain = [metric.name for metric in (*TOTALS, WAITED, WAIT_TIME) if not metric.label]

@@ -4,8 +4,8 @@ from contextlib import ExitStack
 from typing import NoReturn, Protocol
 
 from .._binding import Core, ffi, lib
-from .._binding.units import Duration, milliseconds
-from .registry import Registry
+from .._util.arguments import Duration, milliseconds
+from .._util.registry import Registry
 
 
 class _Host(Protocol):

@@ -1,5 +1,6 @@
-"""Turns flags, numbers and durations, as users write them, into the core's integers."""
+"""Checks what users pass, and turns flags, numbers and durations into the core's integers."""
 
+import inspect
 import math
 import operator
 from contextlib import suppress
@@ -9,7 +10,7 @@ from numbers import Real
 from types import EllipsisType
 from typing import Any, TypeAlias
 
-from . import lib
+from .._binding import lib
 
 Duration: TypeAlias = float | timedelta
 Timeout: TypeAlias = Duration | EllipsisType | None
@@ -19,6 +20,10 @@ NEVER: int = lib.ANYPOOL_NEVER
 
 def wrong_type(name: str, wanted: str, value: object) -> TypeError:
     return TypeError(f"{name} must be {wanted}, not {type(value).__name__}")
+
+
+def is_auto(value: object) -> bool:
+    return isinstance(value, str) and value == "auto"
 
 
 def flag(name: str, value: object, wanted: str = "True or False") -> bool:
@@ -45,7 +50,7 @@ def finite_count(name: str, value: object, wanted: str = "an integer") -> int:
 
 
 def _as_float(value: Any) -> float | None:
-    """None unless the value is a real number. numpy.timedelta64 only claims to be one."""
+    """None unless the value is a real number. numpy.timedelta64 only pretends to be one."""
     if isinstance(value, bool) or not isinstance(value, Real | Decimal):
         return None
     try:
@@ -93,3 +98,22 @@ def timeout_seconds(timeout: object, default: float) -> float:
     if limit < 0:
         raise ValueError(f"timeout must be zero or more, or None for no limit, not {timeout!r}")
     return limit
+
+
+def is_async(function: object) -> bool:
+    return any(
+        inspect.iscoroutinefunction(candidate) or inspect.isasyncgenfunction(candidate)
+        for candidate in (function, type(function).__call__)
+    )
+
+
+def check_one_argument(name: str, callback: object, argument: str) -> None:
+    """Checks the signature now, since a TypeError on a worker would reach no caller.
+
+    Only functions and methods are checked: other callables may report a wrong signature.
+    """
+    if inspect.isfunction(callback) or inspect.ismethod(callback):
+        try:
+            inspect.signature(callback, follow_wrapped=False).bind(None)
+        except TypeError as error:
+            raise TypeError(f"{name} must take one argument, the {argument}: {error}") from None

@@ -8,10 +8,19 @@ from pathlib import Path
 from typing import Any, Protocol, Self, TypeAlias
 
 from .._binding import ffi, lib, text
-from .._binding.units import NEVER, Duration, count, finite_count, flag, milliseconds, wrong_type
 from .._errors import PoolError
-from .cap_server import SCHEMES, Server, ServerAtUrl, ServerOfClient
-from .signatures import check_one_argument, is_async
+from .._util.arguments import (
+    NEVER,
+    Duration,
+    check_one_argument,
+    count,
+    finite_count,
+    flag,
+    is_async,
+    milliseconds,
+    wrong_type,
+)
+from .server import SCHEMES, Server, ServerAtUrl, ServerOfClient
 
 # It also matches "localhost:6379", and most ways to mistype a URL, which may hold a password.
 _MEANT_AS_URL = re.compile(r"[\w.+-]{2,}:|[^/]*:.*@|\[|(redis|valkey)s?//", re.IGNORECASE | re.S)
@@ -29,7 +38,7 @@ Store: TypeAlias = str | os.PathLike[str] | Client | None
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Holder:
-    """One pool that is a member of a cap. Pickles name this module, so it must not move."""
+    """One pool that is a member of a cap. Pickles name this module: see `_pickling`."""
 
     host: str
     pid: int

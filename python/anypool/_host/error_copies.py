@@ -6,7 +6,7 @@ import traceback
 from contextlib import suppress
 from types import FrameType, MemberDescriptorType
 
-from .events import hide_passwords
+from .._util.log import hide_passwords
 
 _LONGEST_TEXT = 20_000
 

@@ -2,15 +2,16 @@
 
 import itertools
 import traceback
+from abc import ABC, abstractmethod
 from types import CoroutineType
-from typing import TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from .._binding import lib
+from .._util.log import logger
 from .block_errors import BlockErrors
 from .config import Config
 from .create_errors import CreateErrors
 from .error_filters import matches_any, members
-from .events import logger
 
 Failure: TypeAlias = tuple[int, bytes]
 """The code and message of an anypool_error. A code other than 0 identifies a kept exception."""
@@ -86,3 +87,21 @@ class Callbacks:
                 raise
             logger.exception("fail_fast_on failed, so the create will be retried as usual")
             return False
+
+
+class Irreplaceable(NamedTuple):
+    """An integration's `create` returns this for a resource with the only copy of its data."""
+
+    resource: object
+
+
+class WarningReset(ABC):
+    """An integration's `reset`, in a pool for threads, that can warn of work that it undoes."""
+
+    @abstractmethod
+    def __call__(self, resource: Any) -> None:
+        """Runs after an exception has left the block."""
+
+    @abstractmethod
+    def after_clean_exit(self, resource: Any) -> str | None:
+        """Runs after any other lease. May return a warning."""

@@ -10,7 +10,7 @@ from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
 
 from .._binding import ffi, lib
-from .extras import require_extra
+from .._util.extras import require_extra
 
 # redis-py knows Valkey's schemes only by their older names.
 SCHEMES = {"redis": "redis", "rediss": "rediss", "valkey": "redis", "valkeys": "rediss"}

@@ -1,0 +1,1 @@
+"""The Python side of a global cap: `GlobalCap`, and the way to a Valkey or Redis server."""

@@ -1,1 +1,0 @@
-"""What all pools share, whether threads or an event loop run their callbacks."""

@@ -1,0 +1,1 @@
+"""What the database integrations have in common."""
