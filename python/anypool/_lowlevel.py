@@ -5,12 +5,11 @@ from operator import methodcaller
 from typing import TYPE_CHECKING, Any
 
 from ._binding import call_locked, lib
-from ._cap.view import CapView
+from ._cap.global_cap import CapView
 from ._errors import ClosedByExit
 from ._host.callbacks import Irreplaceable, WarningReset
 from ._host.clock import ManualClock
-from ._host.config import AnyOptions, Config, Inline, Options, check_names, default_name
-from ._host.error_filters import ErrorFilter
+from ._host.config import AnyOptions, Config, Options, TuningOptions, check_names, default_name
 from ._host.hooks import for_each_pool, replaced_options, unended_leases
 from ._host.host import CLOSE_TIMEOUT, Host
 from ._host.keys import KeyCensus, KeySample
@@ -27,13 +26,12 @@ __all__ = [
     "CapView",
     "ClosedByExit",
     "CommonPool",
-    "ErrorFilter",
-    "Inline",
     "Irreplaceable",
     "KeyCensus",
     "KeySample",
     "ManualClock",
     "Options",
+    "TuningOptions",
     "WarningReset",
     "call_locked",
     "check_names",

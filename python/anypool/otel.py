@@ -5,12 +5,11 @@ from functools import partial
 from . import __version__
 from . import _metrics as metrics
 from ._util.arguments import wrong_type
-from ._util.extras import missing_extra_message
+from ._util.extras import require_extra
 
-try:
-    from opentelemetry.metrics import CallbackOptions, MeterProvider, Observation, get_meter
-except ImportError as error:
-    raise ImportError(missing_extra_message("otel", "opentelemetry-api")) from error
+require_extra("otel", "opentelemetry")
+
+from opentelemetry import metrics as api  # noqa: E402
 
 __all__ = ["instrument"]
 
@@ -29,22 +28,22 @@ class _Observer:
         self._shared: tuple[dict[str, metrics.Figures], dict[str, metrics.Metric]] = {}, {}
         """A snapshot, and the metrics that have yet to be read from it."""
 
-    def observe(self, metric: metrics.Metric, _: CallbackOptions) -> list[Observation]:
+    def observe(self, metric: metrics.Metric, _: api.CallbackOptions) -> list[api.Observation]:
         pools, unread = self._shared
         if not unread.pop(metric.name, None):
             pools = metrics.read()
             self._shared = pools, {each.name: each for each in _ALL if each != metric}
-        return [Observation(value, labels) for labels, value in metrics.series(metric, pools)]
+        return [api.Observation(value, labels) for labels, value in metrics.series(metric, pools)]
 
 
-def instrument(meter_provider: MeterProvider | None = None) -> None:
+def instrument(meter_provider: api.MeterProvider | None = None) -> None:
     """Report all the process's pools, present and future, whenever a reader collects.
 
     The default is the global provider, which may be set later. A second call adds nothing.
     """
-    if not isinstance(meter_provider, MeterProvider | None):
+    if not isinstance(meter_provider, api.MeterProvider | None):
         raise wrong_type("meter_provider", "a MeterProvider", meter_provider)
-    meter = get_meter("anypool", __version__, meter_provider)
+    meter = api.get_meter("anypool", __version__, meter_provider)
     observer = _Observer()
     for create, group in (
         (meter.create_observable_up_down_counter, metrics.LEVELS),

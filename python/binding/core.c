@@ -165,14 +165,9 @@ static void core_dealloc(anp_py_core *self)
     anp_py_free(self);
 }
 
-static PyObject *core_wake_sleepers(anp_py_core *self, PyObject *Py_UNUSED(ignored))
+static PyObject *core_wake_and_forget(anp_py_core *self, PyObject *Py_UNUSED(ignored))
 {
     wake_sleepers(self->core);
-    Py_RETURN_NONE;
-}
-
-static PyObject *core_forget_keys(anp_py_core *self, PyObject *Py_UNUSED(ignored))
-{
     drop_tokens(self->core);
     Py_RETURN_NONE;
 }
@@ -237,9 +232,8 @@ static PyObject *core_set_key_limits(anp_py_core *self, PyObject *args)
 }
 
 static PyMethodDef methods[] = {
-    {"wake_sleepers", ANP_PY_METHOD(core_wake_sleepers), METH_NOARGS, NULL},
+    {"wake_and_forget", ANP_PY_METHOD(core_wake_and_forget), METH_NOARGS, NULL},
     {"set_key_limits", ANP_PY_METHOD(core_set_key_limits), METH_VARARGS, NULL},
-    {"forget_keys", ANP_PY_METHOD(core_forget_keys), METH_NOARGS, NULL},
     {"run_destroys", ANP_PY_METHOD(core_run_destroys), METH_O, NULL},
     {"abandon", ANP_PY_METHOD(core_abandon), METH_O, NULL},
     {"set_tracing", ANP_PY_METHOD(core_set_tracing), METH_O, NULL},

@@ -69,7 +69,6 @@ class AdapterHost(ThreadHost):
         ticket.run_native_job()
 
     def _new_workers(self) -> ThreadWorkers:
-        self._refuse_what_needs_a_loop()
         adapter = self._adapter
         factory = ffi.new("anypool_factory *", {"struct_size": ffi.sizeof("anypool_factory")})
         adapter(factory, cast(Options, self.config.options))

@@ -45,6 +45,7 @@ class LoopHost(Host):
         super().__init__(config, pointer)
         self.caller: Callable[[], asyncio.Task[Any] | None] = lambda: None
         """The task that the pool's loop is running, whichever thread asks."""
+        self.destroy_without_loop = self.workers.destroy_without_loop
         self._inline = InlineCalls(self.workers, self.callbacks)
         self._resets_inline = config.reset is not None and self.workers.resets_inline
         self._destroys_inline = "destroy" in config.inline
@@ -67,9 +68,6 @@ class LoopHost(Host):
         on_loop = core.is_on_loop(self) or running_loop() is self.workers.loop
         if not (on_loop or core.inherited):
             raise self.workers.foreign_loop_error()
-
-    def destroy_without_loop(self, resource: object) -> None:
-        self.workers.destroy_without_loop(resource)
 
     def _new_workers(self) -> ClosingWorkers:
         return ClosingWorkers(self.core, self.pointer, self.callbacks)

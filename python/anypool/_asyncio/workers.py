@@ -212,13 +212,9 @@ class _Worker:
         self._call: CallbackCall | None = None
 
     def join(self) -> None:
-        try:
-            self._workers.members.add(self)
-            self._runner.ticket.queue(lib.ANP_WAIT_WORK, id(self), False)
-            self._step_soon()
-        except BaseException:
-            self.leave()
-            raise
+        self._workers.members.add(self)
+        self._runner.ticket.queue(lib.ANP_WAIT_WORK, id(self), False)
+        self._step_soon()
 
     def leave(self) -> None:
         self._runner.leave()

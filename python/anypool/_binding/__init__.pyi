@@ -65,11 +65,10 @@ class Core:
         """Has C threads run the anypool_factory at that address. See anypool._adapter."""
     def join_workers(self) -> None:
         """Waits for the C threads of a finished core to end, which they do at once."""
-    def wake_sleepers(self) -> None: ...
+    def wake_and_forget(self) -> None:
+        """Wakes the sleepers that are due, and drops the tokens of forgotten keys."""
     def set_key_limits(self, token: object, min_idle: int, max_size: int, error: int, /) -> int:
         """Returns the status. `error` is the address of an anypool_error."""
-    def forget_keys(self) -> None:
-        """Drops the tokens of the keys that the core has forgotten."""
     def is_on_loop(self, host: object, /) -> bool:
         """Whether this thread is known to be running the host's loop."""
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol, Self, TypeAlias
+from typing import Any, NamedTuple, Protocol, Self, TypeAlias
 
 from .._binding import ffi, lib, text
 from .._errors import PoolError
@@ -51,7 +51,7 @@ class Holder:
     """The cap's, as this member has it."""
 
 
-def read_holder(raw: Any) -> Holder:
+def _read_holder(raw: Any) -> Holder:
     """From an anp_holder_info."""
     counts = {name: getattr(raw, name) for name in ("pid", "held", "waiting", "limit")}
     return Holder(host=text(raw.host), pool=text(raw.pool), **counts)
@@ -189,7 +189,7 @@ class GlobalCap:
             raise PoolError(text(reason.message))
         holders: list[Holder] = []
         while lib.anp_session_holder(session, len(holders), raw):
-            holders.append(read_holder(raw))
+            holders.append(_read_holder(raw))
         return sorted(holders, key=lambda each: (-each.held, each.host, each.pid, each.pool))
 
     def _describe(self, key: Hashable) -> tuple[int, int]:
@@ -225,3 +225,41 @@ class GlobalCap:
     def __repr__(self) -> str:
         store = self._server.address if self._server else self._arguments["store"]
         return f"<GlobalCap {self.name!r}: {self.limit}{f' in {store}' if store else ''}>"
+
+
+class CapView(NamedTuple):
+    """A cap as one pool saw it at its last exchange. Before the first, it has no members."""
+
+    name: str
+    limit: int
+    """The lowest that any member has."""
+    members: int
+    held: int
+    waiting: int
+    own_held: int
+    own_waiting: int
+    trouble: str
+    """What is wrong with the store, or nothing."""
+    fail_open: bool
+    has_per_key: bool
+    holders: list[Holder]
+    """The sixteen that hold most."""
+
+    @property
+    def is_full(self) -> bool:
+        return self.held >= self.limit
+
+
+def read_cap_view(cap: GlobalCap, core: Any) -> CapView:
+    raw = ffi.new("anp_cap_view *")
+    lib.anp_core_cap_view(core, raw)
+    counts = "members", "held", "waiting", "own_held", "own_waiting"
+    return CapView(
+        name=cap.name,
+        limit=raw.limit or cap.limit,
+        trouble=text(raw.trouble.message),
+        fail_open=cap._arguments["fail_open"],
+        has_per_key=cap._arguments["per_key"] is not None,
+        holders=[_read_holder(holder) for holder in raw.holders[0 : raw.listed]],
+        **{name: getattr(raw, name) for name in counts},
+    )

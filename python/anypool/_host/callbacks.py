@@ -25,10 +25,10 @@ class CutShort(Exception):
     """Stands for the error of a call that the pool itself has stopped."""
 
 
-def refuse_coroutine(result: "CoroutineType[object, object, object]") -> None:
+def coroutine_error(result: "CoroutineType[object, object, object]") -> TypeError:
     """For the result of a `lambda: something_async()`, which would otherwise seem to succeed."""
     result.close()
-    raise TypeError("the callback returned a coroutine, which a Pool cannot await: use AsyncPool")
+    return TypeError("the callback returned a coroutine, which a Pool cannot await: use AsyncPool")
 
 
 def _describe(error: BaseException) -> str:

@@ -28,7 +28,28 @@ CallbackName: TypeAlias = Literal["create", "validate", "destroy", "reset"]
 Inline: TypeAlias = CallbackName | Collection[CallbackName] | None
 
 
-class _CommonOptions(TypedDict, total=False):
+class TuningOptions(TypedDict, total=False):
+    """The options that a psycopg pool takes too, since psycopg_pool has no argument for them."""
+
+    hard_idle_timeout: Duration | None
+    eviction_interval: Duration | Literal["auto"] | None
+    keepalive_interval: Duration | None
+    validate_after: Duration | None
+    max_uses: int | None
+    spares: int | Literal["auto"]
+    max_surge: int
+    spread: bool
+    fail_fast_on: ErrorFilter
+    global_cap: GlobalCap | None
+    tenure: Duration | Literal["auto"] | None
+    max_backoff: Duration | None
+    callback_timeout: Duration | Literal["auto"] | None
+    leak_timeout: Duration | None
+    inline: Inline
+    clock: ManualClock | None
+
+
+class _CommonOptions(TuningOptions, total=False):
     """docs/options.md describes each option."""
 
     name: str | None
@@ -36,30 +57,14 @@ class _CommonOptions(TypedDict, total=False):
     acquire_timeout: Duration | None
     max_waiters: int | None
     idle_timeout: Duration | None
-    hard_idle_timeout: Duration | None
-    eviction_interval: Duration | Literal["auto"] | None
-    keepalive_interval: Duration | None
-    validate_after: Duration | None
     max_lifetime: Duration | None
-    max_uses: int | None
     max_creating: int | None
     fail_fast: bool | Literal["auto"]
-    max_backoff: Duration | None
-    callback_timeout: Duration | Literal["auto"] | None
-    leak_timeout: Duration | None
     max_shares: int | None
-    spares: int | Literal["auto"]
-    max_surge: int
-    spread: bool
-    fail_fast_on: ErrorFilter
-    global_cap: GlobalCap | None
-    tenure: Duration | Literal["auto"] | None
     on_event: Callable[[Event], object] | None
-    clock: ManualClock | None
     discard_on: ErrorFilter | Literal["auto"]
     keep_on: ErrorFilter
     discard_on_interrupt: bool
-    inline: Inline
 
 
 class Options(_CommonOptions, total=False):

@@ -2,9 +2,8 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import NamedTuple
 
-from .._binding import Core, Origin
+from .._binding import Core
 from .config import AnyOptions
 from .host import Host
 from .pool import CommonPool, all_pools, new_pool_callbacks
@@ -43,12 +42,6 @@ def replaced_options(pool: CommonPool, options: AnyOptions) -> Iterator[None]:
         temporary.close_and_drain()
 
 
-class UnendedLease(NamedTuple):
-    pool_label: str
-    origin: Origin
-    was_dropped: bool
-
-
 def _set_lease_trackers(trackers: list[dict[Core, str]]) -> None:
     Host.lease_trackers = trackers
     for host in Host.instances.members():
@@ -56,18 +49,19 @@ def _set_lease_trackers(trackers: list[dict[Core, str]]) -> None:
 
 
 @contextmanager
-def unended_leases() -> Iterator[list[UnendedLease]]:
-    """Yields a list. After the block, it holds the leases that were taken in it and not ended."""
+def unended_leases() -> Iterator[list[str]]:
+    """Yields a list. After the block, it describes each lease taken in it and not ended."""
     earlier = {lease for host in Host.instances.members() for lease in host.core.origins.copy()}
     lenders: dict[Core, str] = {}
-    unended: list[UnendedLease] = []
+    unended: list[str] = []
     _set_lease_trackers([*Host.lease_trackers, lenders])
     try:
         yield unended
     finally:
         _set_lease_trackers([each for each in Host.lease_trackers if each is not lenders])
     unended += [
-        UnendedLease(label, origin, lease in core.dropped)
+        f"{label}: a lease taken by {origin} "
+        + ("was dropped" if lease in core.dropped else "is still out")
         for core, label in lenders.copy().items()
         for lease, origin in core.origins.copy().items()
         if lease not in earlier

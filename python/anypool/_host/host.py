@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from typing import Any, ClassVar, Self
 
 from .._binding import Core, Finalizable, Ticket, address_of, ffi, lib
-from .._cap.view import CapView, read_cap_view
+from .._cap.global_cap import CapView, read_cap_view
 from .._util.arguments import NEVER
 from .._util.registry import Registry
 from .block_errors import BlockErrors

@@ -78,8 +78,7 @@ class Workers(ABC):
     def _handle_wakeup(self) -> bool:
         """Does all that the core may have signalled for. Returns whether the core has finished."""
         lib.anp_wakeups_clear(self.pointer)
-        self.core.wake_sleepers()
-        self.core.forget_keys()
+        self.core.wake_and_forget()
         # The core asks for no other worker until this one has joined, or its failure is reported.
         while lib.anp_spawn_take(self.pointer):
             try:
@@ -91,8 +90,7 @@ class Workers(ABC):
 
     def _shut_down(self) -> None:
         lib.anp_core_stop(self.pointer)
-        self.core.wake_sleepers()
-        self.core.forget_keys()
+        self.core.wake_and_forget()
         at_exit.running.discard(self)
 
     def warn(self, message: str) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from .._binding import Ticket, lib
 from .._errors import PoolTimeout
-from .._host.callbacks import Failure, WarningReset, refuse_coroutine
+from .._host.callbacks import Failure, WarningReset, coroutine_error
 from .._host.config import Config
 from .._host.host import CLOSE_TIMEOUT, Host
 from .._host.jobs import InlineJob
@@ -17,11 +17,25 @@ from .waiting import wait
 from .workers import ThreadWorkers, make_call
 
 
+def _refuse_what_needs_a_loop(config: Config) -> None:
+    if "reset" in config.inline:
+        raise ValueError(
+            "inline can name 'reset' only in an async pool: "
+            "a Pool always runs reset on the thread that releases"
+        )
+    for name, callback in config.given_callbacks().items():
+        if is_async(callback):
+            raise TypeError(
+                f"{name} is an async function, which a Pool cannot await: use AsyncPool"
+            )
+
+
 class ThreadHost(Host):
     caller_kind = "thread"
     workers: ThreadWorkers
 
     def __init__(self, config: Config, pointer: Any = None) -> None:
+        _refuse_what_needs_a_loop(config)
         self._reset_may_warn = isinstance(config.reset, WarningReset)
         super().__init__(config, pointer)
 
@@ -30,20 +44,7 @@ class ThreadHost(Host):
         return config.with_options({"inline": config.inline - {"reset"}})
 
     def _new_workers(self) -> ThreadWorkers:
-        self._refuse_what_needs_a_loop()
         return ThreadWorkers(self.core, self.pointer, self.callbacks)
-
-    def _refuse_what_needs_a_loop(self) -> None:
-        if "reset" in self.config.inline:
-            raise ValueError(
-                "inline can name 'reset' only in an async pool: "
-                "a Pool always runs reset on the thread that releases"
-            )
-        for name, callback in self.config.given_callbacks().items():
-            if is_async(callback):
-                raise TypeError(
-                    f"{name} is an async function, which a Pool cannot await: use AsyncPool"
-                )
 
     def own_name(self) -> str:
         return threading.current_thread().name
@@ -61,7 +62,7 @@ class ThreadHost(Host):
                 if warning := reset.after_clean_exit(resource):
                     self.workers.warn(warning)
             elif type(result := reset(resource)) is CoroutineType:
-                refuse_coroutine(result)
+                raise coroutine_error(result)
         except Exception as error:
             return self.callbacks.failure(error)
         return None
@@ -73,7 +74,7 @@ class ThreadHost(Host):
             if (verdict := validate(resource)) is True:
                 return None
             if type(verdict) is CoroutineType:
-                refuse_coroutine(verdict)
+                raise coroutine_error(verdict)
         except Exception as error:
             return self.callbacks.failure(error)
         return self.callbacks.validation_failure(verdict)

@@ -17,7 +17,7 @@ from typing import Any
 from .._binding import Core, Ticket, lib
 from .._errors import PoolError
 from .._host import at_exit
-from .._host.callbacks import Callbacks, refuse_coroutine
+from .._host.callbacks import Callbacks, coroutine_error
 from .._host.jobs import NO_JOB, JobRunner
 from .._host.workers import Workers, find_caller
 from .._util.descriptors import wait_until_readable
@@ -28,11 +28,7 @@ from .waiting import sleep, wait
 def make_call(runner: JobRunner) -> None:
     runner.make_call()
     if type(result := runner.result) is CoroutineType:
-        try:
-            runner.result = None
-            refuse_coroutine(result)
-        except Exception as error:
-            runner.error = error
+        runner.result, runner.error = None, coroutine_error(result)
 
 
 def _find_getcurrent() -> Callable[[], object] | None:

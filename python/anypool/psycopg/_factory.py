@@ -1,6 +1,7 @@
 """The callbacks that the core runs: how a connection is made, checked and closed."""
 
 import logging
+import math
 import weakref
 from functools import partial
 from time import monotonic
@@ -11,6 +12,7 @@ from psycopg.pq import TransactionStatus
 
 from .. import Event
 from .._databases.sockets import Deadline, keep_from_children
+from .._util.arguments import Duration, seconds
 from .._util.log import hide_passwords
 from .._util.per_process import PerProcess
 from .._util.registry import Registry
@@ -18,10 +20,12 @@ from ._conninfo import connect_safely
 from ._counters import Counters
 from ._forks import run_between_forks
 from ._holders import AnyConnection, ConnectionHolder
-from ._outage import Outage
 from ._steps import done
 
 logger = logging.getLogger("psycopg.pool")
+
+_LONGEST_RETRY_DELAY = 1.0
+"""Seconds by which a retry may come later than the end of its back-off."""
 
 _DESTROY_MESSAGES = {
     "idle": "shrinking pool %r: a connection was idle for max_idle",
@@ -51,6 +55,36 @@ async def run_callback(name: str, callback: Any, connection: AnyConnection) -> N
 
 async def _resolve(parameter: Any) -> Any:
     return await done(parameter()) if callable(parameter) else parameter
+
+
+class Outage:
+    """Tells when connecting has failed for `reconnect_timeout`."""
+
+    def __init__(self, max_backoff: Duration | None) -> None:
+        self._longest_gap = _LONGEST_RETRY_DELAY + (
+            math.inf if max_backoff is None else seconds("max_backoff", max_backoff)
+        )
+        self._began: float | None = None
+        self._last_failure = 0.0
+
+    @property
+    def is_on(self) -> bool:
+        return self._began is not None
+
+    def end(self) -> None:
+        self._began = None
+
+    def note_failure(self, tried_at: float, limit: float) -> bool:
+        """True once for each `limit` seconds of failures."""
+        now = monotonic()
+        # A long gap between attempts starts a new outage. No attempt is made while nobody wants a
+        # connection, and the server may have been up during the gap.
+        if self._began is None or tried_at - self._last_failure > self._longest_gap:
+            self._began = tried_at
+        self._last_failure = now
+        if overdue := now - self._began >= limit:
+            self._began = now
+        return overdue
 
 
 class ConnectionFactory:

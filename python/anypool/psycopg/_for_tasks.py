@@ -72,7 +72,7 @@ class AsyncConnectionPool(SharedPool, psycopg_pool.AsyncConnectionPool[ACT], Num
         if not is_ready:
             await self._put(conn, lease)
         elif not release_unless_surplus(lease):
-            await self._retire(lease)
+            await self._close_and_end(lease, surplus=True)
 
     async def resize(self, min_size: int, max_size: int | None = None) -> None:
         """As `ConnectionPool.resize`."""

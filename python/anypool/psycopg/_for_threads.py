@@ -82,7 +82,7 @@ class ConnectionPool(SharedPool, psycopg_pool.ConnectionPool[CT], NumberedPool):
         if not is_ready:
             run(self._put(conn, lease))
         elif not release_unless_surplus(lease):
-            run(self._retire(lease))
+            run(self._close_and_end(lease, surplus=True))
 
     def resize(self, min_size: int, max_size: int | None = None) -> None:
         """Change the limits. Surplus connections are closed: now if idle, or else on return."""

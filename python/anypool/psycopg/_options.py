@@ -2,33 +2,15 @@
 
 from collections.abc import Iterable
 from functools import partial
-from typing import Any, Literal, TypedDict
+from typing import Any
 
-from .. import GlobalCap
-from .._lowlevel import ErrorFilter, Inline, ManualClock, Options, check_names, compatible_pool
-from .._util.arguments import Duration, count, seconds
-
-
-class ExtraOptions(TypedDict, total=False):
-    """Those of anypool's options for which psycopg_pool has no argument."""
-
-    hard_idle_timeout: Duration | None
-    eviction_interval: Duration | Literal["auto"] | None
-    keepalive_interval: Duration | None
-    validate_after: Duration | None
-    max_uses: int | None
-    spares: int | Literal["auto"]
-    max_surge: int
-    spread: bool
-    fail_fast_on: ErrorFilter
-    global_cap: GlobalCap | None
-    tenure: Duration | Literal["auto"] | None
-    max_backoff: Duration | None
-    callback_timeout: Duration | Literal["auto"] | None
-    leak_timeout: Duration | None
-    inline: Inline
-    clock: ManualClock | None
-
+from .._lowlevel import (
+    Options,
+    TuningOptions,
+    check_names,
+    compatible_pool,
+)
+from .._util.arguments import count, seconds
 
 _ARGUMENTS = {
     "name": "name",
@@ -52,11 +34,11 @@ def check_extra(names: Iterable[str]) -> None:
     for name in names:
         if name in _ARGUMENTS:
             raise TypeError(f"{name} is set by the pool's own argument {_ARGUMENTS[name]}")
-        if name not in ExtraOptions.__annotations__:
+        if name not in TuningOptions.__annotations__:
             raise TypeError(f"{name} is not for a psycopg pool")
 
 
-def options_for(pool: Any, extra: ExtraOptions) -> Options:
+def options_for(pool: Any, extra: TuningOptions) -> Options:
     max_idle, max_lifetime, reconnect_timeout, timeout = (
         max(seconds(name, getattr(pool, name)), 0)
         for name in ("max_idle", "max_lifetime", "reconnect_timeout", "timeout")

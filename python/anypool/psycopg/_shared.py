@@ -18,10 +18,9 @@ from psycopg_pool.base import AttemptWithBackoff, BasePool
 from .. import CreateError, PoolClosed, PoolError, PoolTimeout, Stats, TooManyWaiters, _lowlevel
 from .._databases.sockets import Deadline
 from .._util.log import hide_passwords
-from ._factory import ConnectionFactory, close, logger, run_callback
+from ._factory import ConnectionFactory, Outage, close, logger, run_callback
 from ._holders import CHECKOUT, AnyConnection, AnyLease, Checkout, is_inherited
-from ._options import ExtraOptions, check_extra, options_for
-from ._outage import Outage
+from ._options import check_extra, options_for
 from ._steps import done
 
 IDLE = int(TransactionStatus.IDLE)
@@ -53,7 +52,7 @@ class NumberedPool(BasePool):
 
 
 class SharedPool(BasePool):
-    _extra_options: ClassVar[ExtraOptions] = {}
+    _extra_options: ClassVar[_lowlevel.TuningOptions] = {}
 
     _inner: Any = None
     """The inner Pool or AsyncPool of ConnectionHolders. None until this pool is opened."""
@@ -62,7 +61,7 @@ class SharedPool(BasePool):
     _reset: Any
 
     @classmethod
-    def with_options(cls, **options: Unpack[ExtraOptions]) -> type[Self]:
+    def with_options(cls, **options: Unpack[_lowlevel.TuningOptions]) -> type[Self]:
         """A subclass whose pools also have these of anypool's own options."""
         check_extra(options)
         merged = {**cls._extra_options, **options}
@@ -195,10 +194,10 @@ class SharedPool(BasePool):
             self._factory.counters.get().add(
                 "requests_num", -1
             )  # the core will count its next try too
-            await self._discard(lease)
+            await self._close_and_end(lease)
             return error
         except BaseException:
-            await self._discard(lease)
+            await self._close_and_end(lease)
             raise
         return None
 
@@ -270,23 +269,23 @@ class SharedPool(BasePool):
             logger.info("returning connection to %r", self.name)
             keep = is_inherited(connection) or (not self._closed and await self._clean(connection))
         except BaseException:
-            await self._discard(lease)
+            await self._close_and_end(lease)
             raise
         if keep:
             connection._pool = None
             if not _lowlevel.release_unless_surplus(lease):
-                await self._retire(lease)
+                await self._close_and_end(lease, surplus=True)
         else:
-            await self._discard(lease)
+            await self._close_and_end(lease)
         if self._closed:
             await self._wind_down()
 
-    async def _retire(self, surplus: AnyLease) -> None:
-        """Closes the connection here, since a worker would do so only after `putconn` returned."""
+    async def _close_and_end(self, lease: AnyLease, *, surplus: bool = False) -> None:
+        """Closes the connection here, since a worker would do so only after the caller went on."""
         try:
-            await self._factory.destroy(surplus.resource)
+            await self._factory.destroy(lease.resource)
         finally:
-            await done(surplus.release())
+            await done(lease.release() if surplus else lease.discard())
 
     async def _clean(self, connection: AnyConnection) -> bool:
         """Rolls back and resets the connection. Returns whether it can be used again."""
@@ -315,13 +314,6 @@ class SharedPool(BasePool):
             self._factory.counters.get().add("returns_bad")
             logger.warning("discarding closed connection: %s", repr(connection))
         return not connection.closed
-
-    async def _discard(self, lease: AnyLease) -> None:
-        """Closes the connection here, which is cheap, so that the caller sees it closed."""
-        try:
-            await self._factory.destroy(lease.resource)
-        finally:
-            await done(lease.discard())
 
     # Upkeep
 

@@ -12,12 +12,7 @@ def no_leaks() -> Iterator[None]:
 
     It covers every pool in the process, and names the line that took each lease.
     """
-    with unended_leases() as unended:
+    with unended_leases() as leaks:
         yield
-    leaks = [
-        f"{lease.pool_label}: a lease taken by {lease.origin} "
-        + ("was dropped" if lease.was_dropped else "is still out")
-        for lease in unended
-    ]
     if leaks:
         raise AssertionError("\n".join(leaks))

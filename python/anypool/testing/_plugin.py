@@ -1,9 +1,10 @@
 """The pytest plugin. It changes nothing for a test that asks for none of its fixtures."""
 
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Awaitable, Callable, Generator, Iterator
 from contextlib import ExitStack
 from functools import partial
-from typing import Any, cast
+from inspect import isawaitable
+from typing import Any, TypeAlias, cast
 from weakref import WeakKeyDictionary
 
 import pytest
@@ -11,7 +12,6 @@ import pytest
 from .._lowlevel import CommonPool
 from .._util.arguments import wrong_type
 from . import FakeFactory, ManualClock, no_leaks, override
-from ._lease import lease_until
 
 _reports_of: "WeakKeyDictionary[pytest.Item, list[pytest.TestReport]]" = WeakKeyDictionary()
 
@@ -29,6 +29,40 @@ def _ended_well(reports: list["pytest.TestReport"]) -> bool:
     if any(each.failed or (each.skipped and hasattr(each, "wasxfail")) for each in reports):
         return False
     return any(each.when == "call" or each.skipped for each in reports)
+
+
+_AtTeardown: TypeAlias = Callable[[Callable[[], object]], None]
+
+
+def _lease_until(at_teardown: _AtTeardown, acquired: Any, *, keeps: Callable[[], bool]) -> Any:
+    """Takes what `acquire` returned, and gives the resource, or an awaitable that gives it.
+
+    At teardown, the lease is released if `keeps()` is true, and is otherwise discarded.
+    """
+    if isawaitable(acquired):
+        return _lease_on_loop(at_teardown, acquired, keeps)
+    at_teardown(lambda: acquired.release() if keeps() else acquired.discard())
+    return acquired.resource
+
+
+async def _lease_on_loop(
+    at_teardown: _AtTeardown, acquiring: Awaitable[Any], keeps: Callable[[], bool]
+) -> Any:
+    import asyncio  # here, so that pytest does not import it at every start
+
+    loop, lease = asyncio.get_running_loop(), await acquiring
+
+    def end() -> None:
+        if loop.is_closed():  # the pool has dropped its resources, and has warned of that
+            return
+        ending = lease.release() if keeps() else lease.discard()
+        if loop.is_running():  # on another thread
+            asyncio.run_coroutine_threadsafe(ending, loop).result()
+        else:
+            loop.run_until_complete(ending)
+
+    at_teardown(end)
+    return lease.resource
 
 
 @pytest.fixture
@@ -70,7 +104,7 @@ def anypool_lease(request: pytest.FixtureRequest) -> Callable[..., Any]:
             raise wrong_type("pool", "an anypool pool, such as a Pool or an AsyncPool", pool)
         # The test's finalizers run in reverse order. So the lease ends after the fixture that took
         # it, and before the fixture that made the pool, whatever the order of their arguments.
-        return lease_until(
+        return _lease_until(
             request.node.addfinalizer,
             cast(Any, pool).acquire(*arguments, **named),
             keeps=partial(_ended_well, reports),
