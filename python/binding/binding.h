@@ -3,7 +3,9 @@
  * CFFI releases the GIL at every call, and beside a busy thread that costs far more than a lease
  * does. Also, a KeyboardInterrupt can come between any two steps of Python code, so a slot in the
  * pool needs an owner that cannot be interrupted. These types hold none of the pool's rules.
- * anypool/_binding/__init__.pyi describes them as Python sees them. */
+ *
+ * anypool/_binding/__init__.pyi describes them as Python sees them. anypool/_binding/hosts.pyi
+ * declares all that they use of a pool or a host, so add to it whatever they come to use. */
 #ifndef ANP_BINDING_H
 #define ANP_BINDING_H
 
@@ -95,7 +97,7 @@ typedef struct anp_py_ticket {
 extern PyType_Spec anp_py_core_spec, anp_py_ticket_spec, anp_py_lease_spec, anp_py_pool_base_spec,
     anp_py_finalizable_spec, anp_py_acquisition_spec, anp_py_origin_spec;
 
-/* Calls a method of the host. 'argument' may be NULL. */
+/* Calls a method of the host, as hosts.pyi declares it. 'argument' may be NULL. */
 static inline PyObject *anp_py_call_host(const anp_py_core *owner, PyObject *host,
                                          anp_py_name method, PyObject *argument)
 {

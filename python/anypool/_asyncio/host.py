@@ -38,7 +38,6 @@ class LoopHost(Host):
     workers: ClosingWorkers
     running_loop = staticmethod(running_loop)
     loop_mark: object = None
-    """For the binding."""
 
     def __init__(self, config: Config, pointer: Any = None) -> None:
         self._alarms = Alarms()
@@ -57,7 +56,6 @@ class LoopHost(Host):
         self.caller = partial(_task_of, self.workers.loop)
 
     def enter_loop(self) -> asyncio.Task[Any] | None:
-        """Returns the running task, once it is sure that the pool belongs to the running loop."""
         if (loop := self.workers.loop) is None or loop is not running_loop():
             self.bind()
         return self.caller()

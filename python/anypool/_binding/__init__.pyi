@@ -1,10 +1,12 @@
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from types import TracebackType
-from typing import Any, Generic, TypeAlias, TypeVar, final
+from typing import Any, Generic, TypeVar, final
+
+from .hosts import AnyHost, AnyPool, Failure, HostForTasks
 
 _T_co = TypeVar("_T_co", covariant=True)
 _R = TypeVar("_R")
-_Failure: TypeAlias = tuple[int, bytes]
 
 ffi: Any
 lib: Any
@@ -17,7 +19,7 @@ callers: dict[int, Callable[[], Any]]
 
 def text(characters: object) -> str: ...
 def address_of(pointer: object) -> int: ...
-def add_acquire(pool_class: type[PoolBase], keyed: bool, /) -> None:
+def add_acquire(pool_class: type[AnyPool], keyed: bool, /) -> None:
     """Gives a class of pools for threads its `acquire` method."""
 
 def call_locked(lock: object, function: Callable[[], _R], /) -> _R:
@@ -69,7 +71,7 @@ class Core:
         """Wakes the sleepers that are due, and drops the tokens of forgotten keys."""
     def set_key_limits(self, token: object, min_idle: int, max_size: int, error: int, /) -> int:
         """Returns the status. `error` is the address of an anypool_error."""
-    def is_on_loop(self, host: object, /) -> bool:
+    def is_on_loop(self, host: HostForTasks, /) -> bool:
         """Whether this thread is known to be running the host's loop."""
 
 @final
@@ -86,7 +88,7 @@ class Ticket:
         """Blocks in C, deaf to signals, until `wake` is called or for at most `limit` seconds."""
     def wake(self) -> None: ...
     def poll(self, expired: bool, /) -> int: ...
-    def collect(self, host: object, /) -> Lease[Any]: ...
+    def collect(self, host: AnyHost, /) -> Lease[Any]: ...
     def cancel(self) -> None: ...
     def report(self) -> bytes:
         """The bytes of an anp_report."""
@@ -97,7 +99,7 @@ class Ticket:
         None means that the worker must leave.
         """
     def finish(
-        self, made: object, failure: _Failure | None, permanent: bool, interrupted: bool, /
+        self, made: object, failure: Failure | None, permanent: bool, interrupted: bool, /
     ) -> None:
         """Does nothing unless a job has been taken, and not yet finished."""
     def run_native_job(self) -> None:
@@ -125,7 +127,7 @@ class Lease(Generic[_T_co]):
     def _end(
         self,
         ending: int,
-        failure: _Failure | None,
+        failure: Failure | None,
         ticket: Ticket | None = ...,
         caller: int = ...,
         /,
@@ -142,13 +144,15 @@ class Lease(Generic[_T_co]):
         /,
     ) -> None: ...
 
-class Finalizable:
+class Finalizable(ABC):
     """Calls `_finalise` where `__del__` would be called, and once more if that raises."""
+    @abstractmethod
+    def _finalise(self) -> None: ...
 
 class AcquisitionBase:
     """Holds the arguments of an async acquire. Warns if it is freed while `_pool` is a pool."""
 
-    _pool: Any
+    _pool: AnyPool | None
     _key: object
     """Only a keyed pool sets this."""
     _timeout: object

@@ -10,6 +10,7 @@ class Token:
     """Stands for a key and for all keys equal to it. Its address is the key's name in the core.
 
     The core holds the token until it forgets the key, and a ticket holds it until its wait is over.
+    The binding reads `weight`, `shared_hash` and `per_key`.
     """
 
     __slots__ = (

@@ -23,7 +23,6 @@ class BlockErrors:
         self._discard_on: ErrorFilter = discard_on
 
     def ending_for(self, error: BaseException) -> tuple[int, bytes]:
-        """An anp_ending, and the name of the error's class."""
         if self._is_harmless(error):
             ending = lib.ANP_RETURNED
         else:

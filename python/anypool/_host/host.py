@@ -21,7 +21,7 @@ CLOSE_TIMEOUT = 5.0
 class Host(Finalizable, ABC):
     """Held by the pool and by each live lease. When the host is collected, the core is closed.
 
-    The binding uses some of a host's attributes, which binding/module.c lists, and `own_thread`.
+    What the binding needs of each kind of host is declared in `_binding/hosts.pyi`.
     """
 
     instances: ClassVar[Registry["Host"]] = Registry()
@@ -74,11 +74,6 @@ class Host(Finalizable, ABC):
     @abstractmethod
     def _new_workers(self) -> Workers: ...
 
-    @abstractmethod
-    def own_name(self) -> str | None:
-        """The name of the running thread or task, for an `Origin`."""
-
-    @abstractmethod
     def check_can_block(self) -> None:
         """Raises if `run_due_pass` could never return."""
 

@@ -45,7 +45,6 @@ class CommonPool(PoolBase):
         return host
 
     def _prepare(self, timeout: Timeout, head_start: Duration = 0) -> None:
-        """The binding calls this for a new host, and for an argument that is not a plain number."""
         timeout_seconds(timeout, self._own_host().default_timeout)
         head_start_ms(head_start)
 

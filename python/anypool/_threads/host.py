@@ -3,7 +3,7 @@
 import threading
 from time import monotonic
 from types import CoroutineType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .._binding import Ticket, lib
 from .._errors import PoolTimeout
@@ -68,7 +68,6 @@ class ThreadHost(Host):
         return None
 
     def validate(self, resource: object) -> Failure | None:
-        """For a lease from a seat, whose inline check is no job of the core's."""
         try:
             validate: Any = self.config.validate
             if (verdict := validate(resource)) is True:
@@ -80,7 +79,6 @@ class ThreadHost(Host):
         return self.callbacks.validation_failure(verdict)
 
     def run_job(self, ticket: Ticket) -> None:
-        """Runs the inline job that the ticket has been given."""
         job = InlineJob(self.workers, ticket)
         try:
             job.begin(self.callbacks)
@@ -127,9 +125,6 @@ class ThreadHost(Host):
         self.workers.restore_callbacks(self.callbacks)
         return wait(ticket, what, self.workers.caller(), limit, self.run_job)
 
-    def check_can_block(self) -> None:
-        """Any caller can block, since the pool's own threads do the work."""
-
     def run_due_pass(self) -> None:
         self.wait_for(lib.ANP_WAIT_DUE_PASS, self.default_timeout)
 
@@ -146,3 +141,9 @@ class ThreadHost(Host):
             return False
         self.workers.join(deadline)
         return True
+
+
+if TYPE_CHECKING:
+    from .._binding.hosts import HostForThreads
+
+    _checked: type[HostForThreads] = ThreadHost
