@@ -133,5 +133,5 @@ def journal_of(pool: CommonPool) -> Journal:
 
 
 def unique_id(pool: CommonPool) -> int:
-    """Neither part is enough: pickles share an identity, and a later pool may reuse an address."""
+    """It needs both parts: pickles share an identity, and a later pool may reuse an address."""
     return abs(hash((pool._identity, id(pool))))

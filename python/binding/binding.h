@@ -75,7 +75,7 @@ typedef struct anp_py_core {
     atomic_bool tracing;       /* an acquire records its Origin */
     atomic_bool has_tasks;     /* callers are identified by host.caller, not by their thread */
     atomic_bool abandoned;     /* it will never have a worker again */
-    atomic_bool outlived_loop; /* and its pool is to have a new core */
+    atomic_bool outlived_loop; /* it was abandoned while its pool was open */
     void *_Atomic loop_mark;   /* see callers.c */
     PyObject *origins;         /* dict: the Origin of each traced lease, by id */
     PyObject *dropped;         /* list: the ids in origins whose leases were dropped */
@@ -164,7 +164,7 @@ static inline bool anp_py_new_key_name(PyObject *const *token, anp_key_name *nam
 {
     *name = anp_py_key_name(token);
     name->weight = anp_py_number_of(*token, "weight");
-    name->hash = (uint64_t)anp_py_number_of(*token, "shared_hash");
+    name->hash = (uint64_t)anp_py_number_of(*token, "cap_hash");
     name->per_key = anp_py_number_of(*token, "per_key");
     name->tag = PyErr_Occurred() ? NULL : Py_NewRef(*token);
     return name->tag != NULL;

@@ -4,7 +4,7 @@
 
 _Thread_local anp_py_noted_caller anp_py_noted_thread;
 
-/* While this stands still, no task's address can have passed to another task. */
+/* Counts freed callers. Until it changes, no task can have been given another's address. */
 static atomic_uint callers_freed;
 
 /* A weak reference's callback. 'entry' is the dict and the key. */

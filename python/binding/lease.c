@@ -18,15 +18,15 @@ typedef struct lease {
     lease_state state;
 } lease;
 
-static bool claim(lease *self, lease_state *claimed)
+static bool take_state(lease *self, lease_state *taken)
 {
     ANP_PY_LOCK(self)
-    *claimed = self->state;
+    *taken = self->state;
     self->state = (lease_state){0};
     ANP_PY_UNLOCK()
-    const anp_py_core *owner = claimed->owner;
+    const anp_py_core *owner = taken->owner;
     if (owner && owner->native.revoke && !anp_is_inherited(owner->core)) {
-        owner->native.revoke(claimed->resource);
+        owner->native.revoke(taken->resource);
     }
     return owner != NULL;
 }
@@ -67,7 +67,7 @@ static bool end_under_lock(lease_state *state, anp_ending ending, const anypool_
                            destroyer by)
 {
     anp_py_core *owner = state->owner;
-    /* A resource that closes when it is freed must be freed before its slot is. */
+    /* A resource that closes when it is freed must be freed before its place is. */
     Py_CLEAR(state->resource);
     anp_lease_ending how = {state->id, state->resetting, ending, error};
     anp_py_mute(owner);
@@ -237,7 +237,7 @@ static bool ending_for(const lease_state *state, PyObject *raised, anp_ending *e
 static PyObject *end(lease *self, anp_ending ending, PyObject *raised)
 {
     lease_state state;
-    if (!claim(self, &state)) {
+    if (!take_state(self, &state)) {
         Py_RETURN_NONE;
     }
     anypool_error error;
@@ -260,7 +260,7 @@ static PyObject *lease_release(lease *self, PyObject *Py_UNUSED(ignored))
 static PyObject *lease_release_unless_surplus(lease *self, PyObject *Py_UNUSED(ignored))
 {
     lease_state state;
-    if (!claim(self, &state)) {
+    if (!take_state(self, &state)) {
         Py_RETURN_TRUE;
     }
     anp_core *core = state.owner->core;
@@ -327,7 +327,7 @@ static PyObject *lease_end(lease *self, PyObject *const *args, Py_ssize_t count)
     }
     lease_state state;
     bool has_job = false;
-    if (claim(self, &state)) {
+    if (take_state(self, &state)) {
         has_job = !ends_quickly(&state, ending) && end_under_lock(&state, ending, &error, by);
         drop_references(&state);
     }
@@ -411,7 +411,7 @@ static bool report_drop(const lease_state *state)
 static void lease_finalize(lease *self)
 {
     lease_state state;
-    if (!claim(self, &state)) {
+    if (!take_state(self, &state)) {
         return;
     }
     if (!anp_is_inherited(state.owner->core) && Py_IsInitialized()) {

@@ -7,7 +7,7 @@
 typedef struct pool_base {
     PyObject ob_base;
     PyObject *host;
-    anp_py_core *owner; /* the host's */
+    anp_py_core *owner; /* the host's core */
 } pool_base;
 
 /* Gives new references, since another thread may replace the host. */

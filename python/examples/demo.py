@@ -31,7 +31,7 @@ for line in sys.stdin:
 """
 
 
-class Worker:
+class Tool:
     """A long-lived subprocess that answers one line with another."""
 
     def __init__(self) -> None:
@@ -46,7 +46,7 @@ class Worker:
         assert self.process.stdout
         self.process.stdin.write(b"%d\n" % number)
         if not (answer := self.process.stdout.readline()):
-            raise BrokenPipeError(f"worker {self.process.pid} has died")
+            raise BrokenPipeError(f"tool {self.process.pid} has died")
         return int(answer)
 
     def is_alive(self) -> bool:
@@ -63,12 +63,12 @@ def query(connections: anypool.Pool[sqlite3.Connection]) -> None:
         time.sleep(0.03)  # the rest of a request
 
 
-def job(workers: anypool.Pool[Worker]) -> None:
+def job(tools: anypool.Pool[Tool]) -> None:
     try:
-        with workers.acquire() as worker:
-            worker.square(12)
+        with tools.acquire() as tool:
+            tool.square(12)
     except OSError:
-        pass  # the pool has destroyed the worker, and the next job gets another
+        pass  # the pool has destroyed the tool, and the next job gets another
 
 
 def burst(work: Callable[[Any], None], pool: anypool.Pool[Any], thread: int) -> None:
@@ -109,16 +109,16 @@ class Display:
         return f"{pool.name} [{places}] {now.size} open, {now.waiting} wait"
 
 
-def run(connections: anypool.Pool[sqlite3.Connection], workers: anypool.Pool[Worker]) -> None:
-    display = Display(connections, workers)
+def run(connections: anypool.Pool[sqlite3.Connection], tools: anypool.Pool[Tool]) -> None:
+    display = Display(connections, tools)
     display.note(f"A burst: {THREADS} threads on each pool.  (# in use, o idle, . free)")
     with ThreadPoolExecutor(2 * THREADS) as threads:
         tasks = [threads.submit(burst, query, connections, n) for n in range(THREADS)]
-        tasks += [threads.submit(burst, job, workers, n) for n in range(THREADS)]
+        tasks += [threads.submit(burst, job, tools, n) for n in range(THREADS)]
         display.show_until(lambda: time.monotonic() - display.began > BURST_SECONDS / 2)
-        with workers.acquire() as victim:
+        with tools.acquire() as victim:
             victim.process.kill()
-        display.note(f"Killed worker {victim.process.pid}. The pool will replace it.")
+        display.note(f"Killed tool {victim.process.pid}. The pool will replace it.")
         display.show_until(lambda: all(task.done() for task in tasks))
     for task in tasks:
         task.result()
@@ -135,9 +135,9 @@ def run(connections: anypool.Pool[sqlite3.Connection], workers: anypool.Pool[Wor
         )
 
 
-def start_slowly() -> Worker:
+def start_slowly() -> Tool:
     time.sleep(0.2)  # stands for imports, or a browser's launch
-    return Worker()
+    return Tool()
 
 
 def recycle(max_surge: int) -> None:
@@ -147,28 +147,28 @@ def recycle(max_surge: int) -> None:
         last, longest_wait = None, 0.0
         for number in range(30):
             began = time.monotonic()
-            with pool.acquire() as worker:
+            with pool.acquire() as tool:
                 longest_wait = max(longest_wait, time.monotonic() - began)
-                worker.square(number)
-            print("." if last in (None, worker) else "|.", end="", flush=True)
-            last = worker
+                tool.square(number)
+            print("." if last in (None, tool) else "|.", end="", flush=True)
+            last = tool
     print(f"  {pool.stats().waited} jobs waited; the longest wait was {longest_wait * 1000:.0f} ms")
 
 
 def show_recycling() -> None:
-    print("\nA slow-starting worker is replaced within every 12 jobs.  (. a job, | a new worker)")
+    print("\nA slow-starting tool is replaced within every 12 jobs.  (. a job, | a new tool)")
     recycle(max_surge=0)
     recycle(max_surge=1)
 
 
 def cause_trouble(
-    connections: anypool.Pool[sqlite3.Connection], workers: anypool.Pool[Worker], database: Path
+    connections: anypool.Pool[sqlite3.Connection], tools: anypool.Pool[Tool], database: Path
 ) -> None:
-    display = Display(connections, workers)
-    display.note("Trouble: the database has gone missing, and a job sits on its worker.")
+    display = Display(connections, tools)
+    display.note("Trouble: the database has gone missing, and a job sits on its tool.")
     hidden = database.rename(database.with_suffix(".hidden"))
     connections.invalidate()
-    with workers.acquire():
+    with tools.acquire():
         display.show_until(lambda: time.monotonic() - display.began > TROUBLE_SECONDS)
     hidden.rename(database)
     display.note("Both are over. The pool reconnects by itself.")
@@ -196,25 +196,25 @@ def main() -> None:
             max_size=8,
             idle_timeout=3,
         )
-        workers = anypool.Pool(
-            Worker,
-            validate=Worker.is_alive,
-            name="workers",
+        tools = anypool.Pool(
+            Tool,
+            validate=Tool.is_alive,
+            name="tools",
             min_idle=1,
             max_size=6,
             idle_timeout=3,
             leak_timeout=2,
         )
-        with connections, workers:
+        with connections, tools:
             if not monitored:
-                run(connections, workers)
+                run(connections, tools)
                 show_recycling()
                 return
             with anypool.monitor.serve() as monitor, suppress(KeyboardInterrupt):
                 while True:
                     print(f"\nThe monitor is at {monitor.url}  (Ctrl-C stops it)\n", flush=True)
-                    run(connections, workers)
-                    cause_trouble(connections, workers, database)
+                    run(connections, tools)
+                    cause_trouble(connections, tools, database)
 
 
 if __name__ == "__main__":

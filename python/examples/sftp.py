@@ -15,7 +15,7 @@ import paramiko
 
 import anypool
 
-PATIENCE = 10
+TIMEOUT = 10
 
 
 class Account(NamedTuple):
@@ -30,7 +30,7 @@ class Account(NamedTuple):
 class Session:
     def __init__(self, account: Account) -> None:
         with ExitStack() as on_failure:
-            self._socket = socket.create_connection((account.host, account.port), PATIENCE)
+            self._socket = socket.create_connection((account.host, account.port), TIMEOUT)
             on_failure.enter_context(self._socket)
             self.client = on_failure.enter_context(paramiko.SSHClient())
             self.client.load_system_host_keys()
@@ -43,7 +43,7 @@ class Session:
             )
             self.sftp = self.client.open_sftp()
             on_failure.pop_all()
-        self.sftp.sock.settimeout(PATIENCE)
+        self.sftp.sock.settimeout(TIMEOUT)
 
     def ping(self) -> None:
         self.sftp.normalize(".")
@@ -53,7 +53,7 @@ class Session:
         with suppress(OSError):
             self._socket.shutdown(socket.SHUT_WR)
         if transport := self.client.get_transport():
-            transport.join(PATIENCE)
+            transport.join(TIMEOUT)
         self.client.close()
 
 

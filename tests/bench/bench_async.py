@@ -91,7 +91,7 @@ async def crowded(acquire: Callable) -> Round:
 
 
 def compare(loops, conninfo: str) -> list[float]:
-    """Returns, for each pool, the most turns that a task of the crowd got less the fewest."""
+    """Returns, for each pool, the most leases that a task of the crowd got less the fewest."""
 
     def measure(scene) -> dict[str, list[Round]]:
         contestants = [lambda a=acquire: runner.run(scene(a)) for acquire in pools.values()]
@@ -150,7 +150,7 @@ def compare_with_semaphore(load: str, target: float, **options) -> None:
 
 if __name__ == "__main__":
     begin_table(
-        "Python: an uncontended async lease, in microseconds a turn",
+        "Python: an uncontended async lease, in microseconds a lease",
         "Load | anypool | Semaphore | Over Semaphore | Target",
     )
     compare_with_semaphore("Plain", 1.25)
@@ -159,7 +159,7 @@ if __name__ == "__main__":
     with Postgres() as postgres:
         spreads = {loops: compare(loops, postgres.address) for loops in (asyncio, uvloop)}
     begin_table(
-        "Python: most turns less fewest", "Loop | anypool | psycopg_pool | asyncpg | Target"
+        "Python: most leases less fewest", "Loop | anypool | psycopg_pool | asyncpg | Target"
     )
     for loops, spread in spreads.items():
         # In a strict rotation, no task gets two turns more than another.

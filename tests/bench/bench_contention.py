@@ -70,7 +70,7 @@ def compare(conninfo):
         f"Python: {THREADS} threads and {SIZE} connections, each held for {1e6 * HOLD:.0f} µs",
         "Measure | anypool | psycopg_pool | Ratio | Target",
     )
-    print_figure("Turns a second", "rate", ".0f", rounds, at_least=1)
+    print_figure("Leases a second", "rate", ".0f", rounds, at_least=1)
     print_figure("Worst wait, ms", "worst_wait_ms", ".1f", rounds, at_most=1)
     print_figure("Fairness", "fairness", ".2f", rounds)
 

@@ -164,7 +164,7 @@ def compare_with_plain(load, pool, batch, target):
 
 
 def compare_options():
-    begin_table("Python: options, in microseconds a turn", "Load | anypool | Over plain | Target")
+    begin_table("Python: options, in microseconds a lease", "Load | anypool | Over plain | Target")
     keyed = anypool.KeyedPool(lambda _: Connection(), max_size=SIZE)
     for row in [
         ("Two leases held at once", our_pool(), borrow_two, 1.25),
@@ -190,7 +190,7 @@ def compare_callbacks(where, inline):
 
 if __name__ == "__main__":
     begin_table(
-        "Python: microseconds a turn, and anypool's throughput over each one's",
+        "Python: microseconds a lease, and anypool's throughput over each one's",
         "Load | anypool | LifoQueue | QueuePool | PooledDB | Over LifoQueue",
     )
     compare("1 thread", 1)

@@ -166,7 +166,7 @@ def measure_one_resource():
 def measure_four_workers():
     begin_table(
         "Four saturated workers with a 0.25 s create and 10 ms uses, for 8 s",
-        "Options | Turns a second | Over no recycling | Most lent | Created | Target",
+        "Options | Leases a second | Over no recycling | Most lent | Created | Target",
     )
     unlimited = None
     for options in {}, {"max_uses": 100}, {"max_uses": 100, "max_surge": 2}:

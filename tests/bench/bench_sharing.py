@@ -138,7 +138,7 @@ def side_by_side(*arguments, pools=8):
 def measure_three_keys():
     begin_table(
         'Three busy keys in two places, with a 0.1 s create and 5 ms uses, and tenure="auto"',
-        "Threads for each key | Turns a second, tenure=0 | Turns a second | Throughput | "
+        "Threads for each key | Leases a second, tenure=0 | Leases a second | Throughput | "
         "Longest wait in each of 8 pools, in tenures | Most resources | Target",
     )
     for threads, weighted in (1, False), (4, False), (4, True):
@@ -175,7 +175,7 @@ def heavy_key(light_keys, tenure, seconds):
 def measure_heavy_key():
     begin_table(
         "A key of weight 8 among busy keys of weight 1, in a budget of 10, with a 20 ms create",
-        "Light keys | Light turns a second, tenure=0 | Light turns a second | Heavy turns | "
+        "Light keys | Light leases a second, tenure=0 | Light leases a second | Heavy leases | "
         "Longest heavy wait, tenure=0 | Longest heavy wait | Most weight | Target",
     )
     for light_keys in 10, 20:
@@ -207,8 +207,8 @@ def behind_batch(head_start):
 def measure_head_start():
     begin_table(
         "One caller beside 30 batch threads on two resources, in 10 ms uses, with head_start=1",
-        "Mean wait, without | Mean wait | Shorter by | Batch turns a second, without | "
-        "Batch turns a second | Most resources | Target",
+        "Mean wait, without | Mean wait | Shorter by | Batch leases a second, without | "
+        "Batch leases a second | Most resources | Target",
     )
     peer, peer_wait, peer_rate = behind_batch(0)
     backend, wait, rate = behind_batch(1)

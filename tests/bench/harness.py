@@ -43,7 +43,8 @@ def microseconds(rates: list[float]) -> str:
 
 def begin_comparison(title: str) -> None:
     begin_table(
-        f"{title}, in microseconds a turn", "Load | anypool | Peer | Its time | Throughput | Target"
+        f"{title}, in microseconds a lease",
+        "Load | anypool | Peer | Its time | Throughput | Target",
     )
 
 

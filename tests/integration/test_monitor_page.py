@@ -295,7 +295,7 @@ def test_the_demo_prints_the_monitors_address_and_ends_at_ctrl_c(page):
     with subprocess.Popen([sys.executable, DEMO, "--monitor"], **pipes) as demo:
         try:
             page.goto(next(filter(None, map(re.compile(r"http://\S+").search, demo.stdout)))[0])
-            expect(page.locator(".name")).to_have_text(["sqlite", "workers"])
+            expect(page.locator(".name")).to_have_text(["sqlite", "tools"])
             demo.send_signal(signal.SIGINT)
             assert (demo.communicate(timeout=PATIENCE)[1], demo.returncode) == ("", 0)
         finally:

@@ -549,7 +549,7 @@ def test_idle_connections_are_checked_if_an_option_asks(with_options, anypool_cl
 def test_a_check_that_hangs_does_not_stretch_pool_timeout(with_options, anypool_clock, monkeypatch):
     engine = with_options({"pool_timeout": 0.01}, max_size=1, validate_after=10)
     use(engine)
-    monkeypatch.setattr("anypool.sqlalchemy._pool._WORKER_GRACE", 0.01)
+    monkeypatch.setattr("anypool.sqlalchemy._pool._RECORD_CREATE_TIMEOUT", 0.01)
     answer, before = threading.Event(), engine.pool.stats().timeouts
     engine.dialect.do_ping = lambda _: answer.wait(PATIENCE)
     anypool_clock.advance(10)

@@ -95,7 +95,7 @@ def test_the_demo_grows_replaces_and_shrinks(tmp_path):
     output = "\n".join(run(sys.executable, ROOT / "python/examples/demo.py", cwd=tmp_path))
     for line in (
         r"sqlite: .* and 2 now; destroyed: \d idle",
-        r"workers: .* and 1 now; destroyed: \d idle, 1 (discarded|invalid)",
+        r"tools: .* and 1 now; destroyed: \d idle, 1 (discarded|invalid)",
         r"max_surge=0  \.{12}\|\.{12}\|\.{6}  2 jobs waited.*",
         r"max_surge=1  (\.{1,12}\|)+\.{1,12}  \d jobs? waited.*",
     ):

@@ -52,9 +52,9 @@ class CallbackCall:
     # Most calls never change these.
     _is_cancelled = _has_waited = False
     _destroy_late: Callable[[object], object] | None = None
-    _claim: set[None] | None = None
-    """Holds one item while a thread has the call. The thread takes it when the callback returns,
-    and `abandon` when the loop ends. If `abandon` comes first, the thread has to clean up.
+    _on_thread: set[None] | None = None
+    """Holds one item while a thread has the call. The thread pops it when the callback returns, and
+    `abandon` when the loop ends. If `abandon` is first, the thread has to clean up.
     """
 
     def __init__(
@@ -69,9 +69,9 @@ class CallbackCall:
         self.thread: Callable[[], SerialThread] | None = None
         """Gives a thread for the call. Without one, the call is made on the loop."""
         self.ran_on_loop = False
-        self._may_fail_unmade = kind in (_CREATE, _RESET)
-        """Whether the call fails if no thread or task can be started. Nothing is lost with such a
-        create, and after such a reset the resource is destroyed. Any other call waits.
+        self._fails_if_not_started = kind in (_CREATE, _RESET)
+        """Whether the call fails if no thread or task can be started. A create then has no resource
+        to lose, and a reset's resource is destroyed. Any other call waits and tries again.
         """
         self._kind = kind
         self._workers = workers
@@ -87,7 +87,7 @@ class CallbackCall:
 
     @property
     def is_on_thread(self) -> bool:
-        return bool(self._claim)
+        return bool(self._on_thread)
 
     @property
     def must_finish(self) -> bool:
@@ -100,12 +100,12 @@ class CallbackCall:
         self._workers.calls[self._caller] = self
         try:
             if self.thread:
-                self._claim = {None}
+                self._on_thread = {None}
                 self.thread().submit(self._run_on_thread)
             else:
                 self._start_task()
         except Exception as error:
-            self._claim = None
+            self._on_thread = None
             self._not_started(error)
 
     def cancel(self) -> None:
@@ -121,7 +121,7 @@ class CallbackCall:
         whether the call was a destroy, and was cut short.
         """
         self._destroy_late = None if self.must_finish else destroy
-        if self._take_claim():
+        if self._pop_on_thread():
             self._report(None, CutShort())
             return self._kind == _DESTROY
         if self._task and not self._task.done():
@@ -139,7 +139,7 @@ class CallbackCall:
         return is_lost
 
     def _not_started(self, error: BaseException) -> None:
-        if self._may_fail_unmade:
+        if self._fails_if_not_started:
             self._error = error
             self._workers.loop.call_soon(self._end)
             return
@@ -156,15 +156,15 @@ class CallbackCall:
             self._result = self._context.run(function)
         except BaseException as error:
             self._error = error
-        if not self._take_claim():
+        if not self._pop_on_thread():
             self._clean_up_late(function)
-        del function  # a resource that closes when it is freed must be freed before its slot is
+        del function  # a resource that closes when it is freed must be freed before its place is
         with suppress(RuntimeError):  # the loop has closed, and `abandon` sees to the rest
             self._workers.loop.call_soon_threadsafe(self._left_thread)
 
-    def _take_claim(self) -> bool:
+    def _pop_on_thread(self) -> bool:
         try:
-            return self._claim is not None and self._claim.pop() is None
+            return self._on_thread is not None and self._on_thread.pop() is None
         except KeyError:
             return False
 
@@ -179,7 +179,7 @@ class CallbackCall:
     def _left_thread(self) -> None:
         """An awaitable that the call has returned is awaited on the loop."""
         if inspect.isawaitable(self._result):
-            self.thread, self._may_fail_unmade = None, False
+            self.thread, self._fails_if_not_started = None, False
             self.start()
         else:
             self._end()

@@ -108,7 +108,7 @@ class LoopHost(Host):
             del waiters
 
     async def check(self, lease: Lease[Any]) -> bool:
-        """Validates a lease from a seat, and ends the lease unless it passes."""
+        """Validates a lease from the cache, and ends the lease unless it passes."""
         try:
             failure = await self._inline.validate(lease)
             if failure is None and not self.core.inherited:  # the callback may have forked
@@ -126,7 +126,7 @@ class LoopHost(Host):
         self, lease: Lease[Any], ending: int, ticket: Ticket | None = None
     ) -> Future[None] | None:
         """Ends a lease, and runs nothing inline. Returns a future if a reset must run; cancelling
-        it stops nothing. With a ticket, the caller offers to run the destroy afterwards.
+        it stops nothing. With a ticket, the caller will run any destroy afterwards.
         """
         if not self._needs_reset(ending):
             lease._end(ending, None)
@@ -182,11 +182,11 @@ class LoopHost(Host):
         releaser = id(self.caller())
 
         def finish(_: object, error: BaseException | None) -> None:
-            offered = None if done.done() else ticket
+            destroyer = None if done.done() else ticket
             if error is None:
-                lease._end(ending, None, offered, releaser)
+                lease._end(ending, None, destroyer, releaser)
             else:
-                lease._end(lib.ANP_RESET_FAILED, self.callbacks.failure(error), offered, releaser)
+                lease._end(lib.ANP_RESET_FAILED, self.callbacks.failure(error), destroyer, releaser)
             wake(done)
 
         if not lease._begin_reset(id(done), ending):

@@ -52,7 +52,7 @@ class InlineCalls:
         return None
 
     async def validate(self, lease: Lease[Any]) -> Failure | None:
-        """For a lease from a seat. If this raises, it has ended the lease."""
+        """For a lease from the cache. If this raises, it has ended the lease."""
         try:
             lease._mark_checking(True)
             try:

@@ -10,17 +10,17 @@ class Token:
     """Stands for a key and for all keys equal to it. Its address is the key's name in the core.
 
     The core holds the token until it forgets the key, and a ticket holds it until its wait is over.
-    The binding reads `weight`, `shared_hash` and `per_key`.
+    The binding reads `weight`, `cap_hash` and `per_key`.
     """
 
     __slots__ = (
         "__weakref__",
+        "cap_hash",
         "create_errors",
         "hash",
         "key",
         "number",
         "per_key",
-        "shared_hash",
         "text",
         "weight",
     )
@@ -35,7 +35,7 @@ class Token:
         """For `CreateErrors`."""
         self.text: str | None = None
         """From `describe_key`."""
-        self.shared_hash = self.per_key = 0
+        self.cap_hash = self.per_key = 0
         """For a global cap: what other processes know the key by, and its own limit."""
 
 

@@ -57,7 +57,7 @@ class CapExchanges:
             ready()
             self._make_exchanges(membership, client)
             if self._listener:
-                with suppress(Exception):  # the listener would otherwise end in a second
+                with suppress(Exception):  # wakes the listener, so that it ends at once
                     client.publish(text(lib.anp_membership_channel(membership)), "")
                 self._listener.join(2 * _LISTEN_FOR)
 
@@ -90,7 +90,7 @@ class CapExchanges:
                 delay = _SUBSCRIBE_AGAIN_AFTER if refused else _RETRY_AFTER
 
     def _pass_on_wake_ups(self, membership: Any, client: Any) -> None:
-        """Returns once an exchange has failed: this connection may be dead too and never say so."""
+        """Returns after a failed exchange, since this connection may have died silently too."""
         failures = self._failures
         with client.pubsub() as subscription:
             subscription.subscribe(text(lib.anp_membership_channel(membership)))

@@ -48,7 +48,7 @@ class Holder:
     waiting: int
     """The permits that its callers wait for."""
     limit: int
-    """The cap's, as this member has it."""
+    """The cap's limit, as this member was given it."""
 
 
 def _read_holder(raw: Any) -> Holder:
@@ -153,7 +153,7 @@ class GlobalCap:
         if store is not None and not self._server:
             options.directory = _kept_alive = ffi.new("char[]", os.fsencode(store))
         address = self._server.address.encode(errors="replace") if self._server else ffi.NULL
-        # A C string cannot hold a NUL, so that gets the two bytes that no other character has.
+        # A C string cannot hold a NUL, so a NUL becomes two bytes that UTF-8 never uses.
         c_name = name.encode(errors="surrogatepass").replace(b"\0", b"\xc0\x80")
         made, error = ffi.new("anypool_global_cap **"), ffi.new("anypool_error *")
         status = lib.anp_global_cap_open_hosted(c_name, limit, options, address, made, error)
@@ -168,7 +168,7 @@ class GlobalCap:
 
     @property
     def limit(self) -> int:
-        """As given here. If another member has a lower one, that holds."""
+        """As given here. If another member has a lower limit, the lower one applies."""
         return int(self._arguments["limit"])
 
     def holders(self) -> list[Holder]:

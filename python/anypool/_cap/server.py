@@ -17,14 +17,14 @@ SCHEMES = {"redis": "redis", "rediss": "rediss", "valkey": "redis", "valkeys": "
 SCHEMES["unix"] = "unix"
 
 _TIMEOUT = 1.0
-# What somebody must put right. c/adapters/valkey/store.c judges the raw replies, and a test checks
-# that the two agree. A client here turns some replies into classes and drops their first word. The
-# classes go by name, since redis-py and valkey-py each have their own.
+# Errors that a retry will not cure. c/adapters/valkey/store.c sorts the raw replies in the same
+# way, and a test checks that the two agree. A client turns some replies into exception classes,
+# which are matched by name, since redis-py and valkey-py each have their own.
 _MISCONFIGURED = {"AuthenticationError", "MovedError", "NoPermissionError", "TypeError"}
 _MISCONFIGURED_REPLY = re.compile(
     r"NOPERM|DENIED|MOVED|ACL|user executing|DB index|unknown command|AUTH|SELECT|unauthenticated"
 )
-# These have only the client's own words. Any other error may have the server's.
+# The client writes these messages itself. Any other may quote the server, and so the password.
 _LOCAL_ERRORS = {"ConnectionError", "TimeoutError"}
 _HOST = re.compile(r"[\w.-]+|[\da-f:.]+(%\w+)?")
 _PASSWORD_IN_PATH = re.compile(r":.*@|password=", re.IGNORECASE | re.DOTALL)
@@ -64,7 +64,7 @@ class Server:
         )
         # A server may quote a command that it refuses, in whole or in part.
         words = words.partition(", with args")[0]
-        # The second is how a long command is refused before a login.
+        # A server that wants a login refuses a long command as "unauthenticated".
         if "AuthenticationError" in kinds or "unauthenticated" in words:
             words = "it refuses the user or the password"
         elif name not in _LOCAL_ERRORS and any(s and s[:8] in words for s in self._secrets):
@@ -78,8 +78,8 @@ class ServerOfClient(Server):
         self._client = client
         pool = getattr(client, "connection_pool", None)
         settings = getattr(pool, "connection_kwargs", {})
-        place = getattr(pool, "service_name", None) or settings.get("path") or settings.get("host")
-        self.address = f"<{type(client).__name__}{f' for {place}' if place else ''}>"
+        where = getattr(pool, "service_name", None) or settings.get("path") or settings.get("host")
+        self.address = f"<{type(client).__name__}{f' for {where}' if where else ''}>"
         password = settings.get("password") or ""
         self._secrets = [password.decode(errors="replace") if type(password) is bytes else password]
 

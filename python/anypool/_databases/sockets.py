@@ -14,11 +14,11 @@ from .._util.per_process import PerProcess
 from .._util.registry import Registry
 from .._util.threads import Ready, start_thread_for_caller
 
-_LIMIT = 4.8
+_CALL_TIMEOUT = 4.8
 """Seconds. A check then fails just before the pool would write it off."""
-_WATCHDOG_STAYS = 1.0
+_WATCHDOG_IDLE_TIMEOUT = 1.0
 
-_PLACES: tuple[Callable[[Any], Any], ...] = (
+_FILENO_GETTERS: tuple[Callable[[Any], Any], ...] = (
     attrgetter("fileno"),  # psycopg, psycopg2 and mysqlclient
     attrgetter("_usock.fileno"),  # pg8000
     attrgetter("_sock.fileno"),  # PyMySQL
@@ -29,9 +29,9 @@ _PLACES: tuple[Callable[[Any], Any], ...] = (
 
 def descriptor_of(connection: Any) -> int | None:
     """None too if the connection is closed."""
-    for place in _PLACES:
+    for getter in _FILENO_GETTERS:
         try:
-            descriptor = place(connection)()
+            descriptor = getter(connection)()
         except Exception:
             continue
         if type(descriptor) is int and descriptor >= 0:
@@ -52,7 +52,7 @@ class _Watchdog:
         self._role = threading.Lock()
 
     def add(self, key: object, descriptor: int) -> None:
-        self.watched[key] = time.monotonic() + _LIMIT, socket.dup(descriptor)
+        self.watched[key] = time.monotonic() + _CALL_TIMEOUT, socket.dup(descriptor)
         self._was_used = True
         if not self._role.locked():
             with suppress(PoolError):  # some Python versions start no thread at exit
@@ -72,7 +72,7 @@ class _Watchdog:
 
     def _shut_down_overdue(self) -> float:
         """Returns how long to sleep."""
-        now, pause = time.monotonic(), _WATCHDOG_STAYS
+        now, pause = time.monotonic(), _WATCHDOG_IDLE_TIMEOUT
         for key, (deadline, descriptor) in self.watched.copy().items():
             if now < deadline:
                 pause = min(pause, deadline - now)
@@ -112,7 +112,9 @@ class Deadline:
         if entry := self._watched.pop(self, None):
             socket.close(entry[1])
             return
-        message = f"the server did not answer within {_LIMIT} s, so the pool closed the socket"
+        message = (
+            f"the server did not answer within {_CALL_TIMEOUT} s, so the pool closed the socket"
+        )
         if error is None:
             raise TimeoutError(message)
         error.add_note(message)

@@ -12,7 +12,7 @@ from .._binding import IN_SUBINTERPRETER, Core, lib
 from .._errors import ClosedByExit
 from .._util.threads import join_all
 
-_DEADLINE = 5.0
+_EXIT_TIMEOUT = 5.0
 
 
 class _Workers(Protocol):
@@ -42,7 +42,7 @@ def _silence_daemon_threads() -> None:
 
 def _close_all() -> None:
     _silence_daemon_threads()
-    deadline = monotonic() + _DEADLINE
+    deadline = monotonic() + _EXIT_TIMEOUT
     own = [each for each in running.copy() if not each.core.inherited and each not in _closing]
     _closing.extend(own)
     for wait in [workers.close_at_exit() for workers in own]:

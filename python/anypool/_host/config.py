@@ -90,7 +90,7 @@ _INLINE_FLAGS = {
     "create": lib.ANYPOOL_INLINE_CREATE,
     "validate": lib.ANYPOOL_INLINE_VALIDATE,
     "destroy": lib.ANYPOOL_INLINE_DESTROY,
-    "reset": 0,  # it is no job of the core's
+    "reset": 0,  # the core has no job for a reset, and so no flag
 }
 # Option names from other pool libraries, for which the nearest spelling would be a wrong hint.
 _KNOWN_ELSEWHERE = {

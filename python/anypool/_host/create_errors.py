@@ -11,7 +11,7 @@ from collections import deque
 from .._binding.keys import Token
 from .error_copies import bare_copy, drop_locals
 
-_KEPT = 16
+_ERRORS_KEPT = 16
 
 
 class Waiters:
@@ -22,7 +22,7 @@ class Waiters:
 
 
 class _Record:
-    """Of one key, or of the whole pool."""
+    """The latest error and the waiters of one key, or of the whole pool."""
 
     __slots__ = ("_waiters", "latest")
 
@@ -45,7 +45,7 @@ class CreateErrors:
     """A `token` of None stands for a pool without keys, or for a wait on all of a pool's keys."""
 
     def __init__(self) -> None:
-        self._copies: deque[tuple[int, BaseException]] = deque(maxlen=_KEPT)
+        self._copies: deque[tuple[int, BaseException]] = deque(maxlen=_ERRORS_KEPT)
         self._whole = _Record()
 
     def _record(self, token: Token | None) -> _Record:
@@ -68,10 +68,10 @@ class CreateErrors:
         self._copies.append((code, copy))
         drop_locals(error)
         for waiters in self._waiters_for(token):
-            waiters.errors = (*waiters.errors, (code, error))[-_KEPT:]
+            waiters.errors = (*waiters.errors, (code, error))[-_ERRORS_KEPT:]
 
     def note_retry(self, token: Token | None) -> None:
-        """Whoever is still waiting will be told of the latest error at most."""
+        """Drops all but the latest error, since no waiter will now be told of an earlier one."""
         for waiters in self._waiters_for(token):
             waiters.errors = waiters.errors[-1:]
 

@@ -26,12 +26,12 @@ def _chain(error: BaseException, outside: BaseException | None) -> list[BaseExce
 
 
 def _has_ended(frame: FrameType) -> bool:
-    """A live frame's contents belong to its thread or coroutine, so it does not report them."""
+    """Only a frame that has ended shows its code object to the garbage collector."""
     return any(referent is frame.f_code for referent in gc.get_referents(frame))
 
 
 def drop_locals(error: BaseException) -> None:
-    """It leaves alone the error that the caller of an inline callback is handling."""
+    """Clears the error's finished frames, but not those of an error that is being handled."""
     for link in _chain(error, outside=sys.exception()):
         for frame, _ in traceback.walk_tb(link.__traceback__):
             if _has_ended(frame):  # clearing would close a coroutine that is only suspended

@@ -85,7 +85,7 @@ class JobRunner:
             return
         if self._outcome is None:
             self._outcome = self._judge(self._callbacks)
-        # A resource that closes when it is freed must be freed before its slot is.
+        # A resource that closes when it is freed must be freed before its place is.
         self.result = self.error = self._token = None
         # Not `*outcome`: Python 3.12 and 3.13 would free it twice if a profiler raised here.
         outcome = self._outcome
@@ -170,7 +170,7 @@ class InlineJob(JobRunner):
             self.finish()
 
     def give_up(self) -> None:
-        """The core counts the job as interrupted, unless it has made a resource already."""
+        """Reports a create that has ended. The core counts any other job as interrupted."""
         try:
             returned = self.result is not None and not isawaitable(self.result)
             if self.kind == lib.ANP_JOB_CREATE and (returned or self._outcome):

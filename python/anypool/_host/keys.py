@@ -64,7 +64,7 @@ class Keys:
         if token is None:
             token = Token(key)
             if self._cap:
-                token.shared_hash, token.per_key = self._cap._describe(key)
+                token.cap_hash, token.per_key = self._cap._describe(key)
             if self._weight is not None:
                 token.weight = count("a key's weight", self._weight(key))
             token.text = self._text_of(key)

@@ -40,7 +40,7 @@ class Workers(ABC):
         self._label_length = len(text(lib.anp_core_label(pointer)))
         self.callbacks: Callable[[], Callbacks | None] = weakref.ref(callbacks)
         self.journal = Journal()
-        self._warned_of_no_close = threading.Lock()  # a flag that racing workers can claim
+        self._warned_of_no_close = threading.Lock()  # a flag that only one worker can set
         self._last_named: tuple[object, str | None] = None, None
         cap = callbacks.config.options.get("global_cap")
         self._exchanges = CapExchanges(cap._server, self.name) if cap and cap._server else None
@@ -97,7 +97,7 @@ class Workers(ABC):
         lib.anp_core_warn(self.pointer, message.encode())
 
     def keep_resources(self, callbacks: Callbacks) -> None:
-        """From now on neither age nor an interruption costs the pool a resource."""
+        """From now on, no resource is destroyed for its age or after an interruption."""
         lib.anp_core_stop_evicting(self.pointer)
         callbacks.block_errors.discards_on_interrupt = False
 

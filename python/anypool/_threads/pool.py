@@ -98,7 +98,7 @@ class Pool(_ForThreads, Generic[T]):
 
 
 class KeyedPool(_ForThreads, Keyed, Generic[K, T]):
-    """A pool for each key, such as a host or a tenant, under one cap and with one evictor.
+    """A pool for each key, such as a server or a tenant, under one cap and with one evictor.
 
     `create` is given the key, which is any hashable. `max_size` caps the total, and `max_per_key`
     each key. With `weight` and `max_weight`, the resources also share a budget, such as of memory.

@@ -1,7 +1,7 @@
 """Finds out what SQL a `connect` function runs.
 
 PostgreSQL does not list a custom setting such as app.tenant, so a release could not put it back
-without its name. A driver offers no hook until it has connected, and by then `connect` has run. So
+without its name. A driver has no hook until it has connected, and by then `connect` has run. So
 a pool's first connect runs under a profile function, which notes the calls into the driver.
 """
 

@@ -197,8 +197,8 @@ class Psycopg2(_Libpq):
                 connection.autocommit = False
 
     def _clean(self, connection: Any, status: int, *, asks: bool) -> object:
-        """Only psycopg2's own `rollback` tells it that a transaction has ended. So that takes a
-        second round trip, and is left an empty transaction to end.
+        """psycopg2 learns that a transaction has ended only from its own `rollback`. So the query
+        ends by beginning an empty transaction, which `rollback` ends in a second round trip.
         """
         if not asks:
             self.end_transaction(connection)

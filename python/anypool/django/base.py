@@ -44,7 +44,7 @@ class DatabaseWrapper(base.DatabaseWrapper):  # type: ignore[misc]
                 f'{where}: "pool" must be True or a dict, not {type(options).__name__}'
             )
         # The pool gets a separate wrapper. If the pool held this wrapper, a connection that this
-        # thread never closes could not be collected, and so would never give back its slot.
+        # thread never closes could not be collected, and so would never give back its place.
         configurer = type(self)(self.settings_dict, self.alias)
         arguments: dict[str, Any] = {
             "kwargs": self.get_connection_params() | {"autocommit": True},

@@ -12,14 +12,14 @@ from .. import Stats
 from .._lowlevel import CommonPool, journal_of
 from .._observing.journal import RECENT
 
-_LARGE_SHARE = 0.2
+_LARGE_FRACTION = 0.2
 _FEWEST_EVICTIONS = 10
 _READING_EVERY = 10.0
 
 
 class Turnover(NamedTuple):
     evictions: int
-    """Resources that gave way, as far as others were created in their place."""
+    """Resources that gave way and were replaced by others."""
     leases: int
     keys_return: bool
     """Whether most of the evicted keys were soon created again, unlike keys that are each new."""
@@ -54,7 +54,7 @@ def _earlier_readings(journal: Hashable, now: _Reading) -> tuple[_Reading, ...]:
 
 
 def high_turnover(pool: CommonPool, stats: Stats, *, keyed: bool) -> Turnover | None:
-    """None unless a large share of the latest leases needed an eviction."""
+    """None unless a large fraction of the latest leases needed an eviction."""
     journal = journal_of(pool)
     replacements = stats.created - stats.peak_size
     now = _Reading(
@@ -72,7 +72,7 @@ def high_turnover(pool: CommonPool, stats: Stats, *, keyed: bool) -> Turnover | 
     for then in readings:
         leases = now.acquired - then.acquired
         replaced = min(now.replacements - then.replacements, leases)
-        many = max(_FEWEST_EVICTIONS, _LARGE_SHARE * leases)
+        many = max(_FEWEST_EVICTIONS, _LARGE_FRACTION * leases)
         if (handed_over := min(now.gave_way - then.gave_way, replaced)) >= many:
             return Turnover(handed_over, leases, keys_return=False, for_other_pools=True)
         if (evictions := min(now.surplus - then.surplus, replaced)) >= many:

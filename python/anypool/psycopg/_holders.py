@@ -2,7 +2,7 @@
 
 The core keeps a resource alive for as long as it is lent. So the pooled resource is the holder. A
 lent connection is moved out of its holder, and carries the lease. If the borrower drops the
-connection without returning it, the lease is dropped too, and the pool gets the slot back.
+connection without returning it, the lease is dropped too, and the pool gets the place back.
 """
 
 import os

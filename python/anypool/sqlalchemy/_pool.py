@@ -30,7 +30,7 @@ from ._settings import check_options, settings_for
 
 _Lease = Lease[_ConnectionRecord] | GreenletLease[_ConnectionRecord]
 
-_WORKER_GRACE = 1.0
+_RECORD_CREATE_TIMEOUT = 1.0
 """Seconds that a worker may take to create a record that has no connection yet."""
 
 
@@ -197,7 +197,7 @@ class AnyPool(sqlalchemy.pool.Pool):
             # create a record, so a pool that has room gets more time.
             now = records.stats()
             is_full = now.in_use + now.waiting >= now.max_size
-            grace = _WORKER_GRACE - (self.timeout() or 0)
+            grace = _RECORD_CREATE_TIMEOUT - (self.timeout() or 0)
             if self._settings.workers_connect or is_full or grace <= 0:
                 raise
         return records.acquire(grace)

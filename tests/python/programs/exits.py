@@ -42,7 +42,7 @@ def leases_out():
     kept.append(pool.acquire())
     fill(pool, 2)
     # The exit handler's deadline would show here, and no slowness of the machine's can.
-    anypool._host.at_exit._DEADLINE = 3600
+    anypool._host.at_exit._EXIT_TIMEOUT = 3600
 
 
 def threads_that_are_slow_to_end():
@@ -61,7 +61,7 @@ def threads_that_are_slow_to_end():
     fill(make_pool(create), 3)
     workers = [thread for thread in threading.enumerate() if thread.daemon]
     before_import.append(check)
-    anypool._host.at_exit._DEADLINE = 3600
+    anypool._host.at_exit._EXIT_TIMEOUT = 3600
 
 
 def stuck_callbacks():
@@ -94,7 +94,7 @@ def one_destroy_is_stuck():
     fill(pool, 3)
     # It is the workers that this is about, and not the deadline.
     before_import.append(lambda: wait_for_stats(pool, destroyed=2))
-    anypool._host.at_exit._DEADLINE = 0
+    anypool._host.at_exit._EXIT_TIMEOUT = 0
 
 
 def daemons_waiting():
