@@ -1,20 +1,11 @@
 """The block of a `with pool.connection()`."""
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import suppress
 from time import monotonic
 from typing import Any
 
 from .._databases.sockets import Deadline
 from ._holders import Checkout, is_inherited, is_lent
-
-_NO_DEADLINE = nullcontext()
-
-
-@contextmanager
-def _rollback_deadline(connection: Any) -> Iterator[None]:
-    with suppress(TimeoutError), Deadline(connection):
-        yield
 
 
 class Block:
@@ -33,11 +24,8 @@ class Block:
         self._checkout = checkout
         self._began = monotonic()
 
-    def _deadline(self, error_class: object) -> AbstractContextManager[None] | None:
-        """For the commit or the rollback. None if the transaction is not this block's to end."""
-        if not is_lent(self._connection, self._checkout) or is_inherited(self._connection):
-            return None
-        return _NO_DEADLINE if error_class is None else _rollback_deadline(self._connection)
+    def _owns_transaction(self) -> bool:
+        return is_lent(self._connection, self._checkout) and not is_inherited(self._connection)
 
     def _count_usage(self) -> None:
         self._pool._factory.counters.get().add("usage_ms", (monotonic() - self._began) * 1000)
@@ -47,8 +35,10 @@ class Block:
 
     def __exit__(self, *exc_info: object) -> None:
         try:
-            if deadline := self._deadline(exc_info[0]):
-                with deadline:
+            if self._owns_transaction() and exc_info[0] is None:
+                self._connection.__exit__(*exc_info)
+            elif self._owns_transaction():
+                with suppress(TimeoutError), Deadline(self._connection):
                     self._connection.__exit__(*exc_info)
         finally:
             self._count_usage()
@@ -60,8 +50,10 @@ class Block:
 
     async def __aexit__(self, *exc_info: object) -> None:
         try:
-            if deadline := self._deadline(exc_info[0]):
-                with deadline:
+            if self._owns_transaction() and exc_info[0] is None:
+                await self._connection.__aexit__(*exc_info)
+            elif self._owns_transaction():
+                with suppress(TimeoutError), Deadline(self._connection):
                     await self._connection.__aexit__(*exc_info)
         finally:
             self._count_usage()
