@@ -288,7 +288,7 @@ static inline anp_py_taken anp_py_take(anp_core *core, const anp_py_caller *borr
                                        PyObject *token, PyObject *timeout, anypool_lease *taken)
 {
     anp_key_name name = anp_py_key_name(&token);
-    bool checks = anp_head_of(core)->checks_seated;
+    bool checks = anp_head_of(core)->checks_cached;
     if ((!checks || anp_py_may_wait(core, timeout)) &&
         (token ? anp_fast_acquire_keyed(core, &name, borrower->number, taken)
                : anp_fast_acquire(core, borrower->thread, borrower->number, taken))) {
