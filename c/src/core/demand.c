@@ -100,7 +100,7 @@ static int64_t refill_of(const anp_core *core, const anp_key *key)
 bool anp_is_content(const anp_core *core, const anp_key *key)
 {
     return (!key->waiters.first || count_unserved(core, key) <= 0) && !key->floor &&
-           anp_existing(&key->counts) >= anp_floor_of(core, key) && !anp_wishes_for(core, key).any;
+           anp_existing(&key->counts) >= anp_floor_of(core, key) && !anp_has_wishes(core, key);
 }
 
 anp_demand anp_demand_of(const anp_core *core, const anp_key *key)

@@ -219,9 +219,13 @@ void anp_dispatch(anp_core *core)
         core->finished = true;
         anp_wake_evictor_by(core, core->now);
     }
-    anp_state_waiters_review(core);
+    if (core->state_waiters.first) {
+        anp_state_waiters_review(core);
+    }
     anp_workers_review(core);
-    anp_watch_calls(core);
+    if (core->config.callback_timeout != ANYPOOL_NEVER) {
+        anp_watch_calls(core); /* a call that could not be written off may be now */
+    }
     anp_pass_schedule(core);
     anp_wakeups_review(core);
     anp_on_dispatched(core);

@@ -4,23 +4,18 @@
  * keys there are, and a key that cannot use a place holds up no other. */
 #include "core.h"
 
-static void add_demand(anp_demand *sum, const anp_demand *demand, int64_t times)
-{
-    sum->creates += times * demand->creates;
-    sum->optional_creates += times * demand->optional_creates;
-    sum->for_waiters += times * demand->for_waiters;
-    sum->waiters_with_room += times * demand->waiters_with_room;
-    sum->waiters_without_room += times * demand->waiters_without_room;
-    sum->floor_missing += times * demand->floor_missing;
-    anp_room_add(&sum->reserved, demand->reserved, times);
-}
-
 /* A key goes behind any that it ties with, so that those are served in rotation. */
 static void set_demand(anp_core *core, anp_key *key, anp_demand demand)
 {
-    add_demand(&core->demand, &key->demand, -1);
+    anp_demand *sum = &core->demand;
+    sum->creates += demand.creates - key->demand.creates;
+    sum->for_waiters += demand.for_waiters - key->demand.for_waiters;
+    sum->waiters_with_room += demand.waiters_with_room - key->demand.waiters_with_room;
+    sum->waiters_without_room += demand.waiters_without_room - key->demand.waiters_without_room;
+    sum->floor_missing += demand.floor_missing - key->demand.floor_missing;
+    anp_room_add(&sum->reserved, key->demand.reserved, -1);
+    anp_room_add(&sum->reserved, demand.reserved, 1);
     key->demand = demand;
-    add_demand(&core->demand, &key->demand, 1);
     anp_sorted_set(&core->line, &key->line_entry, ANYPOOL_NEVER);
     if (demand.creates + demand.optional_creates > 0) {
         int64_t turn = anp_turn_of(anp_oldest_unserved(core, key));

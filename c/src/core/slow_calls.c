@@ -117,6 +117,7 @@ static void age_calls(anp_core *core, anp_timer *timer)
     for (int left = ANP_BATCH; left > 0 && core->now >= anp_next_write_off_at(core); left--) {
         anp_write_off(core, anp_oldest_call(core), core->config.callback_timeout);
     }
+    anp_watch_calls(core);
 }
 
 void anp_calls_init(anp_core *core)

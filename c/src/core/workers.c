@@ -96,10 +96,14 @@ static void review_group(anp_core *core, anp_worker_group *group)
     }
 }
 
-void anp_workers_review(anp_core *core)
+static bool is_at_rest(const anp_worker_group *group)
 {
-    for (anp_worker_group *group = core->workers; group < core->workers + ANP_WORKER_GROUPS;
-         group++) {
+    return !group->idle.first && group->spawning != ANP_SPAWN_WANTED;
+}
+
+static ANP_NOINLINE void review_groups(anp_core *core)
+{
+    ANP_EACH (anp_worker_group, group, core->workers, ANP_WORKER_GROUPS) {
         if (group->job_kinds) {
             review_group(core, group);
         }
@@ -109,6 +113,16 @@ void anp_workers_review(anp_core *core)
     }
     if (core->queued_destroys.first) {
         anp_dispatch_at(core, core->serial_destroys_until);
+    }
+}
+
+/* After most dispatches there is no job, and no worker that is waiting to be dismissed. */
+void anp_workers_review(anp_core *core)
+{
+    if (core->queued.first || core->queued_destroys.first || core->queued_resets.first ||
+        core->events.delivered < core->events.emitted || !is_at_rest(&core->workers[0]) ||
+        !is_at_rest(&core->workers[1])) {
+        review_groups(core);
     }
 }
 

@@ -37,6 +37,7 @@ bool anp_on_open(anp_core *core)
     anp_core_features *features = &core->features;
     features->successors.in_use = options->max_surge > 0;
     features->tenure.tracks_demand = options->tenure || options->global_cap;
+    core->watches_slots = options->max_surge || options->global_cap || anp_counts_room(core);
     size_t size =
         sizeof(anp_slot) + (has_successors(core) || has_tenure(core) ? sizeof(anp_slot_extra) : 0);
     core->head.slot_size =
@@ -164,16 +165,32 @@ void anp_on_key_review(anp_core *core, anp_key *key, anp_review *review)
     }
 }
 
+static bool wants_spares(const anp_core *core, const anp_key *key)
+{
+    return has_spares(core) && key->features.spares.target > 0;
+}
+
+static bool owes_create(const anp_core *core, const anp_key *key)
+{
+    return has_successors(core) && key->features.successors.owes_create_until;
+}
+
+/* Without a cap, a caller who cannot wait still sets a create going. So it does with one. */
+static bool wants_one_for_later(const anp_core *core, const anp_key *key)
+{
+    return permits_of(core) && core->now < key->features.permits->wanted_until;
+}
+
+bool anp_has_wishes(const anp_core *core, const anp_key *key)
+{
+    return wants_spares(core, key) || owes_create(core, key) || wants_one_for_later(core, key);
+}
+
 anp_wishes anp_wishes_for(const anp_core *core, const anp_key *key)
 {
-    bool spares = has_spares(core) && key->features.spares.target > 0;
-    bool owes = has_successors(core) && key->features.successors.owes_create_until;
-    /* Without a cap, a caller who cannot wait still sets a create going. So it does with one. */
-    bool for_later = permits_of(core) && core->now < key->features.permits->wanted_until;
-    return (anp_wishes){.any = spares || owes || for_later,
-                        .refills = spares ? anp_spares_to_create(core, key) : 0,
-                        .optional = owes && key->counts.states[ANP_CREATING] == 0,
-                        .needed = for_later};
+    return (anp_wishes){.refills = wants_spares(core, key) ? anp_spares_to_create(core, key) : 0,
+                        .optional = owes_create(core, key) && !key->counts.states[ANP_CREATING],
+                        .needed = wants_one_for_later(core, key)};
 }
 
 int64_t anp_idle_target(const anp_key *key)

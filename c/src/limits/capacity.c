@@ -1,11 +1,6 @@
 /* Whether there is room for a resource: a place, its weight, and admission. */
 #include "capacity.h"
 
-int64_t anp_own_cap(const anp_core *core, const anp_key *key)
-{
-    return key->cap ? key->cap : core->config.max_per_key;
-}
-
 uint32_t anp_key_cap(const anp_core *core, const anp_key *key)
 {
     return (uint32_t)anp_min(anp_own_cap(core, key), core->config.max_size);
@@ -14,12 +9,6 @@ uint32_t anp_key_cap(const anp_core *core, const anp_key *key)
 bool anp_key_is_full(const anp_core *core, const anp_key *key)
 {
     return anp_existing_or_creating(&key->counts) >= anp_key_cap(core, key);
-}
-
-bool anp_key_exceeds_cap(const anp_core *core, const anp_key *key)
-{
-    return anp_existing_or_creating(&key->counts) - anp_leaving(&key->counts) >
-           anp_own_cap(core, key);
 }
 
 bool anp_exceeds_cap(const anp_core *core, uint32_t resources)

@@ -11,11 +11,22 @@ typedef enum anp_when { ANP_NOW, ANP_SOON } anp_when;
 /* Whether one more resource would fit every limit, without any other giving way. */
 typedef enum anp_fit { ANP_DOES_NOT_FIT, ANP_LACKS_ONLY_A_PLACE, ANP_FITS } anp_fit;
 
+/* Whatever max_size is. */
+static inline int64_t anp_own_cap(const anp_core *core, const anp_key *key)
+{
+    return key->cap ? key->cap : core->config.max_per_key;
+}
+
+static inline bool anp_key_exceeds_cap(const anp_core *core, const anp_key *key)
+{
+    int64_t cap = anp_own_cap(core, key);
+    return key->members.count > cap &&
+           anp_existing_or_creating(&key->counts) - anp_leaving(&key->counts) > cap;
+}
+
 /* capacity.c */
-int64_t anp_own_cap(const anp_core *core, const anp_key *key); /* whatever max_size is */
 uint32_t anp_key_cap(const anp_core *core, const anp_key *key);
 bool anp_key_is_full(const anp_core *core, const anp_key *key);
-bool anp_key_exceeds_cap(const anp_core *core, const anp_key *key);
 bool anp_exceeds_cap(const anp_core *core, uint32_t resources); /* max_size */
 /* By how much the resources that are staying exceed limits that have been lowered. */
 anp_room anp_excess(const anp_core *core);
@@ -44,6 +55,7 @@ int64_t anp_order_in_line(const anp_core *core, const anp_key *key, int64_t turn
 bool anp_queue_overflows(const anp_core *core, const anp_key *key);
 
 /* For anp_on_slot_changed. */
+bool anp_counts_room(const anp_core *core);
 void anp_count_room(anp_core *core, const anp_slot *slot, anp_state was, anp_role had);
 
 /* settings.c */

@@ -28,10 +28,15 @@ bool anp_is_protected(const anp_core *core, const anp_slot *slot)
     return anp_is_pinned(slot) || anp_protected_for(core, slot) > 0;
 }
 
+static bool exceeds(const anp_core *core, const anp_slot *slot, anp_room excess)
+{
+    return (anp_room_is_any(excess) || anp_key_exceeds_cap(core, slot->key)) &&
+           !anp_is_pinned(slot);
+}
+
 bool anp_exceeds_limits(const anp_core *core, const anp_slot *slot)
 {
-    return (anp_excess(core).weight > 0 || anp_key_exceeds_cap(core, slot->key)) &&
-           !anp_is_pinned(slot);
+    return exceeds(core, slot, (anp_room){.weight = anp_excess(core).weight});
 }
 
 /* For a host with a max_idle. A cached resource counts as idle, since it can come back unseen. */
@@ -44,7 +49,7 @@ static bool has_enough_idle(const anp_core *core, const anp_key *key)
 
 bool anp_is_surplus(const anp_core *core, const anp_slot *slot)
 {
-    if ((anp_excess(core).places > 0 && !anp_is_pinned(slot)) || anp_exceeds_limits(core, slot)) {
+    if (exceeds(core, slot, anp_excess(core))) {
         return true;
     }
     /* Only a resource that a borrower returns gives way. One just created or checked is kept. */
@@ -67,12 +72,9 @@ bool anp_is_withheld(const anp_core *core, const anp_slot *slot)
            key->idle.count + (slot->state != ANP_IDLE) <= above_floor(key);
 }
 
-uint32_t anp_offer_of(const anp_core *core, const anp_key *key, int64_t *again_at)
+static uint32_t count_unprotected(const anp_core *core, const anp_key *key, uint32_t most,
+                                  int64_t *again_at)
 {
-    uint32_t most = (uint32_t)anp_max(anp_min(key->idle.count, above_floor(key)), 0);
-    if (!core->config.limits_copies || anp_room_is_any(anp_excess(core))) {
-        return most;
-    }
     anp_link *link = key->idle.first;
     for (uint32_t count = 0; count < anp_min(most, LOOKAHEAD); count++, link = link->next) {
         int64_t left = anp_protected_for(core, anp_slot_of_key_link(link));
@@ -82,6 +84,16 @@ uint32_t anp_offer_of(const anp_core *core, const anp_key *key, int64_t *again_a
         }
     }
     return most;
+}
+
+uint32_t anp_offer_of(const anp_core *core, const anp_key *key, int64_t *again_at)
+{
+    uint32_t most = key->idle.count;
+    if (key->floor) {
+        most = (uint32_t)anp_max(anp_min(most, above_floor(key)), 0);
+    }
+    bool may_protect = core->config.limits_copies && most && !anp_room_is_any(anp_excess(core));
+    return may_protect ? count_unprotected(core, key, most, again_at) : most;
 }
 
 void anp_offer_review(anp_core *core, anp_key *key, int64_t *again_at)
@@ -100,8 +112,9 @@ void anp_offer_review(anp_core *core, anp_key *key, int64_t *again_at)
 
 anp_room anp_room_to_make(const anp_core *core)
 {
-    if (anp_room_is_any(anp_excess(core))) {
-        return anp_excess(core);
+    anp_room excess = anp_excess(core);
+    if (anp_room_is_any(excess) || core->demand.creates == 0) {
+        return excess;
     }
     anp_room wanted = anp_shortfall(core);
     anp_room offered = core->offers.total;

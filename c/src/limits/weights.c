@@ -19,6 +19,11 @@ static void add(anp_weights *all, anp_state state, anp_role role, int64_t weight
     }
 }
 
+bool anp_counts_room(const anp_core *core)
+{
+    return anp_options_of(core)->max_weight > 0;
+}
+
 void anp_count_room(anp_core *core, const anp_slot *slot, anp_state was, anp_role had)
 {
     anp_weights *all = &core->features.weights;

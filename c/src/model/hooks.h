@@ -37,6 +37,7 @@ void anp_on_key_forgotten(anp_core *core, anp_key *key);
  * has no demand. */
 bool anp_on_key_visit(anp_core *core, anp_key *key);
 void anp_on_key_review(anp_core *core, anp_key *key, anp_review *review);
+bool anp_has_wishes(const anp_core *core, const anp_key *key);
 anp_wishes anp_wishes_for(const anp_core *core, const anp_key *key);
 int64_t anp_idle_target(const anp_key *key); /* so many of its resources are to be kept idle */
 

@@ -102,43 +102,55 @@ static void add_place(anp_counts *counts, const anp_slot *slot, int change)
     }
 }
 
-static inline void count(anp_core *core, const anp_slot *slot, int change)
+static void count_place(anp_core *core, const anp_slot *slot, int change)
 {
-    anp_state state = slot->state;
-    anp_role role = slot->role;
-    core->counts.states[state] += (uint32_t)change;
-    core->counts.roles[role] += (uint32_t)change;
-    if (state != ANP_FREE) {
-        slot->key->counts.states[state] += (uint32_t)change;
-        slot->key->counts.roles[role] += (uint32_t)change;
-        anp_key_touch(core, slot->key);
-    }
-    if (slot->surge || state == ANP_DESTROYING) {
-        add_place(&core->counts, slot, change);
-        add_place(&slot->key->counts, slot, change);
-    }
+    add_place(&core->counts, slot, change);
+    add_place(&slot->key->counts, slot, change);
+}
+
+/* A FREE slot has no key, so a key's counts of ANP_FREE and ANP_ROLE_NONE mean nothing. */
+static inline void recount(anp_counts *counts, const anp_slot *slot, anp_state was, anp_role had)
+{
+    counts->states[was]--;
+    counts->states[slot->state]++;
+    counts->roles[had]--;
+    counts->roles[slot->role]++;
 }
 
 /* Also works the role out again, so it is called with an unchanged state too. */
-static void set_state(anp_core *core, anp_slot *slot, anp_state state)
+static ANP_ALWAYS_INLINE void change(anp_core *core, anp_slot *slot, anp_state state, bool surge)
 {
     anp_state was = slot->state;
     anp_role had = slot->role;
-    count(core, slot, -1);
+    /* Every lease that takes the lock comes through here, and most affect no place. */
+    bool affects_place = surge || slot->surge || was == ANP_DESTROYING || was == ANP_WRITTEN_OFF ||
+                         state == ANP_DESTROYING;
+    if (affects_place) {
+        count_place(core, slot, -1);
+        slot->outside_cap = slot->outside_cap && state != ANP_FREE;
+        slot->surge = surge && state != ANP_FREE && state != ANP_WRITTEN_OFF;
+    }
     slot->state = (uint8_t)state;
-    slot->outside_cap = slot->outside_cap && state != ANP_FREE;
-    slot->surge = slot->surge && state != ANP_FREE && state != ANP_WRITTEN_OFF;
     slot->role = (uint8_t)role_of(core, slot);
-    count(core, slot, 1);
-    anp_on_slot_changed(core, slot, was, had);
+    if (affects_place) {
+        count_place(core, slot, 1);
+    }
+    recount(&core->counts, slot, was, had);
+    recount(&slot->key->counts, slot, was, had);
+    anp_key_touch(core, slot->key);
+    if (core->watches_slots) {
+        anp_on_slot_changed(core, slot, was, had);
+    }
+}
+
+static void set_state(anp_core *core, anp_slot *slot, anp_state state)
+{
+    change(core, slot, state, slot->surge);
 }
 
 void anp_slot_set_placeless(anp_core *core, anp_slot *slot, bool placeless)
 {
-    count(core, slot, -1);
-    slot->surge = placeless;
-    slot->role = (uint8_t)role_of(core, slot);
-    count(core, slot, 1);
+    change(core, slot, (anp_state)slot->state, placeless);
 }
 
 void anp_slot_trust(anp_core *core, anp_slot *slot)

@@ -107,6 +107,7 @@ struct anp_core {
     int64_t suspended_read_at;
     anp_config config;
     bool started, closed, finished;
+    bool watches_slots;  /* some feature needs anp_on_slot_changed */
     bool needs_dispatch; /* a dispatch has run out of steps, or a lease has made one necessary */
     bool lacks_memory;   /* so the present dispatch starts no more creates */
     anp_counts counts;

@@ -27,7 +27,8 @@ static inline bool anp_room_is_any(anp_room room)
     return room.places > 0 || room.weight > 0;
 }
 
-/* What a key wants, as of its last review. The core keeps the sum over all keys too. */
+/* What a key wants, as of its last review. The core keeps the sums over all keys, but not of the
+ * optional creates. */
 typedef struct anp_demand {
     int64_t creates; /* how many it would start now, given the room */
     /* Creates that it would also start, but for which no other key's resource gives way. */
@@ -41,7 +42,6 @@ typedef struct anp_demand {
 
 /* The resources that features want a key to have, beyond its floor and its waiters. */
 typedef struct anp_wishes {
-    bool any;         /* if not, the rest is 0, and stays so until a feature touches the key */
     int64_t refills;  /* optional creates that back off as refills do; may be negative */
     int64_t optional; /* other optional creates */
     int64_t needed;   /* as if waiters needed that many */

@@ -6,7 +6,7 @@
 
 void anp_refresh_begin(anp_core *core)
 {
-    core->features.successors.in_use = true;
+    core->features.successors.in_use = core->watches_slots = true;
     /* Unless it is still under way, an earlier refresh has failed, perhaps for a key that has gone
      * for good. That must not hold this one up. */
     if (anp_jobs_left(core) + core->counts.roles[ANP_ROLE_RETIRING] == 0) {

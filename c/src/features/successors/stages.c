@@ -80,7 +80,7 @@ void anp_lose_predecessor(anp_core *core, anp_slot *predecessor, bool hand_over)
     anp_leave_stage(core, predecessor);
     if (successor->surge && hand_over) {
         anp_slot_set_placeless(core, successor, false);
-        anp_slot_set_placeless(core, predecessor, predecessor->state != ANP_WRITTEN_OFF);
+        anp_slot_set_placeless(core, predecessor, true);
     }
     if (successor->state == ANP_STANDBY) {
         anp_list_to_front(&core->features.successors.standby, &successor->link);
