@@ -58,7 +58,7 @@ EXTRA_TESTS := $(wildcard $(patsubst %,tests/integration/test_%*.py,django metri
     $(patsubst %,tests/integration/cap/test_cap_%.py,clients server)
 WHEEL_TESTS := $(patsubst %,tests/python/test_%.py,async_pool builds collection leases singletons)
 
-.PHONY: help demo quick test lint format test-c test-python test-pythons test-valkey bench soak \
+.PHONY: help demo quick test lint format test-c test-python test-pythons test-valkey test-wakeups bench soak \
     clean FORCE $(PYTHON_RUNS)
 
 # Installs into .venv must not overlap. Only this make, started after them, runs jobs in parallel.
@@ -80,6 +80,7 @@ help:
 	@echo '  test-cap             the global cap under faults, with real processes'
 	@echo 'make test-pythons  the Python tests on each installed Python, or on PYTHONS="..."'
 	@echo 'make test-valkey   the tests of the global cap, on Valkey in place of Redis'
+	@echo 'make test-wakeups  check that a test fails without any one timer or review of a key'
 	@echo 'make wheels        wheels for Linux, Windows and macOS, in dist'
 	@echo 'make test-ports    the tests under Wine and qemu, on musl and on 32-bit x86'
 	@echo 'make bench         anypool beside its peers'
@@ -159,6 +160,9 @@ test-wheels: $(filter .venv/%,$(OLDEST_PYTHON) $(NEWEST_PYTHON) $(PYTHON_3_12)) 
 test-pythons: .venv/created
 	scripts/test-pythons $(PYTHONS)
 
+test-wakeups: .venv/unit-tools
+	$(BIN)/python scripts/delete_each_wakeup.py
+
 test-valkey: export ANYPOOL_REDIS_SERVER = $(if $(findstring /,$(VALKEY_SERVER)),$(abspath $(VALKEY_SERVER)),$(VALKEY_SERVER))
 test-valkey: .venv/tools .venv/anypool build/plain $(filter .venv/%,$(VALKEY_SERVER))
 	$(VALKEY_SERVER) --version
@@ -183,6 +187,7 @@ soak: .venv/tools .venv/anypool build/plain
 	build/plain/tests/c/loop/loop_stress 600
 	build/plain/tests/c/cap/stress_members 60
 	build/plain/tests/c/cap/test_simulated_loads 3000
+	build/plain/tests/c/sim/test_simulated_pools 20000
 	ANYPOOL_SOAK=1 $(BIN)/pytest -q -m soak
 
 clean:
