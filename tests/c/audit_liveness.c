@@ -34,6 +34,8 @@ static void audit_waiters(const anp_core *core, const anp_key *key)
     CHECK(!key->idle.first || roles[ANP_ROLE_CHECK] > 0 ||
           roles[ANP_ROLE_RECHECK] >= key->waiters.count ||
           anp_is_withheld(core, anp_next_idle(core, key)));
+    CHECK(!key->features.shares.suspects.first || !anp_oldest_unserved(core, key) ||
+          core->touched || anp_key_can_grow(core, key));
     CHECK(anp_most_resources(core, key) > 0);
     CHECK(anp_reason_not_to_wait(core, key, NULL) == ANYPOOL_OK);
     CHECK(!anp_oldest_unserved(core, key) || !anp_fails_fast(core, key) ||
@@ -156,7 +158,11 @@ static void audit_successors(const anp_core *core)
               (fit == ANP_LACKS_ONLY_A_PLACE && !anp_may_surge(core)));
     }
     const anp_slot *first = ANP_CONTAINER(all->forecasts.first, anp_slot, extra);
-    CHECK(!first || any_is_due || time_awake(core) < anp_start_for_lifetime(core, first));
+    if (first && !any_is_due) {
+        CHECK(time_awake(core) < anp_start_for_lifetime(core, first));
+        CHECK(anp_slack_for_uses(core, first) > 0 ||
+              anp_earliest_start(core, first) > time_awake(core) || core->suspended);
+    }
 }
 
 /* --- What falls due with time --- */
@@ -165,20 +171,16 @@ static void audit_calls(const anp_core *core)
 {
     CHECK(core->now < anp_next_slow_at(core));
     CHECK(core->now < anp_next_write_off_at(core));
-    /* These are looked at only now and then, and a call's limit can fall meanwhile. */
-    int64_t lately = core->now - (2 * ANP_SLOW_AFTER);
+    int64_t review_at = anp_timer_time(core, &core->watch.review);
     for (anp_link *link = core->slow.first; link; link = link->next) {
         const anp_slot *slot = anp_slot_of(link);
         CHECK(!core->config.auto_callback_timeout || slot->stuck_reported ||
-              lately < anp_stuck_at(core, slot) ||
-              anp_timer_time(core, &core->watch.review) != ANYPOOL_NEVER);
-        CHECK(anp_timer_time(core, &core->watch.review) > core->now);
-        CHECK(slot->state != ANP_CREATING || !slot->waiter || lately < anp_overdue_at(slot) ||
-              anp_timer_time(core, &core->watch.review) < core->now + ANP_SLOW_AFTER);
+              review_at != ANYPOOL_NEVER);
+        CHECK(slot->state != ANP_CREATING || !slot->waiter ||
+              review_at - ANP_BETWEEN_REVIEWS <= anp_max(anp_overdue_at(slot), core->now));
     }
     CHECK(!anp_searches_leases(core) || !core->lent.first ||
-          (anp_timer_time(core, &core->watch.search) > core->now &&
-           anp_timer_time(core, &core->watch.search) != ANYPOOL_NEVER));
+          anp_timer_time(core, &core->watch.search) != ANYPOOL_NEVER);
 }
 
 static void audit_workers(const anp_core *core, const anp_worker_group *group)
@@ -202,8 +204,6 @@ static void audit_time(const anp_core *core)
     CHECK(!anp_pass_can_continue(core));
     CHECK(core->closed || core->config.clock || anp_pass_is_running(core) ||
           time_awake(core) < core->next_pass);
-    CHECK(!core->features.permits ||
-          core->now < anp_timer_time(core, &core->features.permits->deadline));
     CHECK(!core->features.permits ||
           core->features.permits->sleeps_until <= core->features.permits->due_at);
 }
@@ -229,11 +229,16 @@ void audit_liveness(const anp_core *core)
     CHECK(!core->waiters.first || core->counts.states[ANP_CACHED] == 0);
     audit_time(core);
     audit_state_waiters(core);
+    for (anp_link *link = core->keys.known.first; link; link = link->next) {
+        const anp_key *key = anp_key_of(link);
+        if (core->closed) {
+            CHECK(key == core->sole_key || key->members.first || anp_has_wishes(core, key));
+        } else {
+            audit_key(core, key);
+        }
+    }
     if (core->closed) {
         return;
-    }
-    for (anp_link *link = core->keys.known.first; link; link = link->next) {
-        audit_key(core, anp_key_of(link));
     }
     audit_room(core);
     audit_successors(core);

@@ -80,7 +80,7 @@ void anp_begin_queued_reset(anp_core *core, anp_ticket *worker, anp_job *job);
 /* Gives a queued job to the ticket's caller, if that runs such jobs. Returns whether it did. */
 bool anp_give_job_to_caller(anp_core *core, anp_ticket *ticket, anp_slot *slot);
 void anp_give_job_to_workers(anp_core *core, anp_ticket *ticket); /* one that it has not taken */
-anp_slot *anp_return_from_job(anp_core *core, anp_ticket *ticket);
+anp_slot *anp_return_from_job(anp_ticket *ticket);
 
 /* jobs.c */
 /* For a key that has the room. Returns the new slot, or NULL if the key must first be admitted, or

@@ -33,7 +33,7 @@ bool anp_give_job_to_caller(anp_core *core, anp_ticket *ticket, anp_slot *slot)
     return true;
 }
 
-anp_slot *anp_return_from_job(anp_core *core, anp_ticket *ticket)
+anp_slot *anp_return_from_job(anp_ticket *ticket)
 {
     anp_slot *slot = ticket->job;
     slot->key->in_jobs -= slot->on_caller;
@@ -43,14 +43,13 @@ anp_slot *anp_return_from_job(anp_core *core, anp_ticket *ticket)
     if (ticket->wait == ANP_WAIT_LEASE && ticket->status == ANP_PENDING) {
         anp_entry *turn = &ticket->waiter.turn;
         anp_sorted_insert(&ticket->key->waiters, turn, turn->order);
-        anp_key_touch(core, ticket->key);
     }
     return slot;
 }
 
 void anp_give_job_to_workers(anp_core *core, anp_ticket *ticket)
 {
-    anp_slot *slot = anp_return_from_job(core, ticket);
+    anp_slot *slot = anp_return_from_job(ticket);
     anp_slot_move(core, slot, (anp_state)slot->state,
                   slot->state == ANP_DESTROYING ? &core->queued_destroys : &core->queued);
 }

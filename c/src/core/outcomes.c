@@ -130,7 +130,7 @@ void anp_job_end(anp_core *core, anp_ticket *ticket, const anp_outcome *outcome)
         end_reset(core, &ticket->worker, outcome->failure);
         return;
     }
-    anp_slot *slot = anp_return_from_job(core, ticket);
+    anp_slot *slot = anp_return_from_job(ticket);
     if (!outcome->failure && slot->state != ANP_WRITTEN_OFF) {
         anp_note_call_time(core, slot);
     }

@@ -114,7 +114,8 @@ bool anp_on_step_before_creates(anp_core *core)
 
 bool anp_on_step_after_creates(anp_core *core)
 {
-    return has_successors(core) && (anp_replace_a_resource(core) || anp_forecasts_review(core));
+    return (has_shares(core) && anp_shares_fall_back(core)) ||
+           (has_successors(core) && (anp_replace_a_resource(core) || anp_forecasts_review(core)));
 }
 
 void anp_on_dispatched(anp_core *core)
@@ -146,6 +147,9 @@ bool anp_on_key_visit(anp_core *core, anp_key *key)
 {
     if (has_spares(core)) {
         anp_spares_set_target(core, key);
+    }
+    if (has_shares(core)) {
+        anp_shares_note_key(core, key);
     }
     return (has_successors(core) && anp_first_due(key)) ||
            (permits_of(core) && permits_of(core)->watched);

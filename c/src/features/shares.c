@@ -160,21 +160,40 @@ static anp_slot *first_joinable(anp_core *core, const anp_list *list)
     return slot;
 }
 
+static bool needs_last_resort(const anp_core *core, const anp_key *key)
+{
+    return key->features.shares.suspects.first && anp_oldest_unserved(core, key) &&
+           !anp_key_can_grow(core, key);
+}
+
 anp_slot *anp_shares_find(anp_core *core, anp_key *key, bool last_resort)
 {
     const anp_key_shares *own = &key->features.shares;
     if (!last_resort) {
         return first_joinable(core, &own->open);
     }
-    bool must =
-        own->suspects.first && anp_oldest_unserved(core, key) && !anp_key_can_grow(core, key);
-    return must ? first_joinable(core, &own->suspects) : NULL;
+    return needs_last_resort(core, key) ? first_joinable(core, &own->suspects) : NULL;
 }
 
-static void reopen(anp_core *core, anp_slot *slot)
+void anp_shares_note_key(anp_core *core, anp_key *key)
 {
-    open_to_borrowers(core, slot);
-    anp_key_touch(core, slot->key);
+    anp_key_shares *own = &key->features.shares;
+    anp_sorted_set(&core->features.shares.passing_over, &own->entry,
+                   own->suspects.first ? anp_turn_of(anp_first_waiter(key)) : ANYPOOL_NEVER);
+}
+
+/* Another key can take the room that a key's waiters were counting on, and does not touch it. */
+bool anp_shares_fall_back(anp_core *core)
+{
+    anp_entry *entry = core->features.shares.passing_over.first;
+    for (; entry; entry = anp_sorted_next(entry)) {
+        anp_key *key = ANP_CONTAINER(entry, anp_key, features.shares.entry);
+        if (needs_last_resort(core, key)) {
+            anp_key_touch(core, key);
+            return true;
+        }
+    }
+    return false;
 }
 
 /* A reservation says itself when it no longer withholds a resource. */
@@ -184,7 +203,7 @@ bool anp_shares_reopen(anp_core *core)
     for (; link; link = link->prev) {
         anp_slot *slot = anp_slot_of_key_link(link);
         if (more_to_give_way(core, slot->key) < 0 || anp_is_pinned(slot)) {
-            reopen(core, slot);
+            open_to_borrowers(core, slot);
             return true;
         }
     }
@@ -195,7 +214,7 @@ bool anp_shares_reopen(anp_core *core)
 void anp_shares_reopen_all(anp_core *core)
 {
     while (core->features.shares.giving_way.first) {
-        reopen(core, anp_slot_of_key_link(core->features.shares.giving_way.first));
+        open_to_borrowers(core, anp_slot_of_key_link(core->features.shares.giving_way.first));
     }
 }
 

@@ -57,6 +57,9 @@ void anp_review_all_waiters(anp_core *core, bool less_room)
         anp_key_touch(core, anp_ticket_of(link)->key);
     }
     anp_on_limits_changed(core, less_room);
+    if (core->features.weights.stuck) {
+        anp_review_floors(core); /* one of them may have been blocked, or be so now */
+    }
 }
 
 bool anp_set_key_limits(anp_core *core, anp_key *key, int64_t floor, int64_t cap,
@@ -78,9 +81,6 @@ bool anp_set_key_limits(anp_core *core, anp_key *key, int64_t floor, int64_t cap
     } else {
         anp_key_set_limits(core, key, (uint32_t)floor, has_cap ? (uint32_t)cap : 0);
         anp_review_all_waiters(core, false);
-        if (core->features.weights.stuck) {
-            anp_review_floors(core); /* since anp_is_blocked depends on all of them */
-        }
         return true;
     }
     return false;
@@ -122,9 +122,6 @@ bool anp_set_sizes(anp_core *core, anp_sizes sizes, bool *lowered, anypool_error
     *max_weight = *max_weight ? sizes.max_weight : 0;
     bool is_full = anp_existing_or_creating(&core->counts) >= config->max_size;
     anp_review_all_waiters(core, lighter || (*lowered && is_full));
-    if (core->features.weights.stuck) {
-        anp_review_floors(core);
-    }
     return true;
 }
 

@@ -55,7 +55,6 @@ void anp_backoff_make_permanent(anp_core *core, anp_key *key)
         backoff->permanent = true;
         backoff->delay = core->config.max_backoff;
         backoff->retry_at = anp_after(core->now, backoff->delay);
-        anp_key_touch(core, key);
     }
 }
 

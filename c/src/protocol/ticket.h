@@ -17,10 +17,10 @@ struct anp_wakeups {
 
 static inline void anp_wakeups_signal(anp_wakeups *wakeups)
 {
-    if (!wakeups->signalled) {
-        wakeups->signalled = true;
+    if (!wakeups->signalled && wakeups->descriptor.reader >= 0) {
         anp_descriptor_signal(wakeups->descriptor);
     }
+    wakeups->signalled = true;
 }
 
 /* A caller that waits for a lease. */

@@ -46,6 +46,27 @@ static void record_stats(const task *self, const anp_key_name *name)
            (int)stats.weight, (int)stats.acquired);
 }
 
+/* So many leases within one tick that the evictor is left to clear the cache. */
+static void burst(const task *self, anp_key_name *name)
+{
+    anp_core *core = self->member->core;
+    anp_request request = {.wait = ANP_WAIT_LEASE, .key = name, .caller = self->number};
+    anypool_lease lease;
+    for (int cached = 0, locked = 0; cached < 1100 && locked < 4;) {
+        if (name ? anp_fast_acquire_keyed(core, name, self->number, &lease)
+                 : anp_fast_acquire(core, anp_this_thread(), self->number, &lease)) {
+            cached++;
+        } else if (anp_lease_take(core, &request, &lease)) {
+            locked++;
+        } else {
+            return;
+        }
+        if (!anp_fast_release(core, lease.id, false)) {
+            CHECK_EQUAL(anp_lease_end(core, lease.id, false, ANP_RETURNED, NULL), ANYPOOL_OK);
+        }
+    }
+}
+
 /* For a host with the rules of another pool. */
 static void rare_command(const member *owner)
 {
@@ -63,7 +84,7 @@ static anypool_status change_something(task *self, char key)
     member *owner = self->member;
     anp_key_name own_name = name_of(&key);
     anp_key_name *name = owner->group->keys && happens(70) ? &own_name : NULL;
-    switch (random_below(9)) {
+    switch (random_below(10)) {
     case 0:
         return resize(owner);
     case 1:
@@ -82,6 +103,9 @@ static anypool_status change_something(task *self, char key)
         rare_command(owner);
         break;
     case 7:
+        burst(self, owner->group->keys ? &own_name : NULL);
+        break;
+    case 8:
         virtual_suspended += happens(25) && !world.setting->limit ? SECONDS(5) : 0;
         /* fall through */
     default:

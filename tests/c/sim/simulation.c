@@ -14,7 +14,11 @@
 
 static void run_timers(actor *running)
 {
-    anp_core_run_timers(task_of(running)->member->core);
+    member *owner = task_of(running)->member;
+    if (!owner->core->finished) {
+        anp_core_run_timers(owner->core);
+    }
+    owner->evictor_has_ended = owner->core->finished;
 }
 
 static void take_wakeups(member *self)
@@ -49,10 +53,11 @@ static void attend_to(member *self)
     if (self->membership) {
         attend_to_cap(self);
     }
+    CHECK(!core->finished || self->evictor_has_ended || core->evictor.alarm <= virtual_now);
     actor *evictor = &self->evictor->actor;
     int64_t alarm = anp_after(anp_max(core->evictor.alarm, virtual_now), EVICTOR_IS_LATE_BY);
-    if (core->finished || !evictor->is_due || alarm < evictor->entry.order) {
-        run_at(evictor, core->finished ? ANYPOOL_NEVER : alarm);
+    if (!self->evictor_has_ended && (!evictor->is_due || alarm < evictor->entry.order)) {
+        run_at(evictor, alarm);
     }
 }
 
@@ -108,12 +113,12 @@ static void open_core(member *self, anypool_global_cap *cap)
     if (kind->evictor_spawns) {
         anp_core_set_spawner(self->core, ANP_ALL_JOBS, spawn_worker, self);
     }
-    CHECK_EQUAL(anp_core_start(self->core, NULL), ANYPOOL_OK);
     anp_key_name first_key = name_of("");
     if (kind->floor && anp_core_set_key_limits(self->core, &first_key, kind->floor, ANYPOOL_DEFAULT,
                                                &error) != ANYPOOL_OK) {
         FAIL("%s", error.message);
     }
+    CHECK_EQUAL(anp_core_start(self->core, NULL), ANYPOOL_OK);
 }
 
 static void add_member(const group *kind, anypool_global_cap *cap)
@@ -247,7 +252,7 @@ static bool any_is_unfinished(void)
 {
     bool unfinished = false;
     ANP_EACH (const member, each, world.members, world.member_count) {
-        unfinished = unfinished || !each->core->finished || each->row.size > 0;
+        unfinished = unfinished || !each->evictor_has_ended || each->row.size > 0;
     }
     return unfinished;
 }

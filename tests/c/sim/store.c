@@ -14,6 +14,8 @@ static int64_t third_of_latency(void)
 static void end_with(task *self, anp_store_status status)
 {
     anp_membership_end(self->member->membership, status, &(anypool_error){.message = "it is down"});
+    const anp_core *core = self->member->core;
+    CHECK(anp_timer_time(core, &core->features.permits->deadline) == ANYPOOL_NEVER);
     self->member->session = NULL;
     self->member->sleeps_until = 0;
     then(self, begin_exchange, 0);

@@ -46,6 +46,7 @@ struct member {
     anp_wakeups inbox;
     anp_list tasks;
     task *evictor;
+    bool evictor_has_ended;
     int64_t uses;
 
     /* The backend's side. */
