@@ -10,4 +10,4 @@ if(CMAKE_C_FLAGS MATCHES "sanitize|ANP_PLAIN_POSIX" OR CMAKE_CROSSCOMPILING_EMUL
 else()
   target_compile_definitions(test_simulated_pools PRIVATE SEEDS=1000)
 endif()
-add_suite(test_timers SIMULATED SOURCES ../virtual_host.c)
+add_suite(test_wakeups SIMULATED SOURCES ../virtual_host.c)

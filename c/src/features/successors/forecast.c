@@ -30,7 +30,6 @@ void anp_forecast_lease(anp_core *core, anp_slot *slot)
         own->use_interval = own->use_interval ? ((3 * own->use_interval) + interval) / 4 : interval;
     }
     own->lent_at = core->now;
-    core->needs_dispatch |= core->config.max_uses != ANYPOOL_NEVER;
     if (!anp_is_in_service(slot) || slot->succession.stage > ANP_HAS_FORECAST) {
         return;
     }
