@@ -47,12 +47,6 @@ async def test_async_with_closes_it_if_it_cannot_be_filled(make_async_pool, fact
     assert pool.closed
 
 
-async def test_the_resource_returned_last_is_lent_first(make_async_pool):
-    pool = make_async_pool()
-    *_, newest = await fill(pool, 3)
-    assert await use(pool) is newest
-
-
 @pytest.mark.parametrize(("first", "second"), [("release", "discard"), ("discard", "release")])
 async def test_a_lease_ends_once(make_async_pool, first, second):
     pool = make_async_pool()

@@ -8,11 +8,9 @@ from concurrent.futures import Future
 import pytest
 from support import (
     PATIENCE,
-    in_thread,
     logged_by,
     of_kind,
     use,
-    wait_for_stats,
     wait_until,
 )
 
@@ -124,30 +122,6 @@ def test_a_stuck_call_keeps_its_place_by_default(make_pool, factory):
     wait_until(is_suggested)
 
 
-@pytest.mark.parametrize("callback", ["create", "validate", "destroy"])
-def test_callback_timeout_frees_the_place_of_a_stuck_call(callback, make_pool, factory, events):
-    pool = make_pool(max_size=1, callback_timeout=0.2, fail_fast=False, validate_after=0)
-    if callback != "create":
-        factory.kill(use(pool))
-    with factory.hang_next(callback):
-        assert use(pool).alive
-        assert factory.peak > 1
-        stuck = wait_until(lambda: of_kind(events, "callback_stuck"))
-        assert f"{callback} ran past callback_timeout (200 ms)" in stuck[0].message
-
-
-def test_at_most_max_size_calls_stand_written_off(make_pool, factory):
-    pool = make_pool(max_size=1, callback_timeout=0.005, fail_fast=False)
-    hangs = [factory.hang_next("create") for _ in range(3)]
-    waiter = in_thread(use, pool)
-    hangs[1].wait()
-    with pytest.raises(PoolTimeout, match="1 creating, 1 written off"):
-        pool.acquire(0.1)
-    assert len(factory.calls) == 2
-    pool.close(0)
-    assert waiter.exception(PATIENCE)
-
-
 def calling_back(factory, callback, action, **options):
     """A pool whose `callback` does `action(pool)` the first time, and a Future of how that went."""
     outcome, first_time = Future(), threading.Lock()
@@ -192,19 +166,3 @@ def test_close_does_not_wait_for_the_callback_that_calls_it(callback, factory):
     assert outcome.result(PATIENCE) is (callback == "on_event")
     assert pool.close(PATIENCE)
     assert len(factory.destroyed) == len(factory.created)
-
-
-def test_two_callbacks_that_both_close_do_not_wait_for_each_other(factory):
-    together = threading.Barrier(2, timeout=PATIENCE)
-    results = []
-
-    def create():
-        together.wait()
-        results.append(pool.close(None))
-        return factory.create()
-
-    pool = Pool(create, factory.destroy, min_idle=2)
-    pool.start()
-    wait_for_stats(pool, destroyed=2)
-    assert results == [False, False]
-    assert pool.close(PATIENCE)

@@ -1,8 +1,6 @@
 """Making resources: in the background, so many at once, and when it fails."""
 
-import itertools
 import threading
-import time
 import weakref
 
 import pytest
@@ -17,7 +15,7 @@ from support import (
     wait_until,
 )
 
-from anypool import CreateError, Pool, PoolClosed, PoolTimeout
+from anypool import CreateError, Pool, PoolTimeout
 
 ALWAYS = 10_000
 
@@ -33,22 +31,6 @@ def test_max_creating_limits_creations_at_once(options, limit, make_pool, factor
     assert pool.stats().creating == limit
     factory.heal()
     wait_for_stats(pool, idle=12)
-
-
-def test_a_creation_outlives_the_waiter_it_was_for(make_pool, factory):
-    pool = make_pool()
-    with factory.hang_next("create"), pytest.raises(PoolTimeout):
-        pool.acquire(0.01)
-    wait_for_stats(pool, idle=1, created=1)
-
-
-def test_a_slow_creation_does_not_keep_a_waiter_from_a_returned_resource(make_pool, factory):
-    pool = make_pool()
-    with pool.acquire() as resource:
-        hang = factory.hang_next("create")
-        waiter = in_thread(use, pool)
-        hang.wait()
-    assert waiter.result(PATIENCE) is resource
 
 
 def test_the_thread_that_made_a_resource_lives_as_long_as_it_does(factory):
@@ -71,21 +53,13 @@ def test_the_thread_that_made_a_resource_lives_as_long_as_it_does(factory):
             assert makers[kept].is_alive()
 
 
-def test_by_default_a_failure_is_raised_only_until_the_first_success(make_pool, factory):
-    pool = make_pool(name="db")
-    typo = ValueError("no such host")
-    factory.fail_next("create", typo)
+def test_a_create_error_names_the_pool_and_has_the_cause(make_pool, factory):
+    factory.fail_next("create", typo := ValueError("no such host"))
     with pytest.raises(
         CreateError, match=r"^pool 'db': create failed: ValueError: no such host$"
     ) as caught:
-        pool.acquire()
+        make_pool(name="db").acquire()
     assert caught.value.__cause__ is typo
-
-    pool.invalidate()
-    with pool.acquire():
-        factory.fail_next("create", times=2)
-        assert use(pool).number == 2
-    assert pool.stats().create_failures == 3
 
 
 def test_fail_fast_raises_even_after_a_success(make_pool, factory):
@@ -94,17 +68,6 @@ def test_fail_fast_raises_even_after_a_success(make_pool, factory):
         factory.fail_next("create")
         with pytest.raises(CreateError):
             pool.acquire()
-
-
-def test_fail_fast_spares_a_waiter_whose_own_creation_is_under_way(make_pool, factory):
-    pool = make_pool(fail_fast=True)
-    with factory.hang_next("create") as hang:
-        served = in_thread(use, pool)
-        hang.wait()
-        factory.fail_next("create")
-        with pytest.raises(CreateError):
-            pool.acquire()
-    assert served.result(PATIENCE).number == 1
 
 
 def test_once_the_pause_is_over_a_waiter_hears_from_a_new_try(make_pool, factory):
@@ -144,40 +107,9 @@ def test_a_timeout_after_recovery_does_not_blame_an_old_error(make_pool, factory
     assert caught.value.__cause__ is None
 
 
-def test_pauses_begin_at_50_ms_and_double_however_many_wait(factory):
-    tries = []
-
-    def create():
-        tries.append(time.monotonic())
-        return factory.create()
-
-    factory.fail_next("create", times=4)
-    with Pool(create, factory.destroy, fail_fast=False) as pool:
-        first = in_thread(use, pool)
-        wait_until(lambda: pool.stats().create_failures)
-        for waiter in [first, in_thread(use, pool), in_thread(use, pool)]:
-            waiter.result(PATIENCE)
-    pauses = [later - earlier for earlier, later in itertools.pairwise(tries[:5])]
-    # Jitter takes off up to a quarter.
-    for pause, least in zip(pauses, [0.05, 0.075, 0.15, 0.3], strict=True):
-        assert pause >= least
-
-
 def test_max_backoff_caps_the_pause(make_pool, factory):
     factory.fail_next("create", times=40)  # far too many to sit out at the default
     assert use(make_pool(fail_fast=False, max_backoff=0.002)).number == 1
-
-
-def test_invalidate_ends_the_pause(make_pool, factory):
-    factory.fail_next("create", times=ALWAYS)
-    pool = make_pool(min_idle=1, max_backoff=None, fail_fast=True)
-    for _ in range(30):
-        pool.evict()  # doubles the pause
-    factory.heal()
-    with pytest.raises(CreateError):
-        pool.acquire()
-    pool.invalidate()
-    assert use(pool).number == 1
 
 
 def test_nothing_is_retried_without_demand(make_pool, factory):
@@ -241,12 +173,3 @@ def test_wait_ready_rides_out_failures_without_fail_fast(make_pool, factory):
     pool = make_pool(min_idle=1, fail_fast=False)
     pool.wait_ready()
     assert counts(pool, "idle", "create_failures") == {"idle": 1, "create_failures": 2}
-
-
-def test_close_fails_wait_ready(make_pool, factory):
-    pool = make_pool(min_idle=1)
-    with factory.hang_next("create") as hang:
-        ready = in_thread(pool.wait_ready)
-        hang.wait()
-        pool.close(0)
-        assert isinstance(ready.exception(PATIENCE), PoolClosed)

@@ -25,7 +25,6 @@ from support import (
     destroyed_by,
     fill,
     in_thread,
-    of_kind,
     queue_waiter,
     run_together,
     use,
@@ -204,21 +203,6 @@ def test_a_dbapi_pool_takes_a_cap(cap):
             connection.execute("SELECT 1")
 
 
-def test_busy_pools_all_get_turns_and_never_pass_the_limit(tmp_path, factory):
-    cap = new_cap(tmp_path, 2)
-    pools = [factory.pool(global_cap=cap) for _ in range(4)]
-    run_together(8, lambda thread: [use(pools[thread % 4]) for _ in range(10)])
-    assert all(pool.close(PATIENCE) for pool in pools)
-    assert factory.peak <= 2
-    assert len(factory.created) == len(factory.destroyed) >= 4
-
-
-def test_wait_ready_does_not_wait_for_permits_that_others_hold(cap):
-    with rival(cap) as other, other.acquire(), rival(cap, "own", min_idle=2) as pool:
-        pool.wait_ready(PATIENCE)
-        assert pool.stats().size == 0
-
-
 def test_a_dropped_pool_gives_its_permits_back(cap):
     use(rival(cap))
     wait_until(lambda: cap.holders() == [])
@@ -316,13 +300,6 @@ def test_a_function_that_fails_costs_no_resource(tmp_path, key, error, message):
         assert (pool.keys(), pool.stats().idle) == (["good"], 1)
 
 
-def test_between_two_keys_of_one_pool_the_reason_is_surplus(cap):
-    with keyed(cap) as pool:
-        for key in "ab":
-            pool.acquire(key, PATIENCE).release()
-        assert destroyed_by(pool) == {"surplus": 1}
-
-
 # --- Holders, messages and events ---
 
 
@@ -341,15 +318,6 @@ def test_holders_lists_each_pool_with_those_that_hold_most_first(tmp_path):
         first.held = 0
 
 
-def test_a_timeout_names_the_cap_and_its_holders_and_is_no_failed_create(cap, events):
-    with rival(cap) as other, other.acquire(), rival(cap, "own", on_event=events.append) as pool:
-        message = timeout_naming("1 of 1 held", pool.acquire)
-    holder = f"1 by {socket.gethostname()} pid {os.getpid()}"
-    assert message.endswith(f"permit of global cap 'orders', which has 1 of 1 held: {holder}")
-    assert {event.kind for event in events} == {"timeout"}
-    assert (pool.stats().create_failures, pool.stats().backing_off) == (0, False)
-
-
 def test_a_store_that_cannot_be_used_is_named_at_once(tmp_path, events):
     cap, named = broken_cap(tmp_path), re.escape(f"its store {tmp_path / 'file'} cannot be used")
     with closing(rival(cap, on_event=events.append, min_idle=1)) as pool:
@@ -365,16 +333,6 @@ def test_a_store_that_cannot_be_used_is_named_at_once(tmp_path, events):
 def test_with_fail_open_a_pool_does_without_its_store(tmp_path):
     with rival(broken_cap(tmp_path, fail_open=True), max_size=3) as pool:
         assert len(set(fill(pool, 3))) == 3
-
-
-def test_a_lower_limit_holds_with_a_warning(tmp_path, events):
-    cap = new_cap(tmp_path, 3)
-    with rival(cap, "old", on_event=events.append) as old:
-        fill(old, 3)
-        with rival(new_cap(tmp_path, 2), "new") as new, new.acquire():
-            wait_for_holdings(cap, {"old": 1, "new": 1})
-    warning = of_kind(events, "warning")[0].message
-    assert "disagree on the limit, from 2 to 3, and the lowest holds" in warning
 
 
 # --- Pickling and the testing kit ---

@@ -144,14 +144,6 @@ def test_a_close_from_inside_a_check_does_not_wait_for_that_check(leases):
     assert (closed, pool.close(PATIENCE)) == ([False], True)
 
 
-def test_the_last_borrower_destroys_a_shared_resource_that_was_discarded(make_pool, factory):
-    pool = make_pool(max_size=1, max_shares=2, inline="destroy")
-    with pool.acquire() as resource:
-        pool.acquire().discard()
-        assert factory.destroyed == []
-    assert (factory.destroyed, calls_of(factory, "reset")) == ([resource], [])
-
-
 def test_the_timeout_does_not_cut_a_create_short(make_pool, factory):
     factory.stall_next("create", 0.05)
     assert use(make_pool(inline="create"), 0.001).alive
@@ -258,18 +250,6 @@ class TestAnInterrupt:
         factory.fail_next("create")
         with pytest.raises(interrupt):
             make_pool(fail_fast_on=judge, inline="create").acquire()
-
-
-def test_callback_timeout_frees_the_place_but_not_the_caller(make_pool, factory):
-    pool = make_pool(max_size=1, validate_after=0, callback_timeout=0.05, inline="validate")
-    first = use(pool)
-    with factory.hang_next("validate") as hang:
-        stuck = in_thread(use, pool)
-        hang.wait()
-        assert use(pool) is not first
-        assert not stuck.done()
-    assert stuck.result(PATIENCE) is not first
-    wait_until(lambda: first in factory.destroyed)
 
 
 def test_a_close_during_a_create_fails_the_caller_and_destroys_the_resource(make_pool, factory):

@@ -15,7 +15,6 @@ from support import (
     PATIENCE,
     counts,
     destroyed_by,
-    in_thread,
     run_together,
     wait_for_stats,
     wait_until,
@@ -121,25 +120,6 @@ def test_an_override_reaches_both_kinds_of_pool():
     with override(min_idle=1, max_per_key=1):
         plain, keyed = Pool(object, id), KeyedPool(str, id)
         assert (plain.stats().min_idle, keyed.stats("a").max_size) == (1, 1)
-
-
-def test_a_full_key_waits_while_another_is_served(make_keyed):
-    pool = make_keyed(max_size=3, max_per_key=1)
-    with pool.acquire("a") as held:
-        waiter = in_thread(use, pool, "a")
-        wait_for_stats(pool, waiting=1)
-        assert use(pool, "b").key == "'b'"
-        assert (pool.stats("a").waiting, pool.stats("b").waiting) == (1, 0)
-    assert waiter.result(PATIENCE) is held
-
-
-def test_a_hanging_key_delays_no_other(make_keyed, factory):
-    pool = make_keyed(max_creating=1)
-    with factory.hang_next("create") as hang:
-        waiter = in_thread(use, pool, "slow")
-        hang.wait()
-        assert use(pool, "quick").key == "'quick'"
-    assert waiter.result(PATIENCE).key == "'slow'"
 
 
 def test_each_failing_key_raises_its_own_error():

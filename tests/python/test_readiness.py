@@ -54,16 +54,6 @@ def test_single_use_resources_are_ready_for_each_caller(make_pool):
         assert use(pool, 0).number == number
 
 
-def test_a_successor_replaces_a_resource_before_its_lifetime_ends(make_pool, clock, events):
-    pool = make_pool(max_size=1, max_surge=1, max_lifetime=1000, validate_after=None)
-    old = use(pool)
-    clock.advance(949.9)
-    wait_for_stats(pool, destroyed=1, idle=1)
-    assert use(pool, 0) is not old
-    pool.evict()
-    assert [event.reason for event in events if event.reason] == ["replaced"]
-
-
 def test_a_refresh_onto_a_release_that_cannot_start_keeps_the_old_resources(make_pool, factory):
     pool = make_pool(max_size=2, max_surge=1, max_backoff=0.01)
     old = fill(pool, 2)

@@ -7,25 +7,16 @@ from async_support import until, use
 from support import PATIENCE, of_kind, wait_until
 
 
-def test_with_no_options_a_silent_check_is_written_off(make_any, factory, clock, events):
-    pool = make_any(validate=factory.validate, max_size=1)
-    silent = pool.use()
-    clock.advance(1)
-    with factory.hang_next("validate"):
-        assert pool.use() is not silent
-        wait_until(lambda: of_kind(events, "callback_stuck"))
-        assert pool.close(0.05) is False
-        assert silent.alive
-    assert pool.close() is True
-    assert not silent.alive
-
-
-@pytest.mark.parametrize("callback", ["create", "destroy"])
-def test_close_is_false_until_a_written_off_call_has_ended(make_any, factory, callback):
-    pool = make_any(max_size=1, callback_timeout=0.5, fail_fast=False)
+@pytest.mark.parametrize("callback", ["create", "validate", "destroy"])
+def test_close_is_false_until_a_written_off_call_has_ended(make_any, factory, events, callback):
+    options = {"max_size": 1, "callback_timeout": 0.1, "fail_fast": False, "validate_after": 0}
+    pool = make_any(validate=factory.validate, **options)
     with factory.hang_next(callback):
+        pool.use()
         pool.raise_in_block(KeyError())
         pool.use()
+        stuck = wait_until(lambda: of_kind(events, "callback_stuck"))
+        assert "ran past callback_timeout (100 ms)" in stuck[0].message
         assert pool.close(0.05) is False
     assert pool.close() is True
     assert not any(resource.alive for resource in factory.created)

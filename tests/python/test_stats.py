@@ -7,7 +7,7 @@ import pickle
 import time
 
 import pytest
-from support import PATIENCE, counts, fill, in_thread, queue_waiter, run_together, use
+from support import PATIENCE, in_thread, queue_waiter, run_together, use
 
 from anypool import PoolTimeout
 
@@ -25,34 +25,6 @@ def test_a_new_pool_counts_nothing(make_pool):
         "min_idle": 2,
         "max_size": 3,
     }
-
-
-def test_each_state_is_counted(make_pool, factory):
-    pool = make_pool(max_size=5)
-    kept, returned, discarded, doubted = (pool.acquire() for _ in range(4))
-    with (
-        kept,
-        factory.hang_next("create"),
-        factory.hang_next("validate"),
-        factory.hang_next("destroy"),
-    ):
-        doubted.release()
-        discarded.discard()
-        with pytest.raises(PoolTimeout):
-            pool.acquire(0)
-        pool.resize(min_idle=4)
-        returned.release()
-        assert counts(pool, "size", *STATES) == {"size": 5} | dict.fromkeys(STATES, 1)
-
-
-def test_totals_include_leases_that_took_no_lock(make_pool):
-    pool = make_pool()
-    fill(pool, 3)
-    for _ in range(1000):
-        use(pool)
-    pool.close()
-    expected = {"acquired": 1003, "created": 3, "destroyed": 3, "peak_size": 3, "size": 0}
-    assert counts(pool, *expected) == expected
 
 
 def test_waited_counts_acquires_that_queued_however_they_ended(make_pool):

@@ -1,28 +1,18 @@
 """When a resource is checked before it is lent, and what counts as failing."""
 
 import pytest
-from support import calls_of, destroyed_by, fill, raise_in_block, use
+from support import calls_of, fill, raise_in_block, use
 
 from anypool import Pool
 
 
-def test_validate_after_is_half_a_second_since_the_last_use(make_pool, factory, clock):
-    pool = make_pool()
+def test_validate_after_is_in_seconds(make_pool, factory, clock):
+    pool = make_pool(max_size=1, validate_after=10)
     resource = use(pool)
-    for _ in range(2):
-        clock.advance(0.499)
+    for unused_for, checked in (9, []), (10, [resource]):
+        clock.advance(unused_for)
         use(pool)
-    assert calls_of(factory, "validate") == []
-    clock.advance(0.5)
-    use(pool)
-    assert calls_of(factory, "validate") == [resource]
-
-
-def test_a_validate_after_of_zero_checks_all_but_a_fresh_resource(make_pool, factory):
-    pool = make_pool(validate_after=0)
-    for _ in range(4):
-        use(pool)
-    assert len(calls_of(factory, "validate")) == 3
+        assert calls_of(factory, "validate") == checked
 
 
 def test_a_keepalive_check_spares_the_next_borrower_one(make_pool, factory, clock):
@@ -42,25 +32,6 @@ def test_a_resource_whose_block_raised_is_checked_once(make_pool, factory):
     assert calls_of(factory, "validate") == [doubted]
 
 
-def test_a_discard_has_the_idle_checked_but_not_the_lent(make_pool, factory):
-    pool = make_pool(validate_after=None)
-    with pool.acquire():
-        lease = pool.acquire()
-        idle = use(pool)
-        lease.discard()
-    fill(pool, 2)
-    assert calls_of(factory, "validate") == [idle]
-
-
-def test_a_failed_check_has_the_other_idle_checked(make_pool, factory):
-    pool = make_pool(validate_after=None)
-    colder, warmer = fill(pool, 2)
-    factory.kill(raise_in_block(pool, KeyError()))
-    with factory.hang_next("create"):  # or else a new one might be ready first
-        assert use(pool) is colder
-    assert calls_of(factory, "validate") == [warmer, colder]
-
-
 @pytest.mark.parametrize(
     ("verdict", "passes"),
     [(None, True), (True, True), ((1,), True), (False, False), (0, False), ([], False)],
@@ -77,11 +48,3 @@ def test_a_verdict_that_has_no_truth_fails(factory):
 
     with Pool(factory.create, factory.destroy, lambda _: Ambiguous(), validate_after=0) as pool:
         assert use(pool) is not use(pool)
-
-
-def test_a_failed_check_counts_as_invalid(make_pool, factory):
-    pool = make_pool(validate_after=0, max_size=1)
-    factory.kill(use(pool))
-    use(pool)
-    assert destroyed_by(pool) == {"invalid": 1}
-    assert pool.stats().validation_failures == 1

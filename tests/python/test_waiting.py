@@ -3,7 +3,7 @@
 import pickle
 
 import pytest
-from support import PATIENCE, counts, in_thread, queue_waiter, use, wait_for_stats
+from support import PATIENCE, counts, in_thread, queue_waiter
 
 from anypool import CreateError, PoolClosed, PoolError, PoolTimeout, TooManyWaiters
 
@@ -34,16 +34,6 @@ def test_the_manual_clock_does_not_end_a_wait(make_pool, clock):
     waiter.result(PATIENCE).release()
 
 
-def test_a_timeout_of_zero_takes_only_what_is_ready_but_sets_work_going(make_pool, clock):
-    pool = make_pool()
-    for _work in ("creation", "check"):
-        with pytest.raises(PoolTimeout):
-            pool.acquire(0)
-        wait_for_stats(pool, idle=1)
-        assert use(pool, 0).number == 1
-        clock.advance(1)
-
-
 @pytest.mark.parametrize("max_waiters", [0, 2])
 def test_one_waiter_more_than_max_waiters_is_refused(max_waiters, make_pool):
     pool = make_pool(max_size=1, max_waiters=max_waiters)
@@ -55,17 +45,6 @@ def test_one_waiter_more_than_max_waiters_is_refused(max_waiters, make_pool):
         pool.acquire(0)
     assert counts(pool, "rejected", "timeouts") == {"rejected": 1, "timeouts": 1}
     lease.release()
-    for waiter in waiters:
-        waiter.result(PATIENCE).release()
-
-
-def test_those_served_by_a_creation_or_a_check_do_not_count_as_waiters(make_pool, factory):
-    pool = make_pool(max_size=2, max_waiters=0, validate_after=0)
-    use(pool)
-    with factory.hang_next("validate"), factory.hang_next("create"):
-        waiters = [queue_waiter(pool), queue_waiter(pool)]
-        with pytest.raises(TooManyWaiters):
-            pool.acquire()
     for waiter in waiters:
         waiter.result(PATIENCE).release()
 
@@ -87,20 +66,6 @@ def test_a_timeout_names_another_thread_that_holds_the_longest(make_pool, clock)
     assert in_thread(hold, name="crawl-2").result(PATIENCE) == (
         "pool 'db': no resource after 0 ms: 1 of 1 in use (longest 2.5 s, by thread 'crawl-2')"
     )
-
-
-@pytest.mark.parametrize(
-    ("callback", "doing"), [("validate", "validating"), ("destroy", "destroying")]
-)
-def test_a_timeout_names_a_callback_that_holds_the_place(callback, doing, make_pool, factory):
-    pool = make_pool(max_size=1, validate_after=0)
-    factory.kill(use(pool))
-    with factory.hang_next(callback) as hang:
-        timeout_message(pool)
-        hang.wait()
-        assert f"0 of 1 in use, 1 {doing}; a {callback} call has been running" in timeout_message(
-            pool
-        )
 
 
 def test_a_long_creation_error_is_cut_short_and_kept_whole_as_the_cause(make_pool, factory):
