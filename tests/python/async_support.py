@@ -7,7 +7,7 @@ from asyncio.proactor_events import BaseProactorEventLoop
 from asyncio.selector_events import BaseSelectorEventLoop
 from collections import defaultdict, deque
 
-from support import PATIENCE, counts
+from support import ONE_CREATE, PATIENCE, counts
 
 from anypool import AsyncPool
 
@@ -60,7 +60,9 @@ class AsyncBackend:
         self._pauses = []
 
     def pool(self, **options):
-        return AsyncPool(**{name: self._callback(name) for name in CALLBACKS} | options)
+        return AsyncPool(
+            **{name: self._callback(name) for name in CALLBACKS} | ONE_CREATE | options
+        )
 
     def pause_next(self, callback):
         pause = Pause()

@@ -6,7 +6,7 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
-from support import PATIENCE, use, wait_until
+from support import ONE_CREATE, PATIENCE, use, wait_until
 
 from anypool import GlobalCap, Pool
 
@@ -34,6 +34,7 @@ def broken_cap(folder, **arguments):
 
 def rival(cap, name="rival", **options):
     """Stands for another process: a cap treats the pools of one process like any others."""
+    options = ONE_CREATE | options
     return Pool(io.StringIO, name=name, global_cap=cap, acquire_timeout=PATIENCE, **options)
 
 

@@ -10,7 +10,7 @@ pytest.register_assert_rewrite("async_support", "support")
 
 from any_kind import KINDS, AnyKind  # noqa: E402
 from async_support import AsyncBackend, until  # noqa: E402
-from support import PATIENCE, threads_of, wait_until  # noqa: E402 (must follow the line above)
+from support import ONE_CREATE, PATIENCE, threads_of, wait_until  # noqa: E402
 
 
 @pytest.fixture
@@ -31,7 +31,7 @@ def events():
 
 @pytest.fixture
 def make_pool(factory, clock, events):
-    """Makes pools of `factory` on `clock`.
+    """Makes pools of `factory` on `clock`, which create one resource at a time.
 
     When the test ends, each must close with nothing left, and every resource must have been
     destroyed exactly once. So every test that uses this also shows that it lost no place.
@@ -39,7 +39,9 @@ def make_pool(factory, clock, events):
     pools = []
 
     def make(**options):
-        pools.append(factory.pool(**{"clock": clock, "on_event": events.append} | options))
+        pools.append(
+            factory.pool(**ONE_CREATE | {"clock": clock, "on_event": events.append} | options)
+        )
         return pools[-1]
 
     yield make
@@ -56,7 +58,7 @@ def make_any(request, factory, clock, events):
     pools = []
 
     def make(create=factory.create, destroy=factory.destroy, **options):
-        options = {"clock": clock, "on_event": events.append} | options
+        options = ONE_CREATE | {"clock": clock, "on_event": events.append} | options
         pools.append(AnyKind(request.param, create, destroy, **options))
         return pools[-1]
 

@@ -11,6 +11,14 @@ import pytest
 PATIENCE = 90 if sys.platform == "win32" else 30  # under Wine, a process takes seconds to start
 """Seconds to wait for what must happen. Only a failing test waits this long."""
 
+ONE_CREATE = {"max_creating": 1}
+"""Options for a pool whose resources a test counts.
+
+If there is room, a waiter gets another resource once its create or its check has run for a second
+of real time, as any call does when the machine stalls. This option rules out the second create. A
+test that needs to know which resource a check leads to leaves no room, with `max_size`.
+"""
+
 
 def wait_until(condition):
     """Polls until `condition()` is true, and returns what it gave."""

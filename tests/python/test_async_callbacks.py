@@ -51,7 +51,9 @@ async def test_plain_callbacks_run_on_the_pools_threads_which_leave_when_it_clos
         return lambda *_: ran_on.setdefault(name, threading.current_thread().name)
 
     names = ["create", "destroy", "validate", "reset", "on_event"]
-    async with AsyncPool(**{name: note(name) for name in names}, validate_after=0) as pool:
+    async with AsyncPool(
+        **{name: note(name) for name in names}, max_size=1, validate_after=0
+    ) as pool:
         await use(pool)
         await use(pool)
     assert ran_on == dict.fromkeys(names, f"{pool.name}-worker")
@@ -78,7 +80,10 @@ async def test_the_thread_that_made_a_resource_outlives_it():
         together.wait()
         return threading.current_thread()
 
-    async with AsyncPool(create, lambda maker: alive_at_the_end.append(maker.is_alive())) as pool:
+    def destroy(maker):
+        alive_at_the_end.append(maker.is_alive())
+
+    async with AsyncPool(create, destroy, max_size=3) as pool:
         leases = await asyncio.gather(*(pool.acquire() for _ in range(3)))
         makers = [lease.resource for lease in leases]
         await leases[0].discard()
@@ -224,7 +229,7 @@ async def test_validate_fails_by_a_false_value_other_than_none(make_async_pool, 
     async def validate(_):
         return verdict
 
-    pool = make_async_pool(validate=validate, validate_after=0)
+    pool = make_async_pool(max_size=1, validate=validate, validate_after=0)
     assert (await use(pool) is await use(pool)) == kept
 
 
@@ -311,7 +316,7 @@ async def test_a_callback_that_calls_the_pool_is_not_waited_for(callback, call, 
 
     callbacks = {"create": make_thing, "destroy": nothing}
     callbacks[callback] = reenter if style == "async" else reenter_from_thread
-    pool = AsyncPool(**callbacks, validate_after=0, max_uses=2)
+    pool = AsyncPool(**callbacks, max_size=1, validate_after=0, max_uses=2)
     for _ in range(2):
         await asyncio.gather(use(pool), return_exceptions=True)
     await asyncio.wait_for(returned.wait(), PATIENCE)

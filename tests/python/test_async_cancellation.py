@@ -216,7 +216,7 @@ async def test_a_cancellation_in_any_turn_of_a_pools_life_loses_nothing(
 
 async def test_a_storm_of_cancellations_leaves_full_capacity(make_async_pool, factory):
     asyncio.get_running_loop().set_debug(False)  # it records a stack for every future
-    pool = make_async_pool(max_size=5, validate_after=0, max_uses=20, on_event=None)
+    pool = make_async_pool(max_size=5, max_creating=5, validate_after=0, max_uses=20, on_event=None)
     chance = random.Random(5)
     held = set()
     cancellations = 0

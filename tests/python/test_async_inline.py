@@ -191,7 +191,7 @@ async def test_a_cancellation_at_any_turn_loses_nothing(make_async_pool, factory
 
     asyncio.get_running_loop().set_debug(False)  # which would take most of the time
     options = {"max_size": 2, "max_uses": 3, "validate_after": 0, "destroy": destroy}
-    pool = make_async_pool(**options, inline=inline)
+    pool = make_async_pool(**options, max_creating=2, inline=inline)
     for delay in itertools.count():
         callers = [asyncio.create_task(work()) for _ in range(3)]
         await turns(delay)
@@ -227,7 +227,7 @@ async def test_a_coroutine_that_is_closed_in_a_create_frees_the_place(make_async
 
 
 async def test_callback_timeout_frees_the_place_of_a_stuck_reset(make_async_pool, backend):
-    pool = make_async_pool(max_size=1, callback_timeout=0.2, inline="reset")
+    pool = make_async_pool(max_size=1, callback_timeout=0.2, fail_fast=False, inline="reset")
     pause = backend.pause_next("reset")
     stuck = asyncio.create_task(use(pool))
     await pause.reached()

@@ -137,7 +137,7 @@ def test_the_end_of_a_run_destroys_the_resources_and_the_pool_serves_the_next(
     backend, factory, loop_module, leaves_nothing, caplog, callbacks
 ):
     plain = factory.create, factory.destroy, factory.validate, factory.reset
-    pool = backend.pool() if callbacks == "async" else AsyncPool(*plain)
+    pool = backend.pool() if callbacks == "async" else AsyncPool(*plain, max_size=2)
     for run in 1, 2, 3:
         assert not any(resource.alive for resource in loop_module.run(fill(pool, 2)))
         assert (pool.closed, pool.stats().size, pool.stats().created) == (False, 0, 2 * run)
@@ -227,7 +227,7 @@ def run_and_just_close(loop_module, coroutine):
 def test_if_a_loop_is_just_closed_a_plain_destroy_is_still_called(
     factory, loop_module, leaves_nothing
 ):
-    pool = AsyncPool(factory.create, factory.destroy)
+    pool = AsyncPool(factory.create, factory.destroy, max_size=2)
     run_and_just_close(loop_module, fill(pool, 2))
     assert len(factory.destroyed) == 2
     assert loop_module.run(use(pool)).number == 3

@@ -204,7 +204,7 @@ async def test_one_waiter_too_many_is_refused(make_async_pool):
 async def test_an_error_in_the_block_has_the_resource_checked_or_discarded(
     make_async_pool, factory, error, options, kept
 ):
-    pool = make_async_pool(**options)
+    pool = make_async_pool(max_size=1, **options)
     with pytest.raises(type(error)):
         async with pool.acquire() as resource:
             raise error

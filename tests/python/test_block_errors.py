@@ -4,11 +4,18 @@ import asyncio
 import subprocess
 import sys
 from contextlib import aclosing
+from functools import partial
 
 import pytest
 from support import PATIENCE, calls_of, destroyed_by, of_kind, raise_in_block, use, wait_for_stats
 
 from anypool import Pool, PoolTimeout
+
+
+@pytest.fixture
+def make_any(make_any):
+    """With no room for a second resource, a borrower waits for a check however slow it is."""
+    return partial(make_any, max_size=1)
 
 
 def is_discarded_by(error, pool):

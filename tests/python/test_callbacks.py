@@ -122,7 +122,7 @@ def test_a_stuck_call_keeps_its_place_by_default(make_pool, factory):
     wait_until(is_suggested)
 
 
-def calling_back(factory, callback, action, **options):
+def calling_back(factory, callback, action):
     """A pool whose `callback` does `action(pool)` the first time, and a Future of how that went."""
     outcome, first_time = Future(), threading.Lock()
     usual = getattr(factory, callback, lambda _: None)
@@ -136,7 +136,7 @@ def calling_back(factory, callback, action, **options):
         return usual(*arguments)
 
     callbacks = {"create": factory.create, "destroy": factory.destroy, callback: reentrant}
-    pool = Pool(**callbacks, validate_after=0, max_uses=2, **options)
+    pool = Pool(**callbacks, max_size=1, validate_after=0, max_uses=2)
     with contextlib.suppress(PoolClosed):
         use(pool)
         use(pool)

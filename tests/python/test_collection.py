@@ -9,7 +9,7 @@ import weakref
 import pytest
 from footprint import footprint
 from processes import run
-from support import PATIENCE, destroyed_by, fill, queue_waiter, use, wait_until
+from support import ONE_CREATE, PATIENCE, destroyed_by, fill, queue_waiter, use, wait_until
 
 import anypool
 
@@ -31,7 +31,7 @@ class Owner:
 
     def __init__(self, factory):
         self.factory = factory
-        self.pool = anypool.Pool(self.create, self.destroy)
+        self.pool = anypool.Pool(self.create, self.destroy, **ONE_CREATE)
 
     def create(self):
         return self.factory.create()
@@ -50,7 +50,7 @@ class Cycle:
 def test_a_dropped_pool_destroys_its_idle_resources_without_the_collector(factory):
     gc.disable()
     try:
-        fill(factory.pool(), 3)
+        fill(factory.pool(max_size=3), 3)
         wait_until(lambda: len(factory.destroyed) == 3)
     finally:
         gc.enable()
@@ -153,7 +153,7 @@ def test_the_collector_may_finalise_a_lease_at_any_point_of_an_acquire(make_pool
                 gc.collect()
         finally:
             gc.set_threshold(*thresholds)
-    wait_until(lambda: destroyed_by(pool) == {"leaked": 59})
+        collect_until(lambda: destroyed_by(pool) == {"leaked": 59})
 
 
 def test_no_path_through_the_binding_leaks_an_object_or_a_reference():

@@ -2,6 +2,7 @@
 
 import threading
 import weakref
+from contextlib import closing
 
 import pytest
 from support import (
@@ -23,14 +24,14 @@ ALWAYS = 10_000
 @pytest.mark.parametrize(
     ("options", "limit"), [({}, 8), ({"max_creating": 2}, 2), ({"max_creating": None}, 12)]
 )
-def test_max_creating_limits_creations_at_once(options, limit, make_pool, factory):
+def test_max_creating_limits_creations_at_once(options, limit, factory):
     hangs = [factory.hang_next("create") for _ in range(12)]
-    pool = make_pool(min_idle=12, max_size=12, **options)
-    pool.start()
-    hangs[limit - 1].wait()
-    assert pool.stats().creating == limit
-    factory.heal()
-    wait_for_stats(pool, idle=12)
+    with closing(factory.pool(min_idle=12, max_size=12, **options)) as pool:
+        pool.start()
+        hangs[limit - 1].wait()
+        assert pool.stats().creating == limit
+        factory.heal()
+        wait_for_stats(pool, idle=12)
 
 
 def test_the_thread_that_made_a_resource_lives_as_long_as_it_does(factory):
@@ -149,7 +150,7 @@ def test_what_a_failed_create_had_built_is_not_kept_alive_by_its_error(wrapped):
 
 
 def test_wait_ready_returns_once_min_idle_exist(make_pool, factory):
-    pool = make_pool(min_idle=3)
+    pool = make_pool(min_idle=3, max_creating=3)
     with factory.hang_next("create"):
         ready = in_thread(pool.wait_ready)
         wait_for_stats(pool, idle=2)

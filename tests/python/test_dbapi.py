@@ -28,7 +28,7 @@ def connect(tmp_path):
 def make(clock):
     with ExitStack() as pools:
         yield lambda *arguments, **options: pools.enter_context(
-            anypool.dbapi.pool(*arguments, clock=clock, **options)
+            anypool.dbapi.pool(*arguments, clock=clock, **{"max_size": 1} | options)
         )
 
 
@@ -73,7 +73,7 @@ def test_a_connection_that_is_lost_while_idle_is_not_lent(make, connect, clock):
 
 
 def test_idle_connections_are_closed(make, connect, clock):
-    pool = make(connect, idle_timeout=60)
+    pool = make(connect, max_size=3, idle_timeout=60)
     connections = fill(pool, 3)
     clock.advance(60)
     for connection in connections:
@@ -125,7 +125,7 @@ def test_a_failure_to_connect_is_the_drivers_own(make, tmp_path):
 
 @pytest.mark.parametrize("check", [{"validation_query": "SELECT 2"}, {"validate": bool}])
 def test_the_pool_pickles_if_connect_does(connect, check):
-    with anypool.dbapi.pool(connect, validate_after=0, **check) as original:
+    with anypool.dbapi.pool(connect, max_size=1, validate_after=0, **check) as original:
         data = pickle.dumps(original)
     with pickle.loads(data) as pool:
         with pool.acquire() as connection:

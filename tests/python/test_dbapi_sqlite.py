@@ -142,7 +142,7 @@ def test_what_connect_left_uncommitted_is_not_undone_by_the_first_release(path):
         connection.execute("INSERT INTO notes VALUES ('connected')")
         return connection
 
-    with anypool.dbapi.pool(connect) as pool:
+    with anypool.dbapi.pool(connect, max_size=2) as pool:
         fill(pool, 2)
         assert count(pool) == 5
 

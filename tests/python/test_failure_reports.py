@@ -7,7 +7,7 @@ import weakref
 from contextlib import suppress
 
 import pytest
-from support import wait_until
+from support import PATIENCE, in_thread, wait_until
 
 from anypool import CreateError, PoolTimeout, monitor
 
@@ -131,5 +131,9 @@ def test_nor_is_it_shown_if_a_long_error_is_cut_inside_it(make_any, factory):
 def test_nor_is_it_shown_in_a_timeouts_message(make_any, factory):
     factory.fail_next("create", OSError(f"host=db password={SECRET}"), times=10_000)
     pool = make_any(fail_fast=False)
+    waiter = in_thread(pool.use)  # or a keyed pool would forget the key and its error
+    wait_until(lambda: pool.stats().create_failures)
     with pytest.raises(PoolTimeout, match=r"last creation error: OSError: host=db password=\*\*\*"):
-        pool.use(timeout=0.3)
+        pool.use(timeout=0)
+    factory.heal()
+    waiter.result(PATIENCE)

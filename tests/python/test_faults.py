@@ -37,7 +37,7 @@ def test_nobody_reads_the_reply_to_a_borrower_who_timed_out(make_pool):
 
 
 def test_an_ordinary_error_in_the_block_keeps_the_resource(make_pool):
-    pool = make_pool()
+    pool = make_pool(max_size=1)
     assert raise_in_block(pool, KeyError()) is use(pool)
 
 

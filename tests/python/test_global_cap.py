@@ -21,6 +21,7 @@ import pytest
 from async_support import until
 from capped import broken_cap, holdings, new_cap, rival, wait_for_holdings, waiting_for_permits
 from support import (
+    ONE_CREATE,
     PATIENCE,
     destroyed_by,
     fill,
@@ -44,7 +45,7 @@ def cap(tmp_path):
 
 
 def keyed(cap, name="keyed", **options):
-    return KeyedPool(lambda key: io.StringIO(), name=name, global_cap=cap, **options)
+    return KeyedPool(lambda key: io.StringIO(), name=name, global_cap=cap, **ONE_CREATE | options)
 
 
 def timeout_naming(words, acquire):
@@ -184,9 +185,11 @@ async def test_an_async_pool_waits_for_a_permit_and_then_gives_way(cap, factory,
     kind = anypool.AsyncKeyedPool if key else anypool.AsyncPool
     with rival(cap) as other:
         async with kind(create, factory.destroy, global_cap=cap) as pool:
-            with other.acquire(), pytest.raises(PoolTimeout, match="waiting for a permit"):
-                await pool.acquire(*key, 0.02)
-            async with pool.acquire(*key, PATIENCE):
+            with other.acquire():
+                waiter = asyncio.create_task(pool.acquire(*key, PATIENCE))
+                await until(lambda: waiting_for_permits(cap) == 1)
+                assert factory.calls == []
+            async with await waiter:
                 assert destroyed_by(other) == {"gave_way": 1}
             taking = in_thread(use, other)
             await until(taking.done)

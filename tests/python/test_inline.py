@@ -6,6 +6,7 @@ import pickle
 import sqlite3
 import sys
 import threading
+import time
 import weakref
 from contextlib import suppress
 from datetime import timedelta
@@ -28,6 +29,7 @@ from support import (
 )
 
 from anypool import CreateError, KeyedPool, Pool, PoolClosed, PoolTimeout, dbapi
+from anypool._threads import waiting
 from anypool.testing import override
 
 ALL = ("create", "validate", "destroy")
@@ -83,7 +85,8 @@ def test_work_that_no_caller_needs_stays_on_workers(clock):
 @pytest.mark.parametrize("timeout", [0, 0.0, timedelta(0), ...])
 def test_a_timeout_of_zero_runs_nothing(timeout):
     witness = Witness()
-    with Pool(**witness.callbacks(), validate_after=0, acquire_timeout=0, inline=ALL) as pool:
+    options = {"max_size": 1, "validate_after": 0, "acquire_timeout": 0, "inline": ALL}
+    with Pool(**witness.callbacks(), **options) as pool:
         with pytest.raises(PoolTimeout):
             pool.acquire(timeout)
         wait_for_stats(pool, idle=1)
@@ -112,7 +115,7 @@ def test_a_callback_sees_the_callers_context():
         use(pool)
         pool.acquire().discard()
 
-    with Pool(note, note, note, validate_after=0, inline=ALL) as pool:
+    with Pool(note, note, note, max_size=1, validate_after=0, inline=ALL) as pool:
         contextvars.copy_context().run(handle)
     assert seen == [7, 7, 7]
 
@@ -144,9 +147,13 @@ def test_a_close_from_inside_a_check_does_not_wait_for_that_check(leases):
     assert (closed, pool.close(PATIENCE)) == ([False], True)
 
 
-def test_the_timeout_does_not_cut_a_create_short(make_pool, factory):
-    factory.stall_next("create", 0.05)
-    assert use(make_pool(inline="create"), 0.001).alive
+def test_the_timeout_does_not_cut_a_create_short(monkeypatch):
+    def create():
+        monkeypatch.setattr(waiting, "perf_counter", lambda: time.perf_counter() + 2 * PATIENCE)
+        return "late"
+
+    with Pool(create, id, inline="create") as pool:
+        assert use(pool, PATIENCE) == "late"
 
 
 def test_a_failed_create_backs_off_and_is_the_cause(make_pool, factory):
@@ -263,7 +270,7 @@ def test_a_close_during_a_create_fails_the_caller_and_destroys_the_resource(make
 
 
 def test_threads_that_run_their_own_callbacks_keep_to_the_cap(make_pool, factory):
-    pool = make_pool(max_size=3, max_uses=5, validate_after=0, inline=ALL)
+    pool = make_pool(max_size=3, max_creating=3, max_uses=5, validate_after=0, inline=ALL)
     borrowers = [in_thread(lambda: [use(pool) for _ in range(200)]) for _ in range(8)]
     for borrower in borrowers:
         borrower.result(PATIENCE)
@@ -316,7 +323,7 @@ def test_a_dbapi_pool_connects_and_checks_on_the_caller():
         return connection
 
     seen = []
-    with dbapi.pool(connect, validate_after=0, inline=ALL) as pool:
+    with dbapi.pool(connect, max_size=1, validate_after=0, inline=ALL) as pool:
         assert use(pool) is use(pool)
     steps = "connect", "PRAGMA database_list", "SELECT 1"
     assert seen == [(step, threading.get_ident()) for step in steps]

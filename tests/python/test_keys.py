@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import pytest
 from async_support import until, until_stats
 from support import (
+    ONE_CREATE,
     PATIENCE,
     counts,
     destroyed_by,
@@ -45,7 +46,8 @@ def make_keyed(factory, create, clock, events):
 
     def make(**options):
         callbacks = create, factory.destroy, factory.validate, factory.reset
-        pools.append(KeyedPool(*callbacks, clock=clock, on_event=events.append, **options))
+        options = ONE_CREATE | {"clock": clock, "on_event": events.append} | options
+        pools.append(KeyedPool(*callbacks, **options))
         return pools[-1]
 
     yield make

@@ -13,7 +13,7 @@ from anypool.testing import Call, ManualClock, no_leaks, override
 
 
 def test_a_fake_factory_records_every_call(factory):
-    with factory.pool(validate_after=0) as pool:
+    with factory.pool(max_size=1, validate_after=0) as pool:
         resource = use(pool)
         pool.acquire().discard()
     assert factory.calls == [

@@ -64,6 +64,6 @@ def test_a_discard_skips_reset(make_pool, factory):
 @pytest.mark.parametrize("resource", [None, False, 0, ()])
 def test_a_resource_may_be_any_object(resource):
     destroyed = []
-    with Pool(lambda: resource, destroyed.append) as pool:
+    with Pool(lambda: resource, destroyed.append, max_size=2) as pool:
         assert fill(pool, 2) == [resource, resource]
     assert destroyed == [resource, resource]

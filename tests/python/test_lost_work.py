@@ -30,7 +30,9 @@ async def test_plain_callbacks_run_off_the_loop_while_no_thread_can_be_started()
         return lambda _: calls.append((name, threading.current_thread().name))
 
     callbacks = {name: record(name) for name in ("destroy", "validate", "reset", "on_event")}
-    async with AsyncPool(create, **callbacks, name="db", max_uses=2, validate_after=0) as pool:
+    async with AsyncPool(
+        create, **callbacks, name="db", max_size=1, max_uses=2, validate_after=0
+    ) as pool:
         with no_threads():
             for _ in range(6):
                 await use(pool)

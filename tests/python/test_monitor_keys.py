@@ -6,7 +6,7 @@ import time
 from contextlib import ExitStack
 
 import pytest
-from support import PATIENCE, in_thread, wait_for_stats, wait_until
+from support import ONE_CREATE, PATIENCE, in_thread, wait_for_stats, wait_until
 
 import anypool
 from anypool._observing import journal
@@ -22,7 +22,9 @@ def create(key):
 @pytest.fixture
 def keyed(clock):
     with ExitStack() as pools:
-        yield lambda **more: pools.enter_context(anypool.KeyedPool(create, clock=clock, **more))
+        yield lambda **more: pools.enter_context(
+            anypool.KeyedPool(create, clock=clock, **ONE_CREATE, **more)
+        )
 
 
 @pytest.fixture

@@ -121,7 +121,9 @@ def test_a_newcomer_does_not_overtake_one_who_has_waited(make_pool):
 
 
 def test_no_place_is_lost_to_errors_or_timeouts(make_pool, factory):
-    pool = make_pool(max_size=3, validate_after=0, fail_fast=False, max_backoff=0.001)
+    pool = make_pool(
+        max_size=3, max_creating=3, validate_after=0, fail_fast=False, max_backoff=0.001
+    )
     for callback in ("create", "validate", "reset", "destroy"):
         factory.fail_next(callback, times=5)
 
@@ -139,7 +141,7 @@ def test_no_place_is_lost_to_errors_or_timeouts(make_pool, factory):
 
 
 def test_the_most_recently_returned_resource_is_lent_first(make_pool):
-    pool = make_pool()
+    pool = make_pool(max_size=5)
     returned = fill(pool, 5)
     assert fill(pool, 5) == returned[::-1]
 
@@ -174,7 +176,7 @@ def test_a_timeout_explains_itself(make_pool, factory, clock):
             pool.acquire(0)
     waiter.result(PATIENCE)
     assert caught.match(
-        r"^pool 'browsers': no resource after 0 ms: "
+        r"^pool 'browsers': no resource after [\d.]+ m?s: "
         r"2 of 3 in use \(longest 312 s, by thread 'MainThread'\), 1 creating, 1 waiting; "
         r"this thread already holds 2; a create call has been running for .*; "
         r"last creation error: ConnectionError: no route$"

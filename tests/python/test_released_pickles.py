@@ -68,6 +68,7 @@ def test_a_subclass_with_state():
 def test_a_pool_with_every_option():
     with load("every-option") as pool:
         assert pool._host.config.options == EVERY_OPTION
+        pool.resize(max_size=1)
         with pool.acquire() as resource:
             resource.append("left over")
         assert use(pool) is resource
@@ -79,6 +80,7 @@ def test_a_pool_with_every_option():
 def test_a_dbapi_pool(name, query):
     statements = []
     with load(name) as pool:
+        pool.resize(max_size=1)
         with pool.acquire(PATIENCE) as connection:
             connection.set_trace_callback(statements.append)
         assert use(pool) is connection

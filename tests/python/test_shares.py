@@ -40,7 +40,7 @@ def test_a_second_release_ends_nobody_elses_lease(make_pool, factory):
 
 
 def test_one_borrowers_error_has_it_checked_after_the_last_has_left(make_pool, factory):
-    pool = make_pool(max_shares=2)
+    pool = make_pool(max_size=1, max_shares=2)
     with pool.acquire() as resource:
         assert raise_in_block(pool, KeyError()) is resource
     assert calls_of(factory, "validate") == []

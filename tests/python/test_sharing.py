@@ -12,7 +12,7 @@ from datetime import timedelta
 import pytest
 from async_support import until_stats
 from processes import run
-from support import PATIENCE, in_thread, of_kind, wait_for_stats, wait_until
+from support import ONE_CREATE, PATIENCE, in_thread, of_kind, wait_for_stats, wait_until
 
 from anypool import AsyncKeyedPool, AsyncPool, CreateError, KeyedPool, Pool, PoolError, PoolTimeout
 from anypool.testing import override
@@ -30,7 +30,9 @@ def make_keyed(factory, clock, events):
 
     def make(**options):
         given = {"weight": len, "max_weight": 10, "clock": clock, "on_event": events.append}
-        pools.append(KeyedPool(lambda _: factory.create(), factory.destroy, **given | options))
+        pools.append(
+            KeyedPool(lambda _: factory.create(), factory.destroy, **ONE_CREATE | given | options)
+        )
         return pools[-1]
 
     yield make

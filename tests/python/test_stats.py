@@ -47,7 +47,7 @@ def test_waited_counts_acquires_that_queued_however_they_ended(make_pool):
 
 
 def test_a_snapshot_of_a_busy_pool_is_consistent(make_pool):
-    pool = make_pool(max_size=3, max_uses=5, validate_after=0)
+    pool = make_pool(max_size=3, max_creating=3, max_uses=5, validate_after=0)
     borrowers = in_thread(run_together, 6, lambda _: [use(pool) for _ in range(50)])
     while True:
         stats = pool.stats()

@@ -1,7 +1,7 @@
 """When a resource is checked before it is lent, and what counts as failing."""
 
 import pytest
-from support import calls_of, fill, raise_in_block, use
+from support import calls_of, raise_in_block, use
 
 from anypool import Pool
 
@@ -16,7 +16,7 @@ def test_validate_after_is_in_seconds(make_pool, factory, clock):
 
 
 def test_a_keepalive_check_spares_the_next_borrower_one(make_pool, factory, clock):
-    pool = make_pool(keepalive_interval=10)
+    pool = make_pool(max_size=1, keepalive_interval=10)
     resource = use(pool)
     clock.advance(10)
     assert use(pool, 0) is resource
@@ -24,11 +24,10 @@ def test_a_keepalive_check_spares_the_next_borrower_one(make_pool, factory, cloc
 
 
 def test_a_resource_whose_block_raised_is_checked_once(make_pool, factory):
-    pool = make_pool(validate_after=None)
-    fill(pool, 2)
+    pool = make_pool(max_size=1, validate_after=None)
     doubted = raise_in_block(pool, KeyError())
-    fill(pool, 2)
-    fill(pool, 2)
+    use(pool)
+    use(pool)
     assert calls_of(factory, "validate") == [doubted]
 
 
@@ -37,7 +36,9 @@ def test_a_resource_whose_block_raised_is_checked_once(make_pool, factory):
     [(None, True), (True, True), ((1,), True), (False, False), (0, False), ([], False)],
 )
 def test_a_false_verdict_other_than_none_fails(verdict, passes, factory):
-    with Pool(factory.create, factory.destroy, lambda _: verdict, validate_after=0) as pool:
+    with Pool(
+        factory.create, factory.destroy, lambda _: verdict, max_size=1, validate_after=0
+    ) as pool:
         assert (use(pool) is use(pool)) == passes
 
 

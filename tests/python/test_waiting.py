@@ -1,6 +1,7 @@
 """Deadlines, the limit on waiters, and what a timeout says."""
 
 import pickle
+import re
 
 import pytest
 from support import PATIENCE, counts, in_thread, queue_waiter
@@ -63,8 +64,10 @@ def test_a_timeout_names_another_thread_that_holds_the_longest(make_pool, clock)
             clock.advance(2.5)
             return in_thread(timeout_message, pool).result(PATIENCE)
 
-    assert in_thread(hold, name="crawl-2").result(PATIENCE) == (
-        "pool 'db': no resource after 0 ms: 1 of 1 in use (longest 2.5 s, by thread 'crawl-2')"
+    assert re.fullmatch(
+        r"pool 'db': no resource after [\d.]+ m?s: "
+        r"1 of 1 in use \(longest 2\.5 s, by thread 'crawl-2'\)",
+        in_thread(hold, name="crawl-2").result(PATIENCE),
     )
 
 

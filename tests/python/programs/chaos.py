@@ -1,6 +1,7 @@
 """The scenario for test_chaos.py: every fault at once, in rounds, with a census after each."""
 
 import gc
+import math
 import random
 import sys
 import time
@@ -99,8 +100,7 @@ def one_round(pool, backend):
 def play(seconds, pool, backend):
     """Returns the objects and the resident bytes that there are, once all is quiet again."""
     before = footprint()
-    deadline = time.monotonic() + seconds
-    while time.monotonic() < deadline:
+    for _ in range(math.ceil(seconds / ROUND)):  # so that a stall costs one round at most
         one_round(pool, backend)
     pool.resize(min_idle=0)
     pool.invalidate()

@@ -8,7 +8,7 @@ import threading
 import time
 
 from kit import Recorded, failure_of, main, start_borrowers
-from support import fill, use, wait_for_stats
+from support import ONE_CREATE, fill, use, wait_for_stats
 
 before_import = []
 atexit.register(lambda: [handler() for handler in before_import])
@@ -19,7 +19,7 @@ kept = []
 
 
 def make_pool(create=Recorded, **options):
-    kept.append(anypool.Pool(create, **options))
+    kept.append(anypool.Pool(create, **ONE_CREATE | options))
     return kept[-1]
 
 
@@ -34,7 +34,7 @@ def idle(ending="return"):
 
 
 def dropped_at_the_last_moment():
-    fill(anypool.Pool(Recorded), 3)
+    fill(anypool.Pool(Recorded, max_size=3), 3)
 
 
 def leases_out():
@@ -69,7 +69,7 @@ def stuck_callbacks():
         return Recorded() if next(creations) == 0 else never_return()
 
     creations = itertools.count()
-    creating = make_pool(create_then_hang, min_idle=2)
+    creating = make_pool(create_then_hang, min_idle=2, max_creating=2)
     creating.start()
     wait_for_stats(creating, idle=1, creating=1)
 
@@ -108,10 +108,12 @@ def daemons_waiting():
 
 
 def at_a_random_moment(seed):
-    busy = make_pool(max_size=2, validate=Recorded.use, validate_after=0, eviction_interval=0.001)
+    busy = make_pool(
+        max_size=2, max_creating=2, validate=Recorded.use, validate_after=0, eviction_interval=0.001
+    )
     start_borrowers(busy, 4, daemon=True)
     time.sleep(random.Random(seed).uniform(0, 0.02))
-    make_pool(min_idle=2).start()
+    make_pool(min_idle=2, max_creating=2).start()
 
 
 def used_to_the_end():
