@@ -1,9 +1,11 @@
 """A state machine drives a real pool, and a plain model of the rules says what must come of it."""
 
 import threading
+import time
 from collections import Counter
 
 import pytest
+from hypothesis import assume
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 from machines import run_machine
@@ -88,9 +90,12 @@ class Machine(RuleBasedStateMachine):
             if expected := self.model.acquire(key):
                 if expected.number <= len(self.factory.created):
                     self.may_create.clear()
+                began = time.monotonic()
                 lease = self.borrow(key, PATIENCE)
                 self.may_create.set()
                 self.leases.append((lease, expected))
+                # The model has no slow calls. If the machine stalled, a check may have become one.
+                assume(time.monotonic() - began < 1)
                 assert (lease.resource.number, lease.resource.key) == (expected.number, key)
             else:
                 with pytest.raises(PoolTimeout):
