@@ -26,8 +26,8 @@ CALLS = [
     "anp_pass_schedule",
     "anp_key_touch",
     "anp_review_again_at",
-    "anp_review_floors",
-    "anp_review_all_waiters",
+    "anp_touch_unfilled_floors",
+    "anp_limits_changed",
     "touch_every_key",
 ]
 WAKE_UP = re.compile(

@@ -16,11 +16,11 @@ static void audit_counts(const anp_core *core, const anp_key *key, const anp_cou
             bool destroying = slot->state == ANP_DESTROYING;
             fresh.states[slot->state]++;
             fresh.roles[slot->role]++;
-            fresh.outside_cap += destroying && slot->outside_cap;
-            fresh.surge_going += destroying && slot->surge;
-            fresh.surge_coming += !destroying && slot->surge;
-            fresh.freeing +=
-                destroying && !slot->surge && !slot->outside_cap && slot->list != &core->slow;
+            fresh.outside_max_size += destroying && slot->outside_max_size;
+            fresh.surge_going += destroying && slot->placeless;
+            fresh.surge_coming += !destroying && slot->placeless;
+            fresh.freeing += destroying && !slot->placeless && !slot->outside_max_size &&
+                             slot->list != &core->slow;
         }
     }
     if (key) {
@@ -29,7 +29,7 @@ static void audit_counts(const anp_core *core, const anp_key *key, const anp_cou
     }
     CHECK(memcmp(fresh.states, kept->states, sizeof fresh.states) == 0);
     CHECK(memcmp(fresh.roles, kept->roles, sizeof fresh.roles) == 0);
-    CHECK_EQUAL(kept->outside_cap, fresh.outside_cap);
+    CHECK_EQUAL(kept->outside_max_size, fresh.outside_max_size);
     CHECK_EQUAL(kept->surge_coming, fresh.surge_coming);
     CHECK_EQUAL(kept->surge_going, fresh.surge_going);
     CHECK_EQUAL(kept->freeing, fresh.freeing);

@@ -141,7 +141,7 @@ static void audit_successors(const anp_core *core)
     for (anp_link *link = all->standby.first; link; link = link->next) {
         const anp_slot *slot = anp_slot_of(link);
         const anp_slot *other = anp_first_due(slot->key);
-        CHECK(slot->surge && anp_partner_of(slot) && anp_partner_of(slot)->state != ANP_IDLE);
+        CHECK(slot->placeless && anp_partner_of(slot) && anp_partner_of(slot)->state != ANP_IDLE);
         CHECK(!anp_has_unwanted_place(core, slot->key));
         CHECK(!other || other->state != ANP_IDLE || core->now < anp_stalls_at(slot));
     }

@@ -177,7 +177,7 @@ static void have_evictor_clear_at(anp_core *core, int64_t time)
     anp_timer_set(core, &core->cache_timer, time);
 }
 
-/* No busy tick has put the timer off, so releases go back to reading the clock. */
+/* No tick has been busy for a while, so releases read the clock again. */
 static void cease_to_be_busy(anp_core *core, anp_timer *timer)
 {
     (void)timer;

@@ -18,7 +18,7 @@ bool anp_shrink(anp_core *core)
 {
     anp_slot *newest_job = anp_slot_of(core->queued.last);
     if (is_queued_create(core, newest_job) &&
-        anp_exceeds_cap(core, anp_places_taken(&core->counts))) {
+        anp_exceeds_max_size(core, anp_places_taken(&core->counts))) {
         cancel_create(core, newest_job);
         return true;
     }

@@ -122,7 +122,7 @@ static bool review_a_touched_key(anp_core *core)
     return key != NULL;
 }
 
-/* After a waiter has failed, the next may still be served. */
+/* Fails one waiter, and lets dispatch go on. With no waiter, it fails the waits for a state. */
 static void fail_for_lack_of_memory(anp_core *core, anp_key *key)
 {
     anp_ticket *waiter = anp_oldest_unserved(core, key);

@@ -40,7 +40,7 @@ static void review_in_full(anp_core *core, anp_key *key, anp_review *review)
     } else if (core->config.limits_copies && demand->creates == 0 && demand->optional_creates > 0) {
         review->again_at = anp_min(review->again_at, anp_next_copy_at(core, key));
     }
-    review->wants_extra = false;
+    review->wants_out_of_line = false;
     anp_on_key_review(core, key, review);
     demand->reserved = key->floor ? anp_room_to_reserve(key, demand->creates) : (anp_room){0};
     set_demand(core, key, *demand);

@@ -117,7 +117,7 @@ static void end_reset(anp_core *core, anp_worker *worker, const anypool_error *f
     core->running_resets--;
     anp_lease_clear(core, lease, anp_lease_id(lease), true);
     anp_lease_return(core, lease, failure ? ANP_RESET_FAILED : ANP_RETURNED, failure);
-    anp_cache_clear(core); /* no borrower looks in a worker's part of the cache */
+    anp_cache_clear(core); /* or it would stay in the worker's set, where no borrower looks */
 }
 
 void anp_job_end(anp_core *core, anp_ticket *ticket, const anp_outcome *outcome)
@@ -185,6 +185,6 @@ void anp_write_off(anp_core *core, anp_slot *call, int64_t limit)
         slot = give_up_on_reset(core, call);
     }
     anp_slot_move(core, slot, ANP_WRITTEN_OFF, &core->written_off);
-    slot->outside_cap = true;
+    slot->outside_max_size = true;
     slot->cancelled = false;
 }

@@ -108,13 +108,12 @@ static void search_leases(anp_core *core, anp_timer *timer)
     watch->search_from = finished ? 0 : watch->search_from;
 }
 
-static void age_calls(anp_core *core, anp_timer *timer)
+static void age_a_call(anp_core *core, anp_timer *timer)
 {
     (void)timer;
-    for (int left = ANP_BATCH; left > 0 && core->now >= anp_next_slow_at(core); left--) {
+    if (core->now >= anp_next_slow_at(core)) {
         make_slow(core, anp_slot_of(core->running.first));
-    }
-    for (int left = ANP_BATCH; left > 0 && core->now >= anp_next_write_off_at(core); left--) {
+    } else if (core->now >= anp_next_write_off_at(core)) {
         anp_write_off(core, anp_oldest_call(core), core->config.callback_timeout);
     }
     anp_watch_calls(core);
@@ -122,7 +121,7 @@ static void age_calls(anp_core *core, anp_timer *timer)
 
 void anp_calls_init(anp_core *core)
 {
-    core->watch.ageing.fire = age_calls;
+    core->watch.ageing.fire = age_a_call;
     core->watch.review.fire = review_slow_jobs;
     core->watch.search.fire = search_leases;
 }

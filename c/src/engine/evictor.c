@@ -28,7 +28,8 @@ static void do_what_is_due(anp_core *core)
 {
     anp_cache_clear(core);
     anp_dispatch(core);
-    for (int left = TIMERS_IN_BATCH; left > 0 && core->now >= next_timer_at(core); left--) {
+    for (int left = TIMERS_IN_BATCH;
+         left > 0 && !core->needs_dispatch && core->now >= next_timer_at(core); left--) {
         anp_timer *timer = ANP_CONTAINER(core->timers.first, anp_timer, entry);
         anp_timer_set(core, timer, ANYPOOL_NEVER);
         if (timer->fire) {

@@ -84,7 +84,7 @@ bool anp_core_is_finished(anp_core *core);
 
 /* --- Leases --- */
 
-/* As anp_fast_acquire, for a key. It takes no lock. */
+/* As anp_fast_acquire, for a key. It takes the lock only if two keys' hashes collide. */
 bool anp_fast_acquire_keyed(anp_core *core, const anp_key_name *name, uint64_t caller,
                             anypool_lease *lease);
 /* Lends a resource if that needs no waiting, and no check. */

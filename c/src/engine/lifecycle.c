@@ -139,7 +139,7 @@ anypool_status anp_start(anp_core *core, anypool_error *error)
         return anp_explain_shortage(core, "start a thread", failure, error);
     }
     core->started = true;
-    anp_review_floors(core);
+    anp_touch_unfilled_floors(core);
 
     const anp_config *config = &core->config;
     core->next_pass = anp_after(core->pool_time, config->eviction_interval);

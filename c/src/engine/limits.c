@@ -33,8 +33,8 @@ static void touch_every_key(anp_core *core)
 
 static void apply_sizes(anp_core *core, bool lowered)
 {
-    if (lowered) {
-        touch_every_key(core);
+    if (lowered && core->config.limits_copies) {
+        touch_every_key(core); /* an excess ends the protection of their idle resources */
     }
     anp_repeat(core, anp_shrink);
     for (anp_dispatch(core); core->needs_dispatch;) {

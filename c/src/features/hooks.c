@@ -139,7 +139,7 @@ void anp_on_key_added(anp_core *core, anp_key *key, const anp_key_name *name, vo
 void anp_on_key_forgotten(anp_core *core, anp_key *key)
 {
     if (permits_of(core)) {
-        anp_permits_unlist(core, key);
+        anp_permits_drop_from_row(core, key);
     }
 }
 
@@ -159,7 +159,7 @@ bool anp_on_key_visit(anp_core *core, anp_key *key)
 void anp_on_key_review(anp_core *core, anp_key *key, anp_review *review)
 {
     if (has_spares(core)) {
-        anp_spares_count_missing(core, key);
+        anp_spares_review(core, key, review);
     }
     if (has_successors(core)) {
         anp_successors_review(core, key, review);
@@ -179,7 +179,7 @@ static bool owes_create(const anp_core *core, const anp_key *key)
     return has_successors(core) && key->features.successors.owes_create_until;
 }
 
-/* Without a cap, a caller who cannot wait still sets a create going. So it does with one. */
+/* A caller that gave up still gets a create started, as it would without a cap. */
 static bool wants_one_for_later(const anp_core *core, const anp_key *key)
 {
     return permits_of(core) && core->now < key->features.permits->wanted_until;

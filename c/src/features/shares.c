@@ -1,5 +1,8 @@
 #include "core.h"
 
+/* How many keys a dispatch looks through, for one that needs a suspect resource. */
+#define LOOKAHEAD 16
+
 static anp_list *list_of(anp_core *core, const anp_slot *slot)
 {
     if (slot->shares.sharing == ANP_SHARING_GIVING_WAY) {
@@ -179,14 +182,15 @@ void anp_shares_note_key(anp_core *core, anp_key *key)
 {
     anp_key_shares *own = &key->features.shares;
     anp_sorted_set(&core->features.shares.passing_over, &own->entry,
-                   own->suspects.first ? anp_turn_of(anp_first_waiter(key)) : ANYPOOL_NEVER);
+                   own->suspects.first ? anp_turn_of(anp_oldest_unserved(core, key))
+                                       : ANYPOOL_NEVER);
 }
 
 /* Another key can take the room that a key's waiters were counting on, and does not touch it. */
 bool anp_shares_fall_back(anp_core *core)
 {
     anp_entry *entry = core->features.shares.passing_over.first;
-    for (; entry; entry = anp_sorted_next(entry)) {
+    for (int left = LOOKAHEAD; entry && left > 0; left--, entry = anp_sorted_next(entry)) {
         anp_key *key = ANP_CONTAINER(entry, anp_key, features.shares.entry);
         if (needs_last_resort(core, key)) {
             anp_key_touch(core, key);
@@ -224,7 +228,7 @@ bool anp_shares_shrink(anp_core *core)
 {
     uint32_t staying = core->counts.states[ANP_LENT] - anp_leaving(&core->counts);
     anp_slot *newest = anp_slot_of(core->features.shares.lent.last);
-    if (!newest || !anp_exceeds_cap(core, staying)) {
+    if (!newest || !anp_exceeds_max_size(core, staying)) {
         return false;
     }
     if (newest->retire_reason == ANYPOOL_REASON_NONE && !anp_is_pinned(newest)) {

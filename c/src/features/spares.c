@@ -95,7 +95,7 @@ void anp_spares_set_target(anp_core *core, anp_key *key)
     }
 }
 
-void anp_spares_count_missing(anp_core *core, anp_key *key)
+void anp_spares_review(anp_core *core, anp_key *key, anp_review *review)
 {
     anp_key_spares *own = &key->features.spares;
     const uint32_t *states = key->counts.states;
@@ -103,6 +103,9 @@ void anp_spares_count_missing(anp_core *core, anp_key *key)
                               anp_own_cap(core, key) - anp_existing(&key->counts));
     core->features.spares.missing += anp_max(missing, 0) - own->missing;
     own->missing = anp_max(missing, 0);
+    if (own->target > 0) { /* an automatic one may fall then */
+        anp_review_again_at(core, review, anp_in_real_time(core, own->window_ends));
+    }
 }
 
 /* A cached resource is no spare, since it can be lent without the lock. */
@@ -121,7 +124,7 @@ bool anp_spares_are_ready(const anp_core *core)
     bool out_of_room = next && !anp_has_room_for(core, next) &&
                        core->counts.states[ANP_CREATING] + anp_destroying(&core->counts) == 0;
     return core->features.spares.missing == 0 || out_of_room ||
-           anp_exceeds_cap(core, anp_existing(&core->counts) + 1);
+           anp_exceeds_max_size(core, anp_existing(&core->counts) + 1);
 }
 
 void anp_spares_note_lease(const anp_core *core, const anp_slot *slot)

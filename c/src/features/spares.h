@@ -27,7 +27,7 @@ typedef struct anp_key_spares {
 } anp_key_spares;
 
 void anp_spares_set_target(anp_core *core, anp_key *key);
-void anp_spares_count_missing(anp_core *core, anp_key *key);
+void anp_spares_review(anp_core *core, anp_key *key, anp_review *review);
 int64_t anp_spares_to_create(const anp_core *core, const anp_key *key); /* may be negative */
 bool anp_spares_are_ready(const anp_core *core);
 void anp_spares_note_lease(const anp_core *core, const anp_slot *slot);

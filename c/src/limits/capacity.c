@@ -11,7 +11,7 @@ bool anp_key_is_full(const anp_core *core, const anp_key *key)
     return anp_existing_or_creating(&key->counts) >= anp_key_cap(core, key);
 }
 
-bool anp_exceeds_cap(const anp_core *core, uint32_t resources)
+bool anp_exceeds_max_size(const anp_core *core, uint32_t resources)
 {
     return resources > core->config.max_size;
 }

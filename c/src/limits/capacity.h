@@ -1,5 +1,6 @@
 /* The limits layer: how much room there is, and which resources give way when there is too little.
- * No other layer compares a count with a limit. Every function needs the core's lock held. */
+ * No other layer compares a count with max_size or a cap. Every function needs the core's lock
+ * held. */
 #ifndef ANP_CAPACITY_H
 #define ANP_CAPACITY_H
 
@@ -11,7 +12,7 @@ typedef enum anp_when { ANP_NOW, ANP_SOON } anp_when;
 /* Whether one more resource would fit every limit, without any other giving way. */
 typedef enum anp_fit { ANP_DOES_NOT_FIT, ANP_LACKS_ONLY_A_PLACE, ANP_FITS } anp_fit;
 
-/* Whatever max_size is. */
+/* The key's own cap, which may exceed max_size. */
 static inline int64_t anp_own_cap(const anp_core *core, const anp_key *key)
 {
     return key->cap ? key->cap : core->config.max_per_key;
@@ -27,7 +28,7 @@ static inline bool anp_key_exceeds_cap(const anp_core *core, const anp_key *key)
 /* capacity.c */
 uint32_t anp_key_cap(const anp_core *core, const anp_key *key);
 bool anp_key_is_full(const anp_core *core, const anp_key *key);
-bool anp_exceeds_cap(const anp_core *core, uint32_t resources); /* max_size */
+bool anp_exceeds_max_size(const anp_core *core, uint32_t resources);
 /* By how much the resources that are staying exceed limits that have been lowered. */
 anp_room anp_excess(const anp_core *core);
 /* These two may be negative. The first leaves out the places that are reserved for floors. */
@@ -71,8 +72,8 @@ void anp_recall_room(const anp_key *key, anp_key_name *name);
 bool anp_set_key_limits(anp_core *core, anp_key *key, int64_t floor, int64_t cap,
                         anypool_error *error);
 bool anp_set_sizes(anp_core *core, anp_sizes sizes, bool *lowered, anypool_error *error);
-void anp_review_all_waiters(anp_core *core, bool less_room); /* see anp_on_limits_changed */
-void anp_review_floors(anp_core *core);
+void anp_limits_changed(anp_core *core, bool less_room); /* see anp_on_limits_changed */
+void anp_touch_unfilled_floors(anp_core *core);
 anp_room anp_room_of_new_key(const anp_core *core, const anp_key_name *name);
 void anp_add_room_stats(const anp_core *core, const anp_key *key, anypool_stats *stats);
 void anp_explain_no_room(const anp_core *core, const anp_key *key, anypool_error *reason);
@@ -94,11 +95,12 @@ uint32_t anp_offer_of(const anp_core *core, const anp_key *key, int64_t *again_a
 void anp_offer_review(anp_core *core, anp_key *key, int64_t *again_at);
 /* The room that idle resources should give up now. */
 anp_room anp_room_to_make(const anp_core *core);
-/* Each of these two takes one step, and returns false if there is none to take. */
+/* One step; false if there is none to take. */
 bool anp_make_room(anp_core *core, void (*evict)(anp_core *core, anp_slot *idle));
-bool anp_room_review(anp_core *core);
 
-/* reservation.c. A key that may start a create ahead of the next in line, or NULL. */
+/* reservation.c */
+bool anp_room_review(anp_core *core); /* one step, as above */
+/* A key that may start a create ahead of the next in line, or NULL. */
 anp_key *anp_key_that_may_pass(const anp_core *core);
 
 #endif

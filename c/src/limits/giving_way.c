@@ -130,18 +130,13 @@ bool anp_make_room(anp_core *core, void (*evict)(anp_core *core, anp_slot *idle)
     if (!anp_room_is_any(wanted)) {
         return false;
     }
+    if (wanted.weight > 0) {
+        anp_evict_weight(core, wanted.weight, evict);
+        return true;
+    }
     while (!offers->from->key->offered) {
         offers->from = anp_slot_of(offers->from->link.next);
     }
-    if (wanted.weight > 0) {
-        anp_evict_weight(core, wanted.weight, evict);
-    } else {
-        evict(core, offers->from);
-    }
+    evict(core, offers->from);
     return true;
-}
-
-bool anp_room_review(anp_core *core)
-{
-    return anp_options_of(core)->max_weight && anp_reservation_review(core);
 }

@@ -17,6 +17,8 @@ void anp_reservation_note_key(anp_core *core, anp_key *key)
     anp_sorted_set(&all->busy, &own->busy_entry, busy ? -key->room.weight : ANYPOOL_NEVER);
     all->busy_weight += (busy - own->busy) * key->room.weight;
     own->busy = (uint32_t)busy;
+    anp_sorted_set(&all->offering, &own->offering_entry,
+                   key->offered ? (int64_t)anp_oldest_idle(key)->rank : ANYPOOL_NEVER);
     anp_sorted_set(&all->withheld, &own->withheld_entry,
                    key->idle.first || key->giving_way ? anp_turn_of(anp_first_waiter(key))
                                                       : ANYPOOL_NEVER);
@@ -74,14 +76,17 @@ static void stop_withholding(anp_core *core, int64_t turn)
     }
 }
 
-bool anp_reservation_review(anp_core *core)
+bool anp_room_review(anp_core *core)
 {
     anp_weights *all = &core->features.weights;
+    if (!anp_options_of(core)->max_weight) {
+        return false;
+    }
     anp_dispatch_at(core, all->slow_counts_until);
     if (all->stuck != anp_stuck_weight(core)) {
         all->stuck = anp_stuck_weight(core);
-        anp_review_all_waiters(core, false);
-        anp_review_floors(core);
+        anp_limits_changed(core, false);
+        anp_touch_unfilled_floors(core);
         return true;
     }
     anp_reservation was = all->reservation;
@@ -119,30 +124,27 @@ anp_key *anp_key_that_may_pass(const anp_core *core)
     return NULL;
 }
 
-/* A key's whole offer counts at its longest idle resource. */
-static int64_t weight_offered_at(anp_link *idle)
+static anp_key *offering_key(anp_entry *entry)
 {
-    const anp_key *key = anp_slot_of(idle)->key;
-    return anp_slot_of(idle) == anp_oldest_idle(key) ? key->offered * key->room.weight : 0;
+    return ANP_CONTAINER(entry, anp_key, features.weights.offering_entry);
 }
 
 /* Finds the longest idle resources that weigh enough together. Then it works back from the last of
  * them, and evicts only those that the earlier ones cannot make up for. */
 void anp_evict_weight(anp_core *core, int64_t wanted, void (*evict)(anp_core *, anp_slot *))
 {
-    wanted = anp_min(wanted, core->offers.total.weight);
-    anp_link *link = &core->offers.from->link;
-    int64_t earlier = weight_offered_at(link);
-    for (int keys = 1; earlier < wanted && keys < ANP_BATCH;) {
-        link = link->next;
-        earlier += weight_offered_at(link);
-        keys += weight_offered_at(link) > 0;
+    anp_entry *last = NULL;
+    int64_t earlier = 0;
+    anp_entry *entry = core->features.weights.offering.first;
+    for (int left = ANP_BATCH; entry && left > 0 && earlier < wanted; left--) {
+        earlier += offering_key(entry)->offered * offering_key(entry)->room.weight;
+        last = entry;
+        entry = anp_sorted_next(entry);
     }
     wanted = anp_min(wanted, earlier);
-    for (int left = ANP_BATCH; left > 0 && wanted > 0;) {
-        anp_key *key = anp_slot_of(link)->key;
-        earlier -= weight_offered_at(link);
-        link = link->prev;
+    for (int left = ANP_BATCH; last && wanted > 0; last = anp_sorted_previous(last)) {
+        anp_key *key = offering_key(last);
+        earlier -= key->offered * key->room.weight;
         for (; earlier < wanted && left > 0; left--) {
             wanted -= key->room.weight;
             evict(core, anp_oldest_idle(key));

@@ -44,21 +44,25 @@ bool anp_key_may_enter(const anp_core *core, const anp_key *key, const anp_key_n
     return true;
 }
 
-void anp_review_floors(anp_core *core)
+void anp_touch_unfilled_floors(anp_core *core)
 {
-    for (anp_link *link = core->limited.first; link; link = link->next) {
-        anp_key_touch(core, ANP_CONTAINER(link, anp_key, limits_link));
+    for (anp_link *link = core->floors.places ? core->limited.first : NULL; link;
+         link = link->next) {
+        anp_key *key = ANP_CONTAINER(link, anp_key, limits_link);
+        if (anp_existing(&key->counts) < key->floor) {
+            anp_key_touch(core, key);
+        }
     }
 }
 
-void anp_review_all_waiters(anp_core *core, bool less_room)
+void anp_limits_changed(anp_core *core, bool less_room)
 {
-    for (anp_link *link = core->waiters.first; link; link = link->next) {
+    for (anp_link *link = core->sole_key ? NULL : core->waiters.first; link; link = link->next) {
         anp_key_touch(core, anp_ticket_of(link)->key);
     }
     anp_on_limits_changed(core, less_room);
     if (core->features.weights.stuck) {
-        anp_review_floors(core); /* one of them may have been blocked, or be so now */
+        anp_touch_unfilled_floors(core); /* one of them may have been blocked, or be so now */
     }
 }
 
@@ -80,7 +84,7 @@ bool anp_set_key_limits(anp_core *core, anp_key *key, int64_t floor, int64_t cap
                 (long long)anp_most_resources(core, key));
     } else {
         anp_key_set_limits(core, key, (uint32_t)floor, has_cap ? (uint32_t)cap : 0);
-        anp_review_all_waiters(core, false);
+        anp_limits_changed(core, false);
         return true;
     }
     return false;
@@ -121,7 +125,7 @@ bool anp_set_sizes(anp_core *core, anp_sizes sizes, bool *lowered, anypool_error
     config->max_size = (uint32_t)sizes.max_size;
     *max_weight = *max_weight ? sizes.max_weight : 0;
     bool is_full = anp_existing_or_creating(&core->counts) >= config->max_size;
-    anp_review_all_waiters(core, lighter || (*lowered && is_full));
+    anp_limits_changed(core, lighter || (*lowered && is_full));
     return true;
 }
 

@@ -24,6 +24,7 @@ typedef struct anp_weights {
     int64_t stuck;             /* what it has stopped waiting for, as of the last dispatch */
 
     anp_reservation reservation;
+    anp_sorted offering; /* keys, by the rank of their longest idle resource */
     anp_sorted busy; /* keys with resources that are neither pinned nor offered, heaviest first */
     int64_t busy_weight;
     anp_sorted withheld; /* keys whose waiters may be kept from a resource, by their first turn */
@@ -31,7 +32,7 @@ typedef struct anp_weights {
 
 typedef struct anp_key_weights {
     uint32_t busy;
-    anp_entry busy_entry, withheld_entry;
+    anp_entry offering_entry, busy_entry, withheld_entry;
 } anp_key_weights;
 
 /* weights.c */
@@ -48,7 +49,6 @@ int64_t anp_weight_beside(const anp_core *core, const anp_key *key);
 anp_reservation anp_reservation_due(const anp_core *core);
 bool anp_reservation_covers(const anp_core *core, const anp_key *key);
 void anp_reservation_note_key(anp_core *core, anp_key *key);
-bool anp_reservation_review(anp_core *core); /* one step; false if there is none */
 void anp_evict_weight(anp_core *core, int64_t wanted, void (*evict)(anp_core *, anp_slot *));
 
 #endif

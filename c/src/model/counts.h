@@ -10,10 +10,10 @@ typedef struct anp_counts {
     /* Slots that count against max_surge: successors, and predecessors that have lost their place.
      */
     uint32_t surge_coming, surge_going;
-    uint32_t outside_cap;   /* DESTROYING slots that were written off */
-    uint32_t freeing;       /* DESTROYING slots that have a place, and are not slow to free it */
-    uint32_t overcounted;   /* leases in totals.acquired that no caller got */
-    int64_t wait_time_rest; /* the part of a millisecond that totals.wait_time_ms leaves out */
+    uint32_t outside_max_size; /* DESTROYING slots that were written off */
+    uint32_t freeing;          /* DESTROYING slots that have a place, and are not slow to free it */
+    uint32_t overcounted;      /* leases in totals.acquired that no caller got */
+    int64_t wait_time_rest;    /* the part of a millisecond that totals.wait_time_ms leaves out */
     anypool_stats totals;
 } anp_counts;
 
@@ -52,7 +52,7 @@ static inline uint32_t anp_leaving(const anp_counts *counts)
 
 static inline uint32_t anp_destroying(const anp_counts *counts)
 {
-    return counts->states[ANP_DESTROYING] - counts->outside_cap;
+    return counts->states[ANP_DESTROYING] - counts->outside_max_size;
 }
 
 static inline uint32_t anp_places_in_destroys(const anp_counts *counts)

@@ -1,5 +1,6 @@
 /* The options and the state of each feature, as parts of the core's structs. Only a feature's own
- * files change its part, and the core reaches it only through hooks.h. All of it starts zeroed. */
+ * files and hooks.c change its part, and the core reaches it only through hooks.h. All of it starts
+ * zeroed. */
 #ifndef ANP_FEATURE_STATE_H
 #define ANP_FEATURE_STATE_H
 

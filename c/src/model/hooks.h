@@ -11,12 +11,12 @@
 
 bool anp_on_open(anp_core *core); /* needs no lock; false if out of memory */
 void anp_on_close(anp_core *core);
-/* What any key may have has changed. With 'less_room', a limit has been lowered to a point where it
- * binds. */
+/* The room for any key may have changed. With 'less_room', a lowered limit now binds. */
 void anp_on_limits_changed(anp_core *core, bool less_room);
 bool anp_on_shrink(anp_core *core); /* one step towards a lowered max_size; false if none is left */
 bool anp_is_ready(const anp_core *core, bool floors_are_filled);
-int64_t anp_feature_creates(const anp_core *core); /* the most that an evict call should wait for */
+/* How many creates the features may want. An evict call waits for no more than that. */
+int64_t anp_feature_creates(const anp_core *core);
 bool anp_features_delay_close(const anp_core *core);
 /* For these two, a NULL key stands for the whole pool. */
 void anp_add_feature_stats(const anp_core *core, const anp_key *key, anypool_stats *stats);

@@ -88,20 +88,20 @@ struct anp_slot {
     uint8_t cache_set;      /* while it is CACHED */
     int8_t retire_reason;   /* the anypool_reason why it is being retired, or will be once free */
     anp_slot_shares shares;
-    uint8_t check_kind : 2;  /* anp_check_kind */
-    bool passed_check : 1;   /* at any time since it was created */
-    bool stuck_reported : 1; /* for its present call */
-    bool cancelled : 1;      /* the host has been told that its call was written off */
-    bool awaited : 1;        /* an evict call waits for its job */
-    bool outside_cap : 1;    /* it was written off, and has no place from then on */
-    bool leak_reported : 1;  /* for its present lease */
-    bool suspect : 1;        /* a borrower has met an error since its last check */
-    bool call_timed : 1;     /* it is in the core's lease_calls */
-    bool surge : 1;          /* it counts against max_surge, and has no place */
-    bool outdated : 1;       /* a refresh wants it replaced */
-    bool giving_way : 1;     /* it takes no new borrower while another key waits for its room */
-    bool on_caller : 1;      /* a waiter runs its job, and is not in the queue meanwhile */
-    anp_slot_extra extra[];  /* one or none */
+    uint8_t check_kind : 2;    /* anp_check_kind */
+    bool passed_check : 1;     /* at any time since it was created */
+    bool stuck_reported : 1;   /* for its present call */
+    bool cancelled : 1;        /* the host has been told that its call was written off */
+    bool awaited : 1;          /* an evict call waits for its job */
+    bool outside_max_size : 1; /* it was written off, and has no place from then on */
+    bool leak_reported : 1;    /* for its present lease */
+    bool suspect : 1;          /* a borrower has met an error since its last check */
+    bool call_timed : 1;       /* it is in the core's lease_calls */
+    bool placeless : 1;        /* it counts against max_surge, and not max_size */
+    bool outdated : 1;         /* a refresh wants it replaced */
+    bool giving_way : 1;       /* it takes no new borrower while another key waits for its room */
+    bool on_caller : 1;        /* a waiter runs its job, and is not in the queue meanwhile */
+    anp_slot_extra extra[];    /* one or none */
 };
 
 /* At most a ninth of the slots allocated are unused, so a resource stays under 256 bytes, or with

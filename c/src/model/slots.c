@@ -68,7 +68,7 @@ static inline anp_role role_of(const anp_core *core, const anp_slot *slot)
         if (slot->waiter) {
             return dependable ? ANP_ROLE_ASSIGNED_CREATE : ANP_ROLE_SLOW_CREATE;
         }
-        return dependable && !slot->surge ? ANP_ROLE_UNASSIGNED_CREATE : ANP_ROLE_NONE;
+        return dependable && !slot->placeless ? ANP_ROLE_UNASSIGNED_CREATE : ANP_ROLE_NONE;
     case ANP_VALIDATING:
         if (!dependable) {
             return ANP_ROLE_NONE;
@@ -92,11 +92,11 @@ static inline anp_role role_of(const anp_core *core, const anp_slot *slot)
 
 static void add_place(anp_counts *counts, const anp_slot *slot, int change)
 {
-    if (slot->surge) {
+    if (slot->placeless) {
         *(slot->state == ANP_DESTROYING ? &counts->surge_going : &counts->surge_coming) +=
             (uint32_t)change;
-    } else if (slot->state == ANP_DESTROYING && slot->outside_cap) {
-        counts->outside_cap += (uint32_t)change;
+    } else if (slot->state == ANP_DESTROYING && slot->outside_max_size) {
+        counts->outside_max_size += (uint32_t)change;
     } else if (slot->state == ANP_DESTROYING && slot->role != ANP_ROLE_NONE) {
         counts->freeing += (uint32_t)change;
     }
@@ -118,17 +118,18 @@ static inline void recount(anp_counts *counts, const anp_slot *slot, anp_state w
 }
 
 /* Also works the role out again, so it is called with an unchanged state too. */
-static ANP_ALWAYS_INLINE void change(anp_core *core, anp_slot *slot, anp_state state, bool surge)
+static ANP_ALWAYS_INLINE void change(anp_core *core, anp_slot *slot, anp_state state,
+                                     bool placeless)
 {
     anp_state was = slot->state;
     anp_role had = slot->role;
     /* Every lease that takes the lock comes through here, and most affect no place. */
-    bool affects_place = surge || slot->surge || was == ANP_DESTROYING || was == ANP_WRITTEN_OFF ||
-                         state == ANP_DESTROYING;
+    bool affects_place = placeless || slot->placeless || was == ANP_DESTROYING ||
+                         was == ANP_WRITTEN_OFF || state == ANP_DESTROYING;
     if (affects_place) {
         count_place(core, slot, -1);
-        slot->outside_cap = slot->outside_cap && state != ANP_FREE;
-        slot->surge = surge && state != ANP_FREE && state != ANP_WRITTEN_OFF;
+        slot->outside_max_size = slot->outside_max_size && state != ANP_FREE;
+        slot->placeless = placeless && state != ANP_FREE && state != ANP_WRITTEN_OFF;
     }
     slot->state = (uint8_t)state;
     slot->role = (uint8_t)role_of(core, slot);
@@ -145,7 +146,7 @@ static ANP_ALWAYS_INLINE void change(anp_core *core, anp_slot *slot, anp_state s
 
 static void set_state(anp_core *core, anp_slot *slot, anp_state state)
 {
-    change(core, slot, state, slot->surge);
+    change(core, slot, state, slot->placeless);
 }
 
 void anp_slot_set_placeless(anp_core *core, anp_slot *slot, bool placeless)

@@ -152,7 +152,7 @@ struct anp_core {
     anp_list rechecking;      /* keys whose idle resources are being checked again */
     anp_demand demand;
     anp_list limited; /* keys that have limits of their own */
-    anp_room floors;  /* the sum over those */
+    anp_room floors;  /* the room that their floors take */
     anp_offers offers;
 
     /* Tickets. */
@@ -173,7 +173,7 @@ struct anp_core {
     anp_spoiled spoiled;
     anp_event_queue events;
     anp_wakeups wakeups;
-    _Atomic int mutes; /* of those */
+    _Atomic int mutes; /* how many callers have muted the wake-ups */
 
     char *name;     /* fixed */
     char label[96]; /* fixed: the start of every message */

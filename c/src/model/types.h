@@ -50,8 +50,8 @@ typedef struct anp_wishes {
 /* The review of a key, while it is under way. */
 typedef struct anp_review {
     anp_demand demand;
-    bool wants_extra; /* a feature may start a create for the key, outside the line */
-    int64_t again_at; /* when time alone may change the result */
+    bool wants_out_of_line; /* a feature may start a create for the key, outside the line */
+    int64_t again_at;       /* when time alone may change the result */
 } anp_review;
 
 /* Whether a key may have another resource, apart from the pool's own limits. */

@@ -109,8 +109,8 @@ typedef struct anp_request {
     anp_wait wait;
     anp_key_name *key;
     uint64_t caller; /* the host's number for the thread or task; never 0 */
-    /* With 0, the ticket never stays pending. Other timeouts matter only to anp_block: a host that
-     * does its own waiting calls anp_ticket_expire at the deadline. */
+    /* With 0, the ticket never stays pending. Other timeouts matter only to anp_block and
+     * anp_ticket_post: a host that does its own waiting calls anp_ticket_expire at the deadline. */
     int64_t timeout_ms;
     int64_t head_start_ms;
     unsigned job_kinds; /* for a worker */

@@ -100,6 +100,18 @@ VIRTUAL_TEST(a_waiter_joins_a_suspect_resource_once_another_key_has_taken_the_la
     CHECK_OK(waiter->status);
 }
 
+VIRTUAL_TEST(an_automatic_target_for_spares_falls_between_passes)
+{
+    options.spares = ANYPOOL_AUTO;
+    options.idle_timeout_ms = 2 * SECOND;
+    options.eviction_interval_ms = HOUR;
+    open_core(0);
+    use(1, NULL);
+    CHECK_EQUAL(core_stats().spares_target, 1);
+    pass_time(5 * SECOND);
+    CHECK_EQUAL(core_stats().spares_target, 0);
+}
+
 /* The core is on its own here, with no worker, since the pool is too large to audit. */
 static anp_core *open_bare_core(void)
 {

@@ -28,12 +28,13 @@ static void describe_request(anp_core *core, anp_key *key, anp_usage *usage, int
     int64_t usable = anp_max(room, own->may_evict);
     if (usable == 0 && own->state != ANP_NEEDS_NO_PERMIT) {
         /* It has lost the place that it asked for, and goes back into the line for places. */
-        anp_permits_set_state(core, key, ANP_NEEDS_NO_PERMIT, own->for_extra);
+        anp_permits_set_state(core, key, ANP_NEEDS_NO_PERMIT, own->out_of_line);
     }
     usage->wanted = anp_min(anp_permits_wanted(core, key), usable);
-    usage->optional = anp_min(own->wanted + own->optional, usable) - usage->wanted + own->for_extra;
+    usage->optional =
+        anp_min(own->wanted + own->optional, usable) - usage->wanted + own->out_of_line;
     usage->wanted_since = own->wanted_since;
-    usage->overdue = usage->wanted > 0 && anp_is_overdue(core, key);
+    usage->overdue = usage->wanted > 0 && anp_has_waited_too_long(core, key);
     own->published.wanted = usage->wanted > 0;
 }
 
@@ -120,7 +121,7 @@ bool anp_exchange_begin(anp_core *core, anp_member *member)
         anp_key_permits *own = key->features.permits;
         next = next_key(key);
         if (!key->members.first && !own->unused && own->state == ANP_NEEDS_NO_PERMIT) {
-            anp_permits_unlist(core, key);
+            anp_permits_drop_from_row(core, key);
             continue;
         }
         anp_usage *usage = anp_row_add_usage(row);

@@ -57,7 +57,7 @@ int64_t anp_permits_wanted(const anp_core *core, const anp_key *key)
 }
 
 /* An automatic tenure is unknown, and so 0, until the key's first create has ended. */
-bool anp_is_overdue(const anp_core *core, const anp_key *key)
+bool anp_has_waited_too_long(const anp_core *core, const anp_key *key)
 {
     const anp_ticket *waiter = anp_first_waiter(key);
     bool in_first_create = key->create_time == 0 && key->counts.states[ANP_CREATING] > 0;

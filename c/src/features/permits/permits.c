@@ -37,11 +37,11 @@ void anp_permit_ask(anp_core *core, anp_key *key, bool in_line)
 {
     anp_key_permits *own = key->features.permits;
     if (in_line) {
-        anp_permits_list(core, key);
-        anp_permits_set_state(core, key, ANP_PERMIT_ASKED, own->for_extra);
+        anp_permits_add_to_row(core, key);
+        anp_permits_set_state(core, key, ANP_PERMIT_ASKED, own->out_of_line);
         publish_request(core, key);
         anp_key_touch(core, key);
-    } else if (!own->for_extra) {
+    } else if (!own->out_of_line) {
         anp_permits_set_state(core, key, own->state, true);
         publish_request(core, key);
     }
@@ -50,7 +50,7 @@ void anp_permit_ask(anp_core *core, anp_key *key, bool in_line)
 static void use_permit(anp_core *core, anp_key *key)
 {
     anp_key_permits *own = key->features.permits;
-    anp_permits_list(core, key);
+    anp_permits_add_to_row(core, key);
     own->unused -= own->unused > 0; /* with fail_open it may have none */
     own->kept_until = own->wanted_until;
     own->wanted_until = own->asked_at = 0;
@@ -64,7 +64,7 @@ static void release_permit(anp_core *core, anp_key *key)
     own->published.outdated = true;
     own->orders.none_left = false;
     if (own->state == ANP_PERMIT_REFUSED) {
-        anp_permits_set_state(core, key, ANP_PERMIT_ASKED, own->for_extra);
+        anp_permits_set_state(core, key, ANP_PERMIT_ASKED, own->out_of_line);
     }
     anp_permits_flush(core);
 }
@@ -133,7 +133,7 @@ static void hold_back(anp_core *core, anp_key *key, anp_demand *demand)
     anp_key_permits *own = key->features.permits;
     int64_t creates = demand->creates + demand->optional_creates;
     if (creates == 0 || anp_permit_admission(core, key) == ANP_ADMITTED) {
-        anp_permits_set_state(core, key, ANP_NEEDS_NO_PERMIT, own->for_extra);
+        anp_permits_set_state(core, key, ANP_NEEDS_NO_PERMIT, own->out_of_line);
         return;
     }
     int64_t waiters = demand->waiters_with_room + demand->waiters_without_room;
@@ -180,7 +180,7 @@ void anp_permits_review(anp_core *core, anp_key *key, anp_review *review)
     if (!own->serial) {
         return;
     }
-    if (own->for_extra && !review->wants_extra) {
+    if (own->out_of_line && !review->wants_out_of_line) {
         anp_permits_set_state(core, key, own->state, false);
     }
     if (own->state != ANP_NEEDS_NO_PERMIT) {

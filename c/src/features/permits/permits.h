@@ -31,7 +31,7 @@ typedef struct anp_key_permits {
 
     /* What it asks for. */
     anp_permit_state state;
-    bool for_extra;   /* one for a create outside the line, whatever its state */
+    bool out_of_line; /* one for a create outside the line, whatever its state */
     int64_t wanted;   /* for waiters */
     int64_t optional; /* for its other creates */
     bool may_evict;   /* other keys' resources would give up their places for it */
@@ -82,9 +82,9 @@ typedef struct anp_permits {
 } anp_permits;
 
 /* requests.c */
-void anp_permits_list(anp_core *core, anp_key *key);
-void anp_permits_unlist(anp_core *core, anp_key *key);
-void anp_permits_set_state(anp_core *core, anp_key *key, anp_permit_state state, bool for_extra);
+void anp_permits_add_to_row(anp_core *core, anp_key *key);
+void anp_permits_drop_from_row(anp_core *core, anp_key *key);
+void anp_permits_set_state(anp_core *core, anp_key *key, anp_permit_state state, bool out_of_line);
 void anp_permits_publish_by(anp_core *core, int64_t time); /* has an exchange made by then */
 void anp_permits_flush(anp_core *core); /* has one made now, and a close waits for it */
 void anp_permits_signal_member(anp_core *core);
@@ -94,7 +94,7 @@ void anp_permits_signal_member(anp_core *core);
 int64_t anp_offer_idle(const anp_core *core, const anp_key *key, anp_usage *usage);
 void anp_offer_busy(const anp_core *core, const anp_key *key, anp_usage *usage);
 int64_t anp_permits_wanted(const anp_core *core, const anp_key *key); /* for others to give up */
-bool anp_is_overdue(const anp_core *core, const anp_key *key);
+bool anp_has_waited_too_long(const anp_core *core, const anp_key *key);
 /* Why the resource must give up its permit now, if it must. */
 anypool_reason anp_reason_to_give_permit(const anp_core *core, const anp_slot *slot);
 

@@ -4,7 +4,7 @@
 /* Shorter than an idle worker stays, so that one is still there to free a closed pool. */
 #define LONGEST_FLUSH (500 * ANP_MILLISECOND)
 
-void anp_permits_list(anp_core *core, anp_key *key)
+void anp_permits_add_to_row(anp_core *core, anp_key *key)
 {
     if (!key->features.permits->serial) {
         key->features.permits->serial = ++core->features.permits->last_serial;
@@ -12,7 +12,7 @@ void anp_permits_list(anp_core *core, anp_key *key)
     }
 }
 
-void anp_permits_unlist(anp_core *core, anp_key *key)
+void anp_permits_drop_from_row(anp_core *core, anp_key *key)
 {
     if (key->features.permits->serial) {
         anp_permits_set_state(core, key, ANP_NEEDS_NO_PERMIT, false);
@@ -25,16 +25,16 @@ void anp_permits_unlist(anp_core *core, anp_key *key)
 
 static void count(anp_permits *all, const anp_key_permits *own, int change)
 {
-    all->asking += own->state == ANP_PERMIT_ASKED || own->for_extra ? (uint32_t)change : 0;
+    all->asking += own->state == ANP_PERMIT_ASKED || own->out_of_line ? (uint32_t)change : 0;
     all->refused += own->state == ANP_PERMIT_REFUSED ? (uint32_t)change : 0;
 }
 
-void anp_permits_set_state(anp_core *core, anp_key *key, anp_permit_state state, bool for_extra)
+void anp_permits_set_state(anp_core *core, anp_key *key, anp_permit_state state, bool out_of_line)
 {
     anp_key_permits *own = key->features.permits;
     count(core->features.permits, own, -1);
     own->state = state;
-    own->for_extra = for_extra;
+    own->out_of_line = out_of_line;
     count(core->features.permits, own, 1);
     if (state == ANP_NEEDS_NO_PERMIT) {
         own->wanted = own->optional = 0;

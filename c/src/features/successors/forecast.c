@@ -8,6 +8,8 @@
 /* How many forecasts are examined. Any others are taken to be as urgent as the last of these. */
 #define LOOKAHEAD 16
 
+_Static_assert(offsetof(anp_slot_extra, forecast.entry) == 0, "a slot is found from its forecast");
+
 void anp_forecast_new(anp_core *core, anp_slot *slot)
 {
     if (anp_options_of(core)->max_surge) {

@@ -78,7 +78,7 @@ void anp_lose_predecessor(anp_core *core, anp_slot *predecessor, bool hand_over)
 {
     anp_slot *successor = predecessor->succession.partner;
     anp_leave_stage(core, predecessor);
-    if (successor->surge && hand_over) {
+    if (successor->placeless && hand_over) {
         anp_slot_set_placeless(core, successor, false);
         anp_slot_set_placeless(core, predecessor, true);
     }

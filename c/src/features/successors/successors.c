@@ -38,14 +38,14 @@ bool anp_successors_take_created(anp_core *core, anp_slot *slot)
     anp_slot *predecessor = anp_partner_of(slot);
     slot->key->features.successors.owes_create_until = 0;
     all->awaits_create = false;
-    if (!(predecessor || slot->surge) || slot->retire_reason != ANYPOOL_REASON_NONE) {
+    if (!(predecessor || slot->placeless) || slot->retire_reason != ANYPOOL_REASON_NONE) {
         anp_forecast_new(core, slot);
         return false;
     }
     bool awaited = slot->awaited;
     slot->started_at = core->now;
     anp_slot_move(core, slot, ANP_STANDBY, &all->standby);
-    if (!predecessor || !slot->surge) {
+    if (!predecessor || !slot->placeless) {
         anp_list_to_front(&all->standby, &slot->link);
     }
     if (predecessor && predecessor->state == ANP_IDLE) {
@@ -107,7 +107,7 @@ bool anp_place_a_successor(anp_core *core)
     for (anp_link *link = core->features.successors.standby.first; link; link = link->next) {
         anp_slot *slot = anp_slot_of(link);
         anp_slot *other = anp_first_due(slot->key);
-        if (!slot->surge || anp_has_unwanted_place(core, slot->key)) {
+        if (!slot->placeless || anp_has_unwanted_place(core, slot->key)) {
             enter_service(core, slot);
             return true;
         }
@@ -137,7 +137,7 @@ void anp_successors_review(anp_core *core, anp_key *key, anp_review *review)
 {
     anp_key_successors *own = &key->features.successors;
     anp_list *list = NULL;
-    review->wants_extra = own->due.first != NULL;
+    review->wants_out_of_line = own->due.first != NULL;
     if (own->due.first && !core->closed && anp_more_creates_allowed(core, key) > 0) {
         list = core->now < anp_backoff_ends(key) ? NULL : due_keys_for(core, key);
         anp_review_again_at(core, review, anp_backoff_ends(key));
