@@ -129,8 +129,8 @@ static void *run(void *argument)
             anp_membership_end(self, anp_session_exchange(self->session, &reason), &reason);
         }
         /* Also after an exchange, so that the wake-ups that came meanwhile are taken together. */
-        if (wait >= 0 &&
-            anp_session_wait(self->session, self->descriptor.reader, anp_now() + wait)) {
+        if (wait >= 0 && anp_session_wait(self->session, self->descriptor.reader,
+                                          anp_now_on(self->time) + wait)) {
             atomic_store(&self->woken, true);
         }
     }

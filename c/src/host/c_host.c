@@ -30,7 +30,7 @@ void anp_c_host_wind_down(anp_c_host *host)
     anp_core_close(core);
     /* Only a callback can end these leases now, and their holders may still be using them. */
     anp_core_abandon_leases(core);
-    int64_t deadline = anp_now() + anp_from_ms(SHUT_DOWN_WITHIN_MS);
+    int64_t deadline = anp_now_on(anp_head_of(core)->time) + anp_from_ms(SHUT_DOWN_WITHIN_MS);
     anp_wait_for(host, (anp_request){.wait = ANP_WAIT_FINISHED, .timeout_ms = SHUT_DOWN_WITHIN_MS},
                  NULL, NULL);
     /* If a spawn that is under way failed later, the core might finish with no worker left to free

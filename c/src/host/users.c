@@ -38,7 +38,7 @@ void anp_c_host_release(anp_c_host *host)
 /* A worker's thread-local destructors run after it leaves, and must be over when anypool_free
  * returns: OpenSSL's, for example, race with its own clean-up at exit. So each worker joins the
  * worker that left before it, and anypool_free joins the last. */
-static void unlock_and_join_last_worker(anp_c_host *host, bool caller_is_worker, int64_t deadline)
+static void unlock_and_join_last_worker(anp_c_host *host, bool caller_is_worker, int64_t span)
 {
     bool has_unjoined = host->has_unjoined;
     anp_thread unjoined = host->unjoined;
@@ -46,22 +46,23 @@ static void unlock_and_join_last_worker(anp_c_host *host, bool caller_is_worker,
     host->unjoined = anp_thread_self();
     anp_mutex_unlock(&host->lock);
     if (has_unjoined) {
-        anp_thread_join_within(unjoined, deadline - anp_now());
+        anp_thread_join_within(unjoined, span);
     }
 }
 
 void anp_c_host_leave(anp_c_host *host)
 {
     anp_mutex_lock(&host->lock);
-    unlock_and_join_last_worker(host, true, anp_now() + ANP_SECOND);
+    unlock_and_join_last_worker(host, true, ANP_SECOND);
     anp_c_host_release(host);
 }
 
 void anp_c_host_join_workers(anp_c_host *host, int64_t deadline)
 {
+    const anp_time_source *time = anp_head_of(host->core)->time;
     anp_mutex_lock(&host->lock);
-    while (host->users > 1 && anp_now() < deadline) {
-        anp_cond_wait_until(&host->user_left, &host->lock, deadline);
+    while (host->users > 1 && anp_now_on(time) < deadline) {
+        anp_wait_on(time, &host->user_left, &host->lock, deadline);
     }
-    unlock_and_join_last_worker(host, false, deadline);
+    unlock_and_join_last_worker(host, false, deadline - anp_now_on(time));
 }
