@@ -1,24 +1,23 @@
 add_compile_options(-Wall -Wextra)
 include(suites.cmake)
 
-foreach(topic arguments cancellation close control creation events eviction head_starts inline
-              key_limits keys leases messages
-              reentry refresh shares spares spread stats stuck_calls successors tenure threads
-              validation waiters weights)
+foreach(topic arguments close control creation events eviction head_starts host inline key_limits
+              keys leases messages narrow_windows passwords reentry refresh shares siphash sorted
+              spares spread stats stuck_calls successors tenure validation waiters weights workers)
   add_suite(test_${topic})
 endforeach()
-add_suite(test_memory INTERNAL SOURCES shortage.c WRAP ${supply_calls})
-add_suite(test_narrow_windows INTERNAL OWN_CLOCK SOURCES system_clock.c WRAP ${clock_calls})
-add_suite(test_cache INTERNAL OWN_CLOCK AUDITED SOURCES system_clock.c
-          WRAP ${clock_calls} ${lock_call})
-foreach(topic host os passwords siphash sorted)
-  add_suite(test_${topic} INTERNAL)
+add_suite(test_memory SOURCES shortage.c WRAP ${supply_calls})
+add_suite(test_cache AUDITED WRAP ${lock_call})
+add_suite(test_large_pools AUDITED)
+
+foreach(topic cancellation races system_clock threads)
+  add_suite(test_${topic} REAL_TIME)
 endforeach()
-add_suite(test_large_pools INTERNAL AUDITED)
-add_suite(stress INTERNAL AUDITED)
+add_suite(test_os REAL_TIME INTERNAL)
+add_suite(stress REAL_TIME INTERNAL AUDITED)
 # ThreadSanitizer cannot start a thread in a child that was forked among threads.
 if(NOT CMAKE_C_FLAGS MATCHES "sanitize=thread")
-  add_suite(test_fork)
+  add_suite(test_fork REAL_TIME)
   # These have one thread, so it would only slow them down.
   add_subdirectory(sim)
   foreach(topic lone_caller recovery slow_calls)

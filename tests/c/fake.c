@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "harness.h"
+#include "timing.h"
 
 fake_backend fake;
 
@@ -36,9 +37,7 @@ static bool perform(void *context, script *callback)
     callback->calls++;
     if (hangs) {
         callback->hanging++;
-        while (callback->wakings == wakings) {
-            nap();
-        }
+        wait_for_change(&callback->wakings, wakings);
         callback->hanging--;
     }
     if (hook) {

@@ -45,9 +45,11 @@ static void wind_down(void)
 
 void tear_down(void)
 {
+    begin_clean_up();
     if (pool) {
         wind_down();
     }
+    end_clean_up();
     anypool_clock_free(manual_clock);
 }
 
@@ -198,9 +200,30 @@ void check_full_capacity(void)
     }
 }
 
+void check_order_of_lending(int rounds)
+{
+    resource *stack[4]; /* the idle ones, oldest first */
+    for (int i = 0; i < 4; i++) {
+        stack[i] = &fake.resources[i];
+    }
+    for (int round = 0; round < rounds; round++) {
+        resource *held[4];
+        int count = 4 - (round / 4 % 3);
+        for (int i = 0; i < count; i++) {
+            held[i] = acquire();
+            CHECK_EQUAL(held[i]->number, stack[3 - i]->number);
+        }
+        for (int i = 0; i < count; i++) {
+            stack[4 - count + i] = held[(i + round) % count];
+            release(stack[4 - count + i]);
+        }
+    }
+}
+
 static void *borrow(void *argument)
 {
     borrower *self = argument;
+    self->id = gettid();
     anypool_lease lease;
     anypool_request request = {sizeof request, self->timeout_ms, self->head_start_ms, self->key,
                                self->key ? strlen(self->key) : 0};
@@ -255,20 +278,6 @@ resource *served(borrower *self)
 {
     CHECK_OK(outcome(self));
     return self->held;
-}
-
-pthread_t start_thread(void *(*run)(void *), void *argument)
-{
-    pthread_t thread;
-    CHECK_EQUAL(pthread_create(&thread, NULL, run, argument), 0);
-    return thread;
-}
-
-void *join_thread(pthread_t thread)
-{
-    void *result;
-    CHECK_EQUAL(pthread_join(thread, &result), 0);
-    return result;
 }
 
 void run_threads(int count, void *(*run)(void *))

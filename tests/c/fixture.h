@@ -1,6 +1,9 @@
 /* Each test gets the fake factory, a manual clock, and options to adjust before open_pool. After
  * it, the fixture releases what is still lent and frees the pool. It then checks that every
- * resource was destroyed and that the factory was disposed of, once. */
+ * resource was destroyed and that the factory was disposed of, once.
+ *
+ * The manual clock, which 'advance' moves, drives ages and passes. All else goes by the suite's own
+ * time, which for most is that of paused_time.h. */
 #ifndef FIXTURE_H
 #define FIXTURE_H
 
@@ -8,12 +11,11 @@
 
 #include "fake.h"
 #include "harness.h"
+#include "timing.h"
 
 #define CHECK_OK(call) CHECK_EQUAL(call, ANYPOOL_OK)
 #define ALL_INLINE (ANYPOOL_INLINE_CREATE | ANYPOOL_INLINE_VALIDATE | ANYPOOL_INLINE_DESTROY)
-/* A callback_timeout runs in real time. This one is long enough that a busy machine does not have a
- * healthy call written off. */
-#define SAFE_CALLBACK_TIMEOUT 500
+#define CALLBACK_TIMEOUT 500
 
 extern anypool_factory factory;
 extern anypool_options options;
@@ -33,7 +35,8 @@ void discard(resource *held);
 void advance(int64_t ms);
 void evict(void);
 anypool_stats stats(void);
-/* Leaves resources 0 to count - 1 idle, with 0 the coldest. */
+/* Leaves resources 0 to count - 1 idle, with 0 the coldest. In real time the pool needs a max_size
+ * of 'count', or a create that the machine holds up would get another beside it. */
 void make_idle(int count);
 /* With max_shares of 2, leaves resources 0 and 1 with one borrower each. */
 void half_fill_two(const char *key);
@@ -47,10 +50,14 @@ anypool_status refusal(int64_t timeout_ms);
 void free_pool(void);
 /* Fails unless all of max_size can be held at once. */
 void check_full_capacity(void);
+/* After make_idle(4). Holds up to four at once, returns them in an order that changes with each
+ * round, and fails unless the last to be returned is the first to be lent. */
+void check_order_of_lending(int rounds);
 
 /* A thread that makes one acquire. */
 typedef struct borrower {
     pthread_t thread;
+    pid_t id; /* as gettid gives it */
     const char *key;
     int64_t timeout_ms, head_start_ms;
     resource *held;
@@ -77,8 +84,6 @@ void start_waiting_ahead(borrower *self, const char *key, int64_t head_start_ms)
 /* With no tenure, unless one is set. See fake_weigh. */
 void open_weighted_pool_of(int64_t max_weight);
 
-pthread_t start_thread(void *(*run)(void *), void *argument);
-void *join_thread(pthread_t thread);
 /* Runs 'count' threads to their end, each with a pointer to its own index, an int. */
 void run_threads(int count, void *(*run)(void *));
 

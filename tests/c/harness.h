@@ -33,9 +33,10 @@
     check_equal(__FILE__, __LINE__, #actual, (int64_t)(actual), (int64_t)(expected))
 #define CHECK_CONTAINS(text, part) check_contains(__FILE__, __LINE__, text, part)
 
-/* Waits for what another thread is about to bring about. */
+/* Waits for what another thread is about to bring about. In paused time, the sleep of 0 has the
+ * other threads do all that they can before each look. */
 #define EVENTUALLY(condition)                                                                      \
-    for (int64_t give_up_at = now_ms() + PATIENCE; !(condition); nap()) {                          \
+    for (int64_t give_up_at = now_ms() + PATIENCE; sleep_us(0), !(condition); nap()) {             \
         if (now_ms() > give_up_at) {                                                               \
             FAIL("%s never came true", #condition);                                                \
         }                                                                                          \

@@ -4,6 +4,7 @@
 #include <limits.h>
 
 #include "os.h"
+#include "paused_time.h"
 
 supply allocations, thread_starts, fork_handlers;
 atomic_long live_blocks;
@@ -41,6 +42,16 @@ static bool is_refused(supply *kind)
     return true;
 }
 
+static bool grants_thread(void)
+{
+    return !is_refused(&thread_starts);
+}
+
+__attribute__((constructor)) static void watch_thread_starts(void)
+{
+    may_start_thread = grants_thread;
+}
+
 static void *counted(void *block, size_t size)
 {
     live_blocks += block != NULL;
@@ -51,7 +62,6 @@ static void *counted(void *block, size_t size)
 void *__real_malloc(size_t size);
 void *__real_calloc(size_t count, size_t size);
 void __real_free(void *block);
-int __real_anp_thread_start(anp_thread *thread, void *(*run)(void *), void *argument);
 
 /* NOLINTBEGIN(misc-use-internal-linkage): the linker calls for these */
 void *__wrap_malloc(size_t size)
@@ -68,11 +78,6 @@ void __wrap_free(void *block)
 {
     live_blocks -= block != NULL;
     __real_free(block);
-}
-
-int __wrap_anp_thread_start(anp_thread *thread, void *(*run)(void *), void *argument)
-{
-    return is_refused(&thread_starts) ? EAGAIN : __real_anp_thread_start(thread, run, argument);
 }
 
 #ifdef _WIN32

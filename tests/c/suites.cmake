@@ -2,19 +2,16 @@
 
 if(WIN32)
   set(system_source system_windows.c)
-  set(clock_calls anp_now)
+  set(signal_call anp_cond_signal)
   set(lock_call anp_mutex_lock)
   set(supply_calls anp_aligned_alloc anp_aligned_free)
 else()
   set(system_source system_linux.c)
-  set(clock_calls clock_gettime)
+  set(signal_call pthread_cond_signal)
   set(lock_call pthread_mutex_lock)
   set(supply_calls aligned_alloc pthread_atfork)
 endif()
-list(APPEND supply_calls malloc calloc free anp_thread_start) # those that shortage.c wraps
-if(WIN32 OR CMAKE_C_FLAGS MATCHES ANP_PLAIN_POSIX)
-  list(APPEND clock_calls anp_tick anp_time_suspended) # those that system_clock.c wraps
-endif()
+list(APPEND supply_calls malloc calloc free) # those that shortage.c wraps
 
 add_library(harness OBJECT harness.c fake.c fixture.c ${system_source})
 target_compile_definitions(harness PUBLIC _GNU_SOURCE)
@@ -28,6 +25,16 @@ else()
   target_compile_definitions(coarse_clock PRIVATE _GNU_SOURCE)
   target_link_libraries(coarse_clock ${CMAKE_DL_LIBS})
 endif()
+
+add_library(real_time OBJECT real_time.c)
+target_link_libraries(real_time PUBLIC harness)
+
+add_library(paused_time OBJECT paused_time.c)
+target_include_directories(paused_time PRIVATE ${every_layer})
+target_link_libraries(paused_time PUBLIC harness)
+foreach(function now_ms sleep_us becomes_readable anypool_open anp_thread_start ${signal_call})
+  target_link_options(paused_time INTERFACE LINKER:--wrap=${function})
+endforeach()
 
 add_library(audit OBJECT audit.c audit_liveness.c)
 target_include_directories(audit PRIVATE ${every_layer})
@@ -43,17 +50,24 @@ function(add_test_of program)
   set_tests_properties(${program} PROPERTIES TIMEOUT ${suite_timeout})
 endfunction()
 
-# add_suite(NAME [INTERNAL] [OWN_CLOCK] [AUDITED] [SIMULATED] [SOURCES file...] [WRAP function...]). Only in the static
-# library can the private functions be reached, or calls be wrapped. With the plain POSIX back end,
-# a suite that uses the system's clock runs a second time, with coarse_clock.c.
+# add_suite(NAME [REAL_TIME | SIMULATED] [INTERNAL] [AUDITED] [SOURCES file...] [WRAP function...])
+#
+# A suite runs in the time of paused_time.h, unless it asks for the system's or the simulator's.
+# Only in the static library can the private functions be reached, or calls be wrapped, so only a
+# REAL_TIME suite that is not INTERNAL gets the shared one. With the plain POSIX back end, a
+# REAL_TIME suite runs a second time, with coarse_clock.c.
 function(add_suite name)
-  cmake_parse_arguments(suite "INTERNAL;OWN_CLOCK;AUDITED;SIMULATED" "" "SOURCES;WRAP" ${ARGN})
+  cmake_parse_arguments(suite "REAL_TIME;INTERNAL;AUDITED;SIMULATED" "" "SOURCES;WRAP" ${ARGN})
   add_executable(${name} ${name}.c ${suite_SOURCES})
   target_link_libraries(${name} harness)
   if(suite_SIMULATED)
     set(suite_INTERNAL ON)
-    set(suite_OWN_CLOCK ON)
-    target_link_libraries(${name} simulator)
+    target_link_libraries(${name} simulator real_time)
+  elseif(suite_REAL_TIME)
+    target_link_libraries(${name} real_time)
+  else()
+    set(suite_INTERNAL ON)
+    target_link_libraries(${name} paused_time)
   endif()
   if(suite_SIMULATED OR suite_AUDITED)
     target_link_libraries(${name} audit)
@@ -69,7 +83,7 @@ function(add_suite name)
   endforeach()
   add_test_of(${name})
 
-  if(CMAKE_C_FLAGS MATCHES ANP_PLAIN_POSIX AND NOT suite_OWN_CLOCK)
+  if(CMAKE_C_FLAGS MATCHES ANP_PLAIN_POSIX AND suite_REAL_TIME)
     add_test(NAME ${name}_with_coarse_clock COMMAND ${name})
     set_tests_properties(${name}_with_coarse_clock PROPERTIES TIMEOUT ${suite_timeout}
       ENVIRONMENT LD_PRELOAD=$<TARGET_FILE:coarse_clock>

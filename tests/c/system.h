@@ -9,7 +9,7 @@
 #include <stdint.h>
 #include <unistd.h>
 
-/* Real time. */
+/* Real time, unless paused_time.c stands in for it. */
 int64_t now_ms(void);
 void sleep_us(int64_t microseconds);
 

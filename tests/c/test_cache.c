@@ -6,7 +6,7 @@
 #include "engine.h"
 #include "fixture.h"
 #include "handle.h"
-#include "system_clock.h"
+#include "paused_time.h"
 
 static _Thread_local int locks;
 
@@ -35,26 +35,15 @@ static anp_core *own_core(void)
     return anp_host_of(pool)->core;
 }
 
-static bool evictor_is_asleep(void)
-{
-    anp_core *core = own_core();
-    anp_lock(core);
-    bool asleep = core->evictor.alarm > core->now;
-    anp_unlock(core);
-    return asleep;
-}
-
 /* Workers and the evictor clear the cache at times of their own. So the caller runs every callback,
  * and the evictor is left to finish its first round. */
 static void open_quiet_pool_of(uint32_t max_size)
 {
-    if (!pool) { /* A leap in time would pass an open pool's alarm, and never wake its evictor. */
-        let_each_reading_take(0);
-    }
+    stop_time();
     options.on_event = NULL;
     options.inline_callbacks = ALL_INLINE;
     open_pool_of(max_size);
-    EVENTUALLY(evictor_is_asleep());
+    settle();
 }
 
 static void let_the_cache_expire(void)
@@ -515,9 +504,7 @@ TEST(a_cancelled_check_of_a_cached_resource_has_it_destroyed)
 
 static void close_the_pool(void)
 {
-    alarm(PATIENCE / SECOND); /* no wait here ends by its deadline */
     CHECK_EQUAL(anypool_close(pool, ANYPOOL_NEVER), ANYPOOL_TIMEOUT);
-    alarm(0);
 }
 
 TEST(close_from_the_check_of_a_cached_resource_does_not_wait_for_that_check)

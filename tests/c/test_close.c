@@ -127,15 +127,3 @@ TEST(a_callback_that_outlasts_free_may_end_a_lease)
     pool = NULL;
     CHECK_EQUAL(fake.destroyed, 2);
 }
-
-TEST(a_pool_may_be_freed_while_it_is_starting)
-{
-    options.min_idle = 4;
-    for (int round = 1; round <= 100; round++) {
-        open_pool();
-        sleep_us(round);
-        free_pool();
-        EVENTUALLY(fake.disposed == round);
-        CHECK_EQUAL(fake.destroyed, fake.created);
-    }
-}

@@ -1,6 +1,6 @@
-/* Filling the pool, and what happens while create fails. Back-off is in real time, so these tests
- * check only that pauses are long enough: a busy machine can but lengthen them. */
+/* Filling the pool, and what happens while create fails. */
 #include "fixture.h"
+#include "paused_time.h"
 
 #define FIRST_PAUSE 50
 
@@ -111,12 +111,11 @@ TEST(callers_who_retry_at_once_do_not_hammer_a_failing_backend)
 {
     fake.create.fail_next = ALWAYS;
     open_pool();
-    int64_t start = now_ms();
-    for (int i = 0; i < 500; i++) {
+    for (int ms = 0; ms <= FIRST_PAUSE; ms++) {
         CHECK_EQUAL(refusal(PATIENCE), ANYPOOL_CREATE_FAILED);
+        CHECK_EQUAL(fake.create.calls, ms < FIRST_PAUSE ? 1 : 2);
+        pass_time(1);
     }
-    int64_t calls = fake.create.calls;
-    CHECK(calls <= 1 + ((now_ms() - start) / FIRST_PAUSE));
 }
 
 TEST(the_pause_doubles_less_up_to_a_quarter)
@@ -127,16 +126,18 @@ TEST(the_pause_doubles_less_up_to_a_quarter)
     int64_t start = now_ms();
     acquire();
     CHECK(now_ms() - start >= FIRST_PAUSE + 75 + 150);
+    CHECK(now_ms() - start <= FIRST_PAUSE + 100 + 200);
 }
 
-/* Unbounded, forty doublings would outlast the test's patience many times over. */
 TEST(the_pause_stops_growing_at_max_backoff)
 {
     options.fail_fast = false;
     options.max_backoff_ms = 1;
     fake.create.fail_next = 40;
     open_pool();
+    int64_t start = now_ms();
     acquire();
+    CHECK_EQUAL(now_ms() - start, 40);
     CHECK_EQUAL(stats().create_failures, 40);
 }
 
@@ -201,7 +202,7 @@ TEST(after_a_permanent_failure_callers_fail_at_once_and_nothing_is_retried)
     options.min_idle = options.max_creating = 1;
     open_where_failures_are_permanent();
     CHECK_EQUAL(anypool_wait_ready(pool, PATIENCE, NULL), ANYPOOL_CREATE_FAILED);
-    sleep_us(100000); /* twice the first pause after any other failure */
+    pass_time(10 * SECOND);
     evict();
     CHECK_EQUAL(refusal(PATIENCE), ANYPOOL_CREATE_FAILED);
     CHECK_EQUAL(error.code, FAKE_CODE);

@@ -253,16 +253,6 @@ TEST(the_automatic_interval_is_at_most_a_minute)
     check_next_pass_in(MINUTE);
 }
 
-TEST(the_evictor_runs_by_itself_on_the_real_clock)
-{
-    options.clock = NULL;
-    options.idle_timeout_ms = 20;
-    options.eviction_interval_ms = ANYPOOL_DEFAULT;
-    open_pool();
-    make_idle(3);
-    EVENTUALLY(fake.destroyed == 3);
-}
-
 TEST(a_pool_left_unused_for_a_day_still_works)
 {
     options.min_idle = 1;

@@ -377,7 +377,7 @@ TEST(a_child_forked_in_mid_acquire_works_with_keys_and_shares)
 static void exit_with_a_stuck_destroy(void)
 {
     options.on_event = NULL;
-    open_pool();
+    open_pool_of(2);
     make_idle(2);
     fake.destroy.hang_next = 1;
     discard(acquire());

@@ -1,5 +1,6 @@
 /* A head start moves a caller up its queue. */
 #include "fixture.h"
+#include "paused_time.h"
 
 /* Each borrower in turn must be the one that is served. */
 static void check_served_in_order(resource *held, borrower *waiters, const int *order, int count)
@@ -29,7 +30,7 @@ TEST(a_caller_that_has_waited_longer_than_the_head_start_stays_ahead)
     resource *held = acquire();
     borrower waiters[2];
     start_waiting(&waiters[0], PATIENCE);
-    sleep_us(3000);
+    pass_time(3);
     start_waiting_ahead(&waiters[1], NULL, 2);
     check_served_in_order(held, waiters, (int[]){0, 1}, 2);
 }

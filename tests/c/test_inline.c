@@ -2,7 +2,7 @@
 #include <unistd.h>
 
 #include "fixture.h"
-#include "process.h"
+#include "paused_time.h"
 
 static void open_inline_pool_of(uint32_t max_size)
 {
@@ -64,7 +64,6 @@ TEST(an_unknown_flag_is_refused_by_name)
 
 TEST(a_pool_whose_callers_do_all_the_work_starts_no_worker)
 {
-    options.name = "solo";
     options.on_event = NULL;
     options.validate_after_ms = 0;
     options.max_uses = 3;
@@ -72,7 +71,7 @@ TEST(a_pool_whose_callers_do_all_the_work_starts_no_worker)
     for (int lease = 0; lease < 30; lease++) {
         release(acquire());
     }
-    CHECK_EQUAL(count_threads("solo-work"), 0);
+    CHECK_EQUAL(live_threads(), 1); /* the evictor */
     CHECK_EQUAL(fake.validate.calls, 20);
     CHECK_EQUAL(stats().acquired, 30);
     CHECK_EQUAL(stats().created, 10);
@@ -157,8 +156,7 @@ TEST(a_waiter_creates_on_its_own_thread_when_a_place_comes_free)
     discard(held);
     resource *fresh = served(&waiter);
     CHECK(ran_here(&fake.destroy) && !ran_here(&fake.create));
-    /* Its maker has gone, as a worker would not have. */
-    EVENTUALLY(!thread_is_alive(fresh->maker));
+    CHECK_EQUAL(fresh->maker, waiter.id);
     release(fresh);
     CHECK(acquire() == fresh);
 }
@@ -284,7 +282,7 @@ TEST(a_caller_that_is_past_its_timeout_starts_no_further_callback)
 
 TEST(callback_timeout_frees_the_place_but_not_the_caller)
 {
-    options.callback_timeout_ms = SAFE_CALLBACK_TIMEOUT;
+    options.callback_timeout_ms = CALLBACK_TIMEOUT;
     options.fail_fast = false;
     open_inline_pool_of(1);
     borrower stuck;
@@ -300,7 +298,7 @@ TEST(callback_timeout_frees_the_place_but_not_the_caller)
 
 TEST(callback_timeout_frees_the_place_of_a_stuck_destroy)
 {
-    options.callback_timeout_ms = SAFE_CALLBACK_TIMEOUT;
+    options.callback_timeout_ms = CALLBACK_TIMEOUT;
     options.fail_fast = false;
     open_inline_pool_of(1);
     resource *held = acquire();
@@ -331,7 +329,7 @@ TEST(a_caller_retries_its_create_after_each_pause)
     open_inline_pool_of(1);
     int64_t start = now_ms();
     CHECK_EQUAL(acquire()->maker, gettid());
-    CHECK(now_ms() - start >= 100);
+    CHECK(now_ms() - start >= 50 + 75);
     CHECK_EQUAL(stats().create_failures, 2);
 }
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "fixture.h"
+#include "paused_time.h"
 
 static uint64_t gave_way(void)
 {
@@ -204,12 +205,11 @@ TEST(a_failing_key_is_paced_even_if_nobody_waits_between_its_attempts)
 {
     fake.failing_key = "down";
     open_keyed_pool_of(8);
-    int64_t start = now_ms();
-    for (int attempt = 0; attempt < 100; attempt++) {
+    for (int ms = 0; ms < 50 + 75; ms++) { /* the first pause, and the least of the second */
         CHECK_EQUAL(refusal_for("down", PATIENCE), ANYPOOL_CREATE_FAILED);
+        CHECK_EQUAL(stats().create_failures, ms < 50 ? 1 : 2);
+        pass_time(1);
     }
-    /* No pause is shorter than 50 ms, and a slow machine only allows more attempts. */
-    CHECK((int64_t)stats().create_failures <= 2 + ((now_ms() - start) / 50));
 }
 
 TEST(invalidating_a_key_ends_its_back_off)
@@ -326,7 +326,7 @@ TEST(a_stuck_destroy_is_not_waited_for_when_another_resource_can_make_room)
 
 TEST(the_destroy_of_a_written_off_resource_is_not_mistaken_for_room)
 {
-    options.callback_timeout_ms = SAFE_CALLBACK_TIMEOUT;
+    options.callback_timeout_ms = CALLBACK_TIMEOUT;
     options.max_waiters = 0;
     fake.create.hang_next = 1;
     open_keyed_pool_of(1);
@@ -495,23 +495,6 @@ TEST(a_failing_key_is_forgotten_after_its_back_off)
     CHECK_EQUAL(refusal_for("down", PATIENCE), ANYPOOL_CREATE_FAILED);
     EVENTUALLY(stats_for("down").create_failures == 0);
     CHECK_EQUAL(stats().create_failures, 1);
-}
-
-static void *acquire_as_the_key_goes_quiet(void *index)
-{
-    for (int turn = 0; turn < 200; turn++) {
-        discard(acquire_for("a"));
-        sleep_us((int64_t)(turn % 20) * (1 + *(int *)index) * 5);
-    }
-    return NULL;
-}
-
-TEST(a_key_that_goes_quiet_just_as_it_is_acquired_serves_the_acquire)
-{
-    options.on_event = NULL;
-    open_keyed_pool_of(2);
-    run_threads(2, acquire_as_the_key_goes_quiet);
-    CHECK_EQUAL(stats().acquired, 400);
 }
 
 TEST(close_fails_the_waiters_of_every_key)

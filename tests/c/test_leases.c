@@ -111,52 +111,6 @@ TEST(another_pools_lease_is_stale)
     anypool_free(other);
 }
 
-enum { RACES = 1000 };
-static pthread_barrier_t race_line;
-static anypool_lease contested;
-static atomic_int winners;
-
-static void *race_to_end_lease(void *index)
-{
-    bool leads = *(int *)index == 0;
-    for (int race = 0; race < RACES; race++) {
-        if (leads) {
-            release(acquire());
-            CHECK_OK(anypool_acquire(pool, PATIENCE, &contested, NULL));
-        }
-        pthread_barrier_wait(&race_line);
-        bool discards = !leads && race % 8 == 0;
-        winners += (discards ? anypool_discard : anypool_release)(pool, contested) == ANYPOOL_OK;
-        pthread_barrier_wait(&race_line);
-        if (leads) {
-            CHECK_EQUAL(atomic_exchange(&winners, 0), 1);
-        }
-    }
-    return NULL;
-}
-
-static void run_races(void)
-{
-    open_pool_of(1);
-    pthread_barrier_init(&race_line, NULL, 2);
-    run_threads(2, race_to_end_lease);
-    pthread_barrier_destroy(&race_line);
-}
-
-TEST(one_of_two_racing_releases_wins)
-{
-    factory.reset = NULL;
-    run_races();
-    CHECK_EQUAL(stats().in_use, 0);
-}
-
-TEST(racing_releases_reset_once)
-{
-    run_races();
-    evict();
-    CHECK_EQUAL(fake.reset.calls + fake.destroyed, 2 * RACES);
-}
-
 static void *release_in_background(void *held)
 {
     release(held);
@@ -201,54 +155,11 @@ TEST(a_failed_reset_destroys_the_resource_and_warns)
     CHECK_CONTAINS(first_event(ANYPOOL_EVENT_WARNING)->text.message, "reset failed: " FAKE_MESSAGE);
 }
 
-/* Holds up to four at once, and returns them in an order that changes with each round. */
-static void check_order_of_lending(int rounds)
-{
-    resource *stack[4]; /* the idle ones, oldest first */
-    for (int i = 0; i < 4; i++) {
-        stack[i] = &fake.resources[i];
-    }
-    for (int round = 0; round < rounds; round++) {
-        resource *held[4];
-        int count = 4 - (round / 4 % 3);
-        for (int i = 0; i < count; i++) {
-            held[i] = acquire();
-            CHECK_EQUAL(held[i]->number, stack[3 - i]->number);
-        }
-        for (int i = 0; i < count; i++) {
-            stack[4 - count + i] = held[(i + round) % count];
-            release(stack[4 - count + i]);
-        }
-    }
-}
-
 TEST(the_most_recently_returned_is_lent_first)
 {
     open_pool();
     make_idle(4);
     check_order_of_lending(50);
-}
-
-static atomic_bool watching;
-
-static void *watch_the_stats(void *unused)
-{
-    while (watching) {
-        stats();
-        sleep_us(10);
-    }
-    return unused;
-}
-
-TEST(the_order_holds_while_another_thread_reads_the_stats)
-{
-    open_pool();
-    make_idle(4);
-    watching = true;
-    pthread_t watcher = start_thread(watch_the_stats, NULL);
-    check_order_of_lending(100000);
-    watching = false;
-    join_thread(watcher);
 }
 
 static atomic_int turn;

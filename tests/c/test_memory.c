@@ -2,7 +2,6 @@
 #include <stdio.h>
 
 #include "fixture.h"
-#include "process.h"
 #include "shortage.h"
 
 static int errors_seen;
@@ -62,7 +61,6 @@ static void refuse_each_in_turn(supply *kind)
         tear_down();
         refuse_none(kind);
         CHECK_EQUAL(live_blocks, 0);
-        EVENTUALLY(count_threads("test-") == 0);
         set_up();
     } while (kind->refused);
     /* Not every refusal has a caller to tell: the pool retries its own work in the background. */

@@ -1,13 +1,12 @@
-/* States that last for microseconds on a real clock, held open by stopping or hurrying the clock
- * that the library reads. */
+/* States that last for microseconds on a real clock, held open by stopping or hurrying time. */
 #include "engine.h"
 #include "fixture.h"
 #include "handle.h"
-#include "system_clock.h"
+#include "paused_time.h"
 
 static void open_with_time_stopped(uint32_t max_size)
 {
-    let_each_reading_take(0);
+    stop_time();
     open_pool_of(max_size);
     make_idle((int)max_size);
     evict();
@@ -16,7 +15,8 @@ static void open_with_time_stopped(uint32_t max_size)
 
 TEST(a_worker_takes_the_retry_that_falls_due_just_as_it_goes_to_sleep)
 {
-    let_each_reading_take(1);
+    stop_time();
+    time_per_reading = NANOSECONDS_PER_MS;
     options.on_event = NULL;
     options.fail_fast = false;
     options.max_backoff_ms = 1;
@@ -84,7 +84,7 @@ TEST(the_fast_path_heeds_another_resources_discard)
     CHECK_EQUAL(acquire()->checks, 1);
 }
 
-TEST(the_fast_path_expires_when_real_time_passes)
+TEST(the_fast_path_expires_when_time_passes)
 {
     options.clock = NULL;
     open_with_time_stopped(1);
@@ -105,7 +105,7 @@ TEST(a_lease_from_the_fast_path_has_its_age_and_its_holder)
 /* Returns resource 1, which is full, while resource 0 is giving way for 'other'. */
 static resource *open_with_one_of_two_giving_way(borrower *other)
 {
-    let_each_reading_take(0);
+    stop_time();
     options.max_shares = 2;
     open_keyed_pool_of(2);
     half_fill_two("a");
@@ -142,7 +142,7 @@ TEST(a_resource_stops_giving_way_when_another_has_made_room)
 
 TEST(a_resource_stops_giving_way_when_a_third_keys_takes_over)
 {
-    let_each_reading_take(0);
+    stop_time();
     options.on_event = NULL;
     options.max_shares = 2;
     open_keyed_pool_of(3);
@@ -170,7 +170,6 @@ TEST(after_a_second_another_resource_gives_way_too)
     served(&other);
 }
 
-/* No sleep here ends by its deadline, so these two stand in for the kernel's timer. */
 static int64_t evictor_sleeps_for(void)
 {
     anp_core *core = anp_host_of(pool)->core;
@@ -178,16 +177,6 @@ static int64_t evictor_sleeps_for(void)
     int64_t span = core->evictor.alarm - core->now;
     anp_unlock(core);
     return span;
-}
-
-static void wake_the_evictor(void)
-{
-    anp_core *core = anp_host_of(pool)->core;
-    anp_lock(core);
-    /* An evictor that has yet to run has its alarm in the past. */
-    time_now = anp_max(time_now, core->evictor.alarm);
-    anp_cond_signal(&core->evictor.cond);
-    anp_unlock(core);
 }
 
 /* Returns a lease from the fast path of a pool so busy that its releases read no clock. */
@@ -208,8 +197,8 @@ static resource *hold_in_a_busy_pool(void)
 TEST(a_long_lease_in_a_busy_pool_is_idle_only_from_its_end)
 {
     resource *held = hold_in_a_busy_pool();
-    wake_the_evictor();
-    EVENTUALLY(evictor_sleeps_for() > 10 * NANOSECONDS_PER_MS);
+    pass_time(10);
+    CHECK(evictor_sleeps_for() > 10 * NANOSECONDS_PER_MS);
     time_now += NANOSECONDS_PER_SECOND;
     release(held);
     CHECK_EQUAL(acquire()->checks, 0);
@@ -245,8 +234,8 @@ TEST(after_a_brief_destroy_the_next_go_one_at_a_time_for_a_millisecond)
     EVENTUALLY(evictor_sleeps_for() == NANOSECONDS_PER_MS);
     CHECK_EQUAL(fake.destroy.hanging, 1);
 
-    wake_the_evictor();
-    EVENTUALLY(fake.destroy.hanging == 3);
+    pass_time(1);
+    CHECK_EQUAL(fake.destroy.hanging, 3);
 }
 
 static void suspend_for(int64_t ms)
@@ -278,14 +267,14 @@ TEST(a_system_suspend_does_not_put_off_the_passes_that_follow_it)
     options.eviction_interval_ms = MINUTE;
     open_with_time_stopped(1);
     suspend_for(8 * HOUR);
-    wake_the_evictor();
-    EVENTUALLY(stats().destroyed == 1);
+    pass_time((evictor_sleeps_for() / NANOSECONDS_PER_MS) + 1);
+    CHECK_EQUAL(stats().destroyed, 1);
     CHECK(evictor_sleeps_for() <= MINUTE * NANOSECONDS_PER_MS);
 }
 
 TEST(the_fast_path_takes_no_spare_without_replacing_it)
 {
-    let_each_reading_take(0);
+    stop_time();
     options.spares = 1;
     options.on_event = NULL;
     open_pool();
@@ -300,7 +289,7 @@ TEST(the_fast_path_takes_no_spare_without_replacing_it)
 
 TEST(a_pool_that_has_its_spares_keeps_the_fast_path)
 {
-    let_each_reading_take(0);
+    stop_time();
     options.spares = 1;
     open_pool();
     release(acquire());
@@ -316,7 +305,7 @@ static void take_a_second(void)
 
 TEST(resources_that_expire_together_are_replaced_in_turn_and_all_in_time)
 {
-    let_each_reading_take(0);
+    stop_time();
     options.clock = NULL;
     options.max_lifetime_ms = 30 * SECOND;
     options.validate_after_ms = ANYPOOL_NEVER;

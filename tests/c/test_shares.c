@@ -54,14 +54,11 @@ TEST(one_creation_serves_as_many_waiters_as_can_share_it)
     fake.create.hang_next = 1;
     open_shared(1, 3);
     borrower waiters[3];
-    /* Once the creation is slow, those who would share it count as queueing. */
-    int64_t start = now_ms();
     start_all(waiters, LENGTH(waiters), NULL);
-    bool in_time = now_ms() - start < SECOND / 2;
     CHECK_EQUAL(refusal(PATIENCE), ANYPOOL_TOO_MANY_WAITERS);
     let_go(&fake.create);
     for (size_t i = 0; i < LENGTH(waiters); i++) {
-        CHECK(outcome(&waiters[i]) == ANYPOOL_OK || !in_time);
+        served(&waiters[i]);
     }
     CHECK_EQUAL(fake.created, 1);
 }
@@ -316,7 +313,7 @@ static resource *open_with_one_making_way(borrower *other, borrower *own)
 
 static void give_up(borrower *waiter)
 {
-    CHECK_EQUAL(pthread_cancel(waiter->thread), 0);
+    cancel_thread(waiter->thread);
     join_thread(waiter->thread);
 }
 

@@ -1,4 +1,4 @@
-/* Callbacks that do not return, with and without callback_timeout. Both are in real time. */
+/* Callbacks that do not return, with and without callback_timeout. */
 #include <string.h>
 
 #include "fixture.h"
@@ -65,7 +65,7 @@ TEST(a_stuck_destroy_holds_up_evict_but_no_other_place)
 
 static void open_with_callback_timeout(uint32_t max_size)
 {
-    options.callback_timeout_ms = SAFE_CALLBACK_TIMEOUT;
+    options.callback_timeout_ms = CALLBACK_TIMEOUT;
     options.fail_fast = false;
     open_pool_of(max_size);
 }

@@ -210,7 +210,7 @@ static void take_100_ms(void)
     sleep_us(100000);
 }
 
-/* The rate of use is measured in real time, as creates are. */
+/* The rate of use is not measured on the manual clock, and nor are creates. */
 TEST(a_burst_of_quick_leases_does_not_make_every_later_lease_cost_a_create)
 {
     options.max_uses = 1000;

@@ -1,5 +1,6 @@
 /* A resource that is in demand keeps serving its own key for a while. */
 #include "fixture.h"
+#include "paused_time.h"
 
 /* Leaves a caller of another key waiting ahead of one of this key, and then releases. */
 static void contest(resource *held, borrower *other, borrower *own)
@@ -92,7 +93,7 @@ TEST(one_that_was_lent_again_stays_for_as_long_as_its_create_took)
     borrower other;
     start_waiting_for(&other, "b1", PATIENCE);
     served(&other);
-    CHECK(now_ms() - released_at >= 299);
+    CHECK_EQUAL(now_ms() - released_at, 300);
 }
 
 TEST(an_automatic_tenure_is_at_most_a_quarter_of_acquire_timeout)
@@ -100,7 +101,7 @@ TEST(an_automatic_tenure_is_at_most_a_quarter_of_acquire_timeout)
     options.acquire_timeout_ms = 4;
     open_with_a_slow_first_create(ANYPOOL_AUTO);
     resource *held = acquire_for("a1");
-    sleep_us(2000);
+    pass_time(1);
     borrower other;
     borrower own;
     contest(held, &other, &own);

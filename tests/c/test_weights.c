@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "fixture.h"
+#include "paused_time.h"
 
 static resource *use(const char *key)
 {
@@ -192,14 +193,14 @@ TEST(and_while_it_needs_the_room_of_a_slow_create)
 
 TEST(and_while_a_floor_waits_for_its_own_stuck_create)
 {
-    options.callback_timeout_ms = SAFE_CALLBACK_TIMEOUT;
+    options.callback_timeout_ms = CALLBACK_TIMEOUT;
     options.max_backoff_ms = 1;
     open_weighted_pool_of(10);
     resource *warm = use("c2");
     fake.create.hang_next = 1;
     CHECK_OK(anypool_set_key_limits(pool, "p6", 2, 1, ANYPOOL_DEFAULT, NULL));
     first_event(ANYPOOL_EVENT_CALLBACK_STUCK);
-    sleep_us(5000);
+    pass_time(5);
     check_light_keys_go_on(warm, "c2");
     let_go(&fake.create);
     EVENTUALLY(stats_for("p6").idle == 1);
@@ -237,7 +238,7 @@ TEST(a_destroy_that_takes_over_a_second_evicts_no_more)
     fake.destroy.hang_next = 1;
     borrower waiter;
     start_waiting_for(&waiter, "c5", PATIENCE);
-    sleep_us(1200000);
+    pass_time(1200);
     CHECK_EQUAL(stats().idle, 1);
     let_go(&fake.destroy);
     served(&waiter);
@@ -298,7 +299,7 @@ TEST(a_second_copy_that_can_never_fit_holds_up_nobody)
     resource *held = acquire_for("a6");
     borrower waiter;
     start_waiting_for(&waiter, "a6", PATIENCE);
-    sleep_us(20000);
+    pass_time(20);
     use("b4");
     use("c4");
     release(held);
@@ -417,7 +418,7 @@ TEST(an_event_has_its_key_even_when_the_last_resource_has_gone)
 
 TEST(a_refresh_goes_on_when_the_stuck_destroy_that_held_it_up_has_ended)
 {
-    options.callback_timeout_ms = SAFE_CALLBACK_TIMEOUT;
+    options.callback_timeout_ms = CALLBACK_TIMEOUT;
     open_weighted_pool_of(10);
     release(acquire_for("a6"));
     fake.destroy.hang_next = 1;

@@ -4,20 +4,21 @@ include_directories(..)
 add_compile_options(-Wno-missing-field-initializers)
 
 # Real threads, on a temporary directory.
+set(store_calls anp_session_exchange anp_directory_exchange anp_directory_wait
+                anp_thread_join_within) # those that members.c and paused_store.c wrap
 foreach(name test_permits test_with_options)
-  add_suite(${name} INTERNAL SOURCES members.c lasting_turns.c
-            WRAP anp_session_exchange anp_row_write)
+  add_suite(${name} SOURCES members.c paused_store.c WRAP ${store_calls})
 endforeach()
-add_suite(stress_members INTERNAL SOURCES members.c WRAP anp_session_exchange)
-add_suite(test_shortages INTERNAL SOURCES members.c ../shortage.c
-          WRAP anp_session_exchange realloc ${supply_calls})
+add_suite(test_shortages SOURCES members.c paused_store.c ../shortage.c
+          WRAP ${store_calls} realloc ${supply_calls})
+add_suite(stress_members REAL_TIME INTERNAL SOURCES members.c WRAP anp_session_exchange)
 
 # The rest have one thread, so ThreadSanitizer would only slow them down.
 if(CMAKE_C_FLAGS MATCHES "sanitize=thread")
   return()
 endif()
-add_suite(test_plan INTERNAL)
-add_suite(test_rows INTERNAL)
+add_suite(test_plan)
+add_suite(test_rows)
 
 # Real cores, in virtual time.
 foreach(name many_members test_simulated_loads)

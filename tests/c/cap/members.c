@@ -9,7 +9,6 @@ anypool_options rival_options;
 int most_allowed;
 store_script store;
 
-/* All tests use one cap, so that only the first waits out the pause of a new store. */
 static const char *directory;
 static anypool_global_cap *reader;
 static anypool_global_cap *caps[4];
@@ -235,7 +234,6 @@ int count_members(void)
     return search_for("").members;
 }
 
-/* Both bounds are needed: exchanges come in bursts, and a busy machine may make none for a time. */
 void let_members_talk(void)
 {
     sleep_us(60000);

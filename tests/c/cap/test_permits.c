@@ -5,6 +5,7 @@
 
 #include "members.h"
 #include "os.h"
+#include "paused_time.h"
 
 static uint64_t gave_way(anypool *member)
 {
@@ -24,12 +25,12 @@ CAP_TEST(leases_make_no_exchange)
     EVENTUALLY(held_by("test") == 1);
     let_members_talk();
     int before = store.exchanges;
-    int64_t began = now_ms();
-    for (int left = 20000; left > 0; left--) {
+    for (int ms = 0; ms < 500; ms++) {
         release(acquire());
+        release(acquire());
+        pass_time(1);
     }
-    int64_t heartbeats = ((now_ms() - began) / 500) + 2;
-    CHECK(store.exchanges - before <= heartbeats);
+    CHECK_EQUAL(store.exchanges - before, 1); /* the heartbeat */
 }
 
 CAP_TEST(a_permit_is_held_from_before_the_create_until_after_the_destroy)
@@ -118,14 +119,11 @@ static request *pass_on(request *holding)
     return next;
 }
 
-/* An order to give way expires if the member is held up, so this may take several releases. */
-static void pass_on_until_one_gives_way(request *holding)
+static void check_gives_way_at_its_release(request *holding)
 {
     anypool *member = holding->member;
-    for (int left = 20; left > 0 && gave_way(member) == 0; left--) {
-        holding = pass_on(holding);
-        EVENTUALLY(holding->done || gave_way(member) > 0);
-    }
+    pass_on(holding);
+    settle();
     CHECK_EQUAL(gave_way(member), 1);
 }
 
@@ -139,7 +137,7 @@ CAP_TEST(a_resource_in_demand_gives_way_after_its_tenure_to_a_member_that_holds_
     holding = granted(pass_on(holding));
     CHECK(!waiting->done);
     advance(1);
-    pass_on_until_one_gives_way(holding);
+    check_gives_way_at_its_release(holding);
     granted(waiting);
 }
 
@@ -162,7 +160,7 @@ static request *contest_with(int held, request **waiting)
 CAP_TEST(it_does_so_to_a_member_that_holds_two_fewer)
 {
     request *waiting;
-    pass_on_until_one_gives_way(contest_with(3, &waiting));
+    check_gives_way_at_its_release(contest_with(3, &waiting));
     granted(waiting);
 }
 
@@ -180,7 +178,7 @@ CAP_TEST(it_does_to_a_member_whose_caller_has_waited_longer_than_its_tenure)
     request *waiting;
     request *holding = contest_with(2, &waiting);
     let_members_talk(); /* so that the rival's caller is clearly the first to arrive */
-    pass_on_until_one_gives_way(holding);
+    check_gives_way_at_its_release(holding);
     granted(waiting);
 }
 
@@ -195,7 +193,7 @@ CAP_TEST(an_idle_resource_is_kept_for_a_second_from_a_member_that_holds_more)
     int64_t released = now_ms();
     release(held);
     take(rival, NULL);
-    CHECK(now_ms() - released >= SECOND / 2);
+    CHECK(now_ms() - released >= SECOND);
 }
 
 CAP_TEST(a_resource_that_was_lent_twice_is_in_demand_for_as_long_as_its_create_took)
@@ -206,11 +204,11 @@ CAP_TEST(a_resource_that_was_lent_twice_is_in_demand_for_as_long_as_its_create_t
     release(acquire());
     fake.create.hook = NULL;
     resource *held = acquire();
-    sleep_us(20000); /* longer than a tick, so that the release is timed */
+    pass_time(20);
     int64_t released = now_ms();
     release(held);
     take(open_rival(), NULL);
-    CHECK(now_ms() - released >= 390);
+    CHECK(now_ms() - released >= 400);
 }
 
 CAP_TEST(the_member_that_holds_fewest_goes_first)
@@ -417,9 +415,8 @@ CAP_TEST(the_permits_are_free_by_the_time_that_close_returns)
     use_cap(2);
     open_pool();
     make_idle(2);
-    int64_t began = now_ms();
     CHECK_OK(anypool_close(pool, PATIENCE));
-    CHECK(held_by("test") == 0 || now_ms() - began >= 500); /* it waits no longer for the store */
+    CHECK_EQUAL(held_by("test"), 0);
 }
 
 CAP_TEST(a_closed_pool_keeps_the_permit_of_a_lease_until_that_ends)

@@ -408,7 +408,7 @@ CAP_TEST(a_create_that_was_written_off_keeps_its_permit)
 CAP_TEST(a_destroy_that_was_written_off_keeps_its_permit_and_another_resource_gives_way)
 {
     use_cap(2);
-    options.callback_timeout_ms = SAFE_CALLBACK_TIMEOUT;
+    options.callback_timeout_ms = CALLBACK_TIMEOUT;
     open_pool();
     make_idle(2);
     fake.destroy.hang_next = 1;

@@ -4,7 +4,7 @@ set_target_properties(test_hpp PROPERTIES CXX_STANDARD 17 CXX_EXTENSIONS OFF)
 target_include_directories(test_hpp PRIVATE ..)
 # Optimising would double the time to compile these.
 target_compile_options(test_hpp PRIVATE -O0)
-target_link_libraries(test_hpp harness anypool)
+target_link_libraries(test_hpp harness real_time anypool)
 add_test_of(test_hpp)
 
 if(NOT CMAKE_C_FLAGS MATCHES "sanitize")

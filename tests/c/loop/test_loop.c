@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "kit.h"
+#include "paused_time.h"
 #include "process.h"
 
 LOOP_TEST(done_is_called_once_and_only_from_run_even_if_a_resource_is_idle)
@@ -42,7 +43,7 @@ LOOP_TEST(a_null_request_has_the_pools_timeout_and_the_id_is_optional)
     int64_t start = now_ms();
     CHECK_OK(anypool_loop_acquire(loop, NULL, record_answer, &plain, NULL));
     CHECK_EQUAL(answer(&plain), ANYPOOL_TIMEOUT);
-    CHECK(now_ms() - start >= 20);
+    CHECK_EQUAL(now_ms() - start, 20);
     CHECK_CONTAINS(plain.error.message, "pool 'test': ");
     CHECK_EQUAL(stats().timeouts, 1);
     first_event(ANYPOOL_EVENT_TIMEOUT);
@@ -114,7 +115,8 @@ LOOP_TEST(edge_triggered_epoll_misses_neither_a_timeout_nor_what_falls_due_durin
     for (int round = 0; round < 3; round++) {
         query leader = {.then = ask_for_follower};
         ask(&leader, 5);
-        CHECK_EQUAL(epoll_wait(epoll, &event, 1, PATIENCE), 1);
+        pass_time(5);
+        CHECK_EQUAL(epoll_wait(epoll, &event, 1, 0), 1);
         anypool_loop_run(loop);
         CHECK(leader.status == ANYPOOL_TIMEOUT && !follower.calls);
         CHECK_EQUAL(epoll_wait(epoll, &event, 1, 0), 1);

@@ -1,7 +1,6 @@
 /* Event loops when memory, threads or descriptors run out. */
 
 #include "kit.h"
-#include "process.h"
 #include "shortage.h"
 
 LOOP_TEST(open_says_so_if_there_is_no_memory)
@@ -74,7 +73,6 @@ TEST(each_allocation_can_fail_and_costs_at_most_one_request)
         failures += failed;
         free_loop();
         tear_down();
-        EVENTUALLY(count_threads("test-") == 0);
         CHECK_EQUAL(live_blocks, 0);
         set_up();
     } while (allocations.refused);

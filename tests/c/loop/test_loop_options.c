@@ -111,7 +111,7 @@ LOOP_TEST(requests_share_a_resource_and_a_cancelled_share_goes_to_the_next)
 
 LOOP_TEST(a_request_is_served_once_a_stuck_create_is_written_off)
 {
-    options.callback_timeout_ms = SAFE_CALLBACK_TIMEOUT;
+    options.callback_timeout_ms = CALLBACK_TIMEOUT;
     options.fail_fast = false;
     fake.create.hang_next = 1;
     open_loop_of(1);

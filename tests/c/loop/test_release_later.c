@@ -101,7 +101,7 @@ TEST(a_reset_that_ends_its_worker_has_failed)
 
 static void write_off_a_reset(void)
 {
-    options.callback_timeout_ms = SAFE_CALLBACK_TIMEOUT;
+    options.callback_timeout_ms = CALLBACK_TIMEOUT;
     open_pool_of(1);
     resource *stuck = hang_in_reset();
     CHECK(acquire() != stuck);
