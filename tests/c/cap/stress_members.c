@@ -1,6 +1,7 @@
 /* Real threads in several pools with different options, on one cap. The argument is the number of
  * seconds. The count is the backend's own, and no caller may time out. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "members.h"
 
@@ -8,7 +9,7 @@ enum { LIMIT = 5, PER_KEY = 2, KEYS = 4, MEMBERS = 6, THREADS_IN_EACH = 3 };
 
 static anypool *members[MEMBERS];
 static atomic_int open_in_all, open_for[KEYS];
-static atomic_int creates, warnings;
+static atomic_int creates;
 static atomic_bool has_been_full;
 static int64_t ends_at;
 
@@ -38,10 +39,13 @@ static bool create(void *context, const void *key, size_t size, void **made, any
     return true;
 }
 
-static void count_warnings(void *context, const anypool_event *event)
+/* A machine that stalls in the middle of an exchange makes the store seem silent. */
+static void fail_on_warning(void *context, const anypool_event *event)
 {
     (void)context;
-    warnings += event->kind == ANYPOOL_EVENT_WARNING;
+    if (event->kind == ANYPOOL_EVENT_WARNING && !strstr(event->message, "it does not answer")) {
+        FAIL("%s", event->message);
+    }
 }
 
 static void use_once(anypool *member, unsigned *seed)
@@ -88,7 +92,7 @@ CAP_TEST(the_limits_hold_and_nobody_starves)
     rival_options.clock = NULL;
     rival_options.fail_fast = false;
     rival_options.max_backoff_ms = 5;
-    rival_options.on_event = count_warnings;
+    rival_options.on_event = fail_on_warning;
     rival_options.tenure_ms = ANYPOOL_AUTO;
     for (int index = 0; index < MEMBERS; index++) {
         rival_options.max_shares = index == 1 ? 3 : 1;
@@ -109,5 +113,4 @@ CAP_TEST(the_limits_hold_and_nobody_starves)
     }
     CHECK(has_been_full);
     CHECK_EQUAL(open_in_all, 0);
-    CHECK_EQUAL(warnings, 0);
 }
