@@ -4,8 +4,9 @@ include_directories(..)
 add_compile_options(-Wno-missing-field-initializers)
 
 # Real threads, on a temporary directory.
-set(store_calls anp_session_exchange anp_directory_exchange anp_directory_wait
-                anp_thread_join_within) # those that members.c and paused_store.c wrap
+set(store_calls # those that members.c and paused_store.c wrap
+    anp_session_exchange anp_directory_exchange anp_directory_wait anp_descriptor_signal
+    anp_pipe_signal anp_thread_join_within)
 foreach(name test_permits test_with_options)
   add_suite(${name} SOURCES members.c paused_store.c WRAP ${store_calls})
 endforeach()

@@ -237,8 +237,9 @@ int count_members(void)
 void let_members_talk(void)
 {
     sleep_us(60000);
-    int enough = store.exchanges + 2;
-    EVENTUALLY(store.exchanges >= enough);
+    wait_for_change(&store.exchanges, store.exchanges);
+    wait_for_change(&store.exchanges, store.exchanges);
+    sleep_us(0);
 }
 
 static const logged_event *find_warning(const char *words)

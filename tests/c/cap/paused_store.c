@@ -6,16 +6,26 @@
 
 anp_store_status __real_anp_directory_exchange(anp_session *session, anypool_error *reason);
 bool __real_anp_directory_wait(anp_session *session, int descriptor, int64_t deadline);
+void __real_anp_descriptor_signal(anp_descriptor descriptor);
+void __real_anp_pipe_signal(const char *path);
+
+/* A member looks at its descriptors only after a signal to one, since that is slow under Wine. */
+static atomic_int signals = 1;
 
 typedef struct listener {
     anp_session *session;
     int descriptor;
+    int signals_seen;
     bool has_news;
 } listener;
 
 static bool is_woken(void *argument)
 {
     listener *self = argument;
+    if (self->signals_seen == signals) {
+        return false;
+    }
+    self->signals_seen = signals;
     self->has_news = __real_anp_directory_wait(self->session, self->descriptor, 0);
     return self->has_news || becomes_readable(self->descriptor, 0);
 }
@@ -38,6 +48,18 @@ bool __wrap_anp_directory_wait(anp_session *session, int descriptor, int64_t dea
     listener self = {.session = session, .descriptor = descriptor};
     sleep_until(is_woken, &self, deadline);
     return self.has_news;
+}
+
+void __wrap_anp_descriptor_signal(anp_descriptor descriptor)
+{
+    __real_anp_descriptor_signal(descriptor);
+    signals++;
+}
+
+void __wrap_anp_pipe_signal(const char *path)
+{
+    __real_anp_pipe_signal(path);
+    signals++;
 }
 
 /* A real join would hold time still, and a member's thread needs time to leave. */

@@ -25,7 +25,7 @@ CAP_TEST(leases_make_no_exchange)
     EVENTUALLY(held_by("test") == 1);
     let_members_talk();
     int before = store.exchanges;
-    for (int ms = 0; ms < 500; ms++) {
+    for (int ms = 0; ms < 600; ms++) {
         release(acquire());
         release(acquire());
         pass_time(1);
