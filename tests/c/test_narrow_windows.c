@@ -10,6 +10,7 @@ static void open_with_time_stopped(uint32_t max_size)
     open_pool_of(max_size);
     make_idle((int)max_size);
     evict();
+    settle(); /* or a thread on its way to sleep might clear the cache, or set its alarm late */
     release(acquire());
 }
 
@@ -184,7 +185,6 @@ static resource *hold_in_a_busy_pool(void)
 {
     options.clock = NULL;
     open_with_time_stopped(1);
-    /* With a margin: a worker on its way to sleep clears the cache, which costs a fast lease. */
     for (int turn = 0; turn < 2000; turn++) {
         release(acquire());
     }
