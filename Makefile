@@ -200,7 +200,7 @@ $(BUILDS:%=build/%): build/%: .venv/unit-tools FORCE
 	    -DCMAKE_RULE_MESSAGES=OFF -DCMAKE_TARGET_MESSAGES=OFF
 	$(BIN)/cmake --build $@ -j $(JOBS) -- --no-print-directory
 
-# The back end for macOS and the BSDs. Its suites also run with a clock that steps by 16 ms.
+# The back end for macOS and the BSDs. Its real-time suites also run with a clock that steps by 16 ms.
 build/posix: .venv/unit-tools FORCE
 	$(BIN)/cmake -S . -B $@ --log-level=NOTICE -DANYPOOL_CORE_TESTS=ON -DBUILD_SHARED_LIBS=OFF \
 	    -DCMAKE_BUILD_TYPE=None -DCMAKE_C_FLAGS='$(WARNINGS) -Og -DANP_PLAIN_POSIX' \
