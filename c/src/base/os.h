@@ -5,7 +5,9 @@
  *
  *   Linux        posix.c, posix_files.c and linux.c
  *   plain POSIX  posix.c, posix_files.c and plain_posix.c; ANP_PLAIN_POSIX chooses it on Linux too
- *   Windows      win32.c and win32_files.c */
+ *   Windows      win32.c and win32_files.c
+ *
+ * common.c and files.c are for all three. */
 #ifndef ANP_OS_H
 #define ANP_OS_H
 
@@ -116,13 +118,14 @@ typedef enum anp_access {
     ANP_ACCESS_LINK      /* it is a symbolic link, which was not to be followed */
 } anp_access;
 
-/* An open file that a forked child does not inherit. It must stay at one address. */
+/* It must stay at one address. A forked child does not inherit a file that is open for writing. */
 typedef struct anp_file {
 #ifdef _WIN32
     void *handle;
     uint64_t volume, index; /* which together identify the file */
 #else
     anp_link link;
+    bool is_listed; /* among those that a forked child closes */
 #endif
     int descriptor;
     bool is_open;
@@ -140,6 +143,19 @@ int anp_folder_access(const char *path, bool follow, anp_access *access);
 int anp_folder_visit(const char *path, int (*visit)(void *context, const char *name),
                      void *context);
 
+typedef enum anp_file_mode {
+    ANP_FILE_READ,
+    ANP_FILE_WRITE, /* and read */
+    ANP_FILE_NEW    /* as ANP_FILE_WRITE, but it makes the file, which must not exist */
+} anp_file_mode;
+
+/* 'file' starts zeroed, and must be closed even after a failure. */
+int anp_file_open(anp_file *file, const char *path, anp_file_mode mode, bool for_group);
+int anp_file_read(const anp_file *file, size_t offset, void *bytes, size_t size, size_t *count);
+int anp_file_write(const anp_file *file, size_t offset, const void *bytes, size_t size);
+/* Never waits. Returns EAGAIN if another lock is in the way. */
+int anp_file_lock(const anp_file *file, bool exclusive);
+
 /* Makes a file, and holds a lock on it until it is closed or the process dies. */
 int anp_file_make_locked(anp_file *file, const char *path, bool for_group);
 /* Writes over the start of the file. A reader may see part of the write. */
@@ -150,9 +166,6 @@ bool anp_file_is_at(const anp_file *file, const char *path);
 void anp_file_close(anp_file *file); /* if it is open */
 /* Makes an empty file, unless it exists. */
 int anp_path_touch(const char *path, bool for_group);
-/* Each is true if all the bytes were written or read. */
-bool anp_path_write_at(const char *path, size_t offset, const void *bytes, size_t size);
-bool anp_path_read_at(const char *path, size_t offset, void *bytes, size_t size);
 bool anp_path_exists(const char *path);
 int anp_path_rename(const char *from, const char *to);
 void anp_path_remove(const char *path);

@@ -62,9 +62,13 @@ static note note_of(uint64_t id)
 static bool has_departed(anp_directory_session *self, uint64_t id)
 {
     note expected = note_of(id);
-    char found[ID_DIGITS];
-    return anp_path_read_at(path_of(self, 0, "departed"), expected.offset, found, ID_DIGITS) &&
-           memcmp(found, expected.text, ID_DIGITS) == 0;
+    char found[ID_DIGITS + 1] = "";
+    anp_file notes = {0};
+    if (anp_file_open(&notes, path_of(self, 0, "departed"), ANP_FILE_READ, false) == 0) {
+        (void)anp_file_read(&notes, expected.offset, found, ID_DIGITS, &(size_t){0});
+    }
+    anp_file_close(&notes);
+    return strcmp(found, expected.text) == 0;
 }
 
 static void remove_files_of(anp_directory_session *self, uint64_t id)
@@ -77,7 +81,11 @@ static void remove_files_of(anp_directory_session *self, uint64_t id)
 static void remove_member(anp_directory_session *self, uint64_t id)
 {
     note own = note_of(id);
-    (void)anp_path_write_at(path_of(self, 0, "departed"), own.offset, own.text, ID_DIGITS);
+    anp_file notes = {0};
+    if (anp_file_open(&notes, path_of(self, 0, "departed"), ANP_FILE_WRITE, false) == 0) {
+        (void)anp_file_write(&notes, own.offset, own.text, ID_DIGITS);
+    }
+    anp_file_close(&notes);
     remove_files_of(self, id);
 }
 

@@ -19,7 +19,6 @@
 
 /* So that nothing put in a shared folder can redirect an open, or block it. */
 #define CAUTIOUS (O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK)
-#define LARGEST_FILE ((size_t)256 * 1024 * 1024)
 
 /* A child that kept these open would keep its parent's locks after the parent had died. It closes
  * them, and must not unlock them: that would free the parent's locks too. */
@@ -46,7 +45,7 @@ static void close_and_unlist(anp_file *file)
 {
     anp_list_remove(&open_files, &file->link);
     close(file->descriptor);
-    file->is_open = false;
+    file->is_open = file->is_listed = false;
 }
 
 static void close_in_child(void)
@@ -62,7 +61,7 @@ static void add_fork_handlers(void)
     fork_handlers_failure = pthread_atfork(lock_open_files, unlock_open_files, close_in_child);
 }
 
-static int open_file(anp_file *file, const char *path, unsigned flags, bool for_group)
+static int open_and_list(anp_file *file, const char *path, unsigned flags, bool for_group)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, add_fork_handlers);
@@ -73,7 +72,7 @@ static int open_file(anp_file *file, const char *path, unsigned flags, bool for_
     file->descriptor = open(path, (int)(flags | (unsigned)CAUTIOUS), 0600);
     int failure = errno_if(file->descriptor < 0);
     if (!failure) {
-        file->is_open = true;
+        file->is_open = file->is_listed = true;
         anp_list_append(&open_files, &file->link);
     }
     unlock_open_files();
@@ -81,12 +80,27 @@ static int open_file(anp_file *file, const char *path, unsigned flags, bool for_
     return failure ? failure : errno_if(for_group && fchmod(file->descriptor, 0660) != 0);
 }
 
+/* A file that is only read is not listed, so that reading the rows never holds up a fork. */
+int anp_file_open(anp_file *file, const char *path, anp_file_mode mode, bool for_group)
+{
+    if (mode != ANP_FILE_READ) {
+        return open_and_list(file, path, mode == ANP_FILE_NEW ? O_RDWR | O_CREAT | O_EXCL : O_RDWR,
+                             for_group);
+    }
+    file->descriptor = open(path, O_RDONLY | CAUTIOUS);
+    file->is_open = file->descriptor >= 0;
+    return errno_if(!file->is_open);
+}
+
 void anp_file_close(anp_file *file)
 {
-    if (file->is_open) {
+    if (file->is_listed) {
         lock_open_files();
         close_and_unlist(file);
         unlock_open_files();
+    } else if (file->is_open) {
+        close(file->descriptor);
+        file->is_open = false;
     }
 }
 
@@ -187,54 +201,26 @@ int anp_folder_visit(const char *path, int (*visit)(void *context, const char *n
     return failure;
 }
 
-int anp_file_make_locked(anp_file *file, const char *path, bool for_group)
+int anp_file_read(const anp_file *file, size_t offset, void *bytes, size_t size, size_t *count)
 {
-    int failure = open_file(file, path, O_RDWR | O_CREAT | O_EXCL, for_group);
-    return failure ? failure : errno_if(flock(file->descriptor, LOCK_EX | LOCK_NB) != 0);
+    ssize_t result = pread(file->descriptor, bytes, size, (off_t)offset);
+    *count = (size_t)anp_max(result, 0);
+    return errno_if(result < 0);
 }
 
-int anp_file_overwrite(const anp_file *file, const anp_buffer *text)
+int anp_file_write(const anp_file *file, size_t offset, const void *bytes, size_t size)
 {
-    ssize_t written = pwrite(file->descriptor, text->text, text->size, 0);
+    ssize_t written = pwrite(file->descriptor, bytes, size, (off_t)offset);
     if (written < 0) {
         return errno;
     }
-    return (size_t)written < text->size ? ENOSPC : 0;
+    return (size_t)written < size ? ENOSPC : 0;
 }
 
-static int read_whole(int descriptor, anp_buffer *text)
+int anp_file_lock(const anp_file *file, bool exclusive)
 {
-    anp_buffer_clear(text);
-    for (size_t more = 1024; more <= LARGEST_FILE; more *= 2) {
-        char *end = anp_buffer_reserve(text, more);
-        ssize_t count = end ? read(descriptor, end, more) : 0;
-        if (!end || count < 0) {
-            return end ? errno : ENOMEM;
-        }
-        text->size += (size_t)count;
-        end[count] = '\0';
-        if ((size_t)count < more) {
-            break;
-        }
-    }
-    return 0;
-}
-
-int anp_file_read_if_locked(const char *path, anp_buffer *text, bool *locked)
-{
-    *locked = false;
-    int descriptor = open(path, O_RDONLY | CAUTIOUS);
-    if (descriptor < 0) {
-        return errno;
-    }
-    /* A shared lock, so that readers never take each other for the maker. */
-    int failure = errno_if(flock(descriptor, LOCK_SH | LOCK_NB) != 0);
-    if (failure == EWOULDBLOCK) {
-        *locked = true;
-        failure = read_whole(descriptor, text);
-    }
-    close(descriptor);
-    return failure;
+    return errno_if(flock(file->descriptor, exclusive ? LOCK_EX | LOCK_NB : LOCK_SH | LOCK_NB) !=
+                    0);
 }
 
 bool anp_file_is_at(const anp_file *file, const char *path)
@@ -243,32 +229,6 @@ bool anp_file_is_at(const anp_file *file, const char *path)
     struct stat named;
     return file->is_open && fstat(file->descriptor, &own) == 0 && lstat(path, &named) == 0 &&
            own.st_dev == named.st_dev && own.st_ino == named.st_ino;
-}
-
-int anp_path_touch(const char *path, bool for_group)
-{
-    anp_file file = {0};
-    int failure = open_file(&file, path, O_RDONLY | O_CREAT | O_EXCL, for_group);
-    anp_file_close(&file);
-    return failure == EEXIST ? 0 : failure;
-}
-
-bool anp_path_write_at(const char *path, size_t offset, const void *bytes, size_t size)
-{
-    anp_file file = {0};
-    bool whole = open_file(&file, path, O_WRONLY, false) == 0 &&
-                 pwrite(file.descriptor, bytes, size, (off_t)offset) == (ssize_t)size;
-    anp_file_close(&file);
-    return whole;
-}
-
-bool anp_path_read_at(const char *path, size_t offset, void *bytes, size_t size)
-{
-    anp_file file = {0};
-    bool whole = open_file(&file, path, O_RDONLY, false) == 0 &&
-                 pread(file.descriptor, bytes, size, (off_t)offset) == (ssize_t)size;
-    anp_file_close(&file);
-    return whole;
 }
 
 bool anp_path_exists(const char *path)
@@ -291,7 +251,7 @@ void anp_path_remove(const char *path)
  * writer never gets SIGPIPE. */
 int anp_pipe_make(anp_file *pipe, const char *path, bool for_group)
 {
-    return mkfifo(path, 0600) != 0 ? errno : open_file(pipe, path, O_RDWR, for_group);
+    return mkfifo(path, 0600) != 0 ? errno : anp_file_open(pipe, path, ANP_FILE_WRITE, for_group);
 }
 
 void anp_pipe_signal(const char *path)
@@ -303,13 +263,6 @@ void anp_pipe_signal(const char *path)
     }
     if (descriptor >= 0) {
         close(descriptor);
-    }
-}
-
-void anp_pipe_clear(const anp_file *pipe)
-{
-    char signals[512];
-    while (read(pipe->descriptor, signals, sizeof signals) == sizeof signals) {
     }
 }
 

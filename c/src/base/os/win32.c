@@ -298,16 +298,14 @@ int anp_loopback_socket(int *opened, uint16_t *port)
     return 0;
 }
 
-void anp_socket_send(int sender, uint16_t port)
+/* From a socket of its own: one that sends to a closed port gets an error at its next receive. */
+void anp_loopback_signal(uint16_t port)
 {
     struct sockaddr_in address = loopback(port);
-    sendto((SOCKET)sender, "", 1, 0, (struct sockaddr *)&address, sizeof address);
-}
-
-void anp_socket_drain(int receiver)
-{
-    char signal;
-    while (recv((SOCKET)receiver, &signal, 1, 0) >= 0 || WSAGetLastError() == WSAEMSGSIZE) {
+    int sender;
+    if (anp_loopback_socket(&sender, &(uint16_t){0}) == 0) {
+        sendto((SOCKET)sender, "", 1, 0, (struct sockaddr *)&address, sizeof address);
+        closesocket((SOCKET)sender);
     }
 }
 
@@ -339,7 +337,10 @@ void anp_descriptor_signal(anp_descriptor descriptor)
 
 void anp_descriptor_clear(anp_descriptor descriptor)
 {
-    anp_socket_drain(descriptor.reader);
+    char signal;
+    while (recv((SOCKET)descriptor.reader, &signal, 1, 0) >= 0 ||
+           WSAGetLastError() == WSAEMSGSIZE) {
+    }
 }
 
 void anp_descriptor_close(anp_descriptor descriptor)

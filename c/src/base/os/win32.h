@@ -41,7 +41,6 @@ void anp_aligned_free(void *block);
 int anp_errno_for(unsigned long windows_error);
 /* A socket for datagrams on the loopback interface, which never blocks and is not inherited. */
 int anp_loopback_socket(int *opened, uint16_t *port);
-void anp_socket_send(int sender, uint16_t port);
-void anp_socket_drain(int receiver);
+void anp_loopback_signal(uint16_t port);
 
 #endif

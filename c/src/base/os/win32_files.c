@@ -17,7 +17,6 @@
 #include <string.h>
 
 #define LONGEST_PATH 1024
-#define LARGEST_FILE (256 * 1024 * 1024)
 
 typedef struct wide_path {
     WCHAR text[LONGEST_PATH];
@@ -66,25 +65,27 @@ static OVERLAPPED at(uint64_t offset)
     return position;
 }
 
-static int write_at(HANDLE file, size_t offset, const void *bytes, size_t size)
+int anp_file_write(const anp_file *file, size_t offset, const void *bytes, size_t size)
 {
     OVERLAPPED position = at(offset);
     DWORD written;
-    return errno_if(!WriteFile(file, bytes, (DWORD)size, &written, &position));
+    return errno_if(!WriteFile(file->handle, bytes, (DWORD)size, &written, &position));
 }
 
-static int read_at(HANDLE file, size_t offset, void *bytes, size_t size, DWORD *count)
+int anp_file_read(const anp_file *file, size_t offset, void *bytes, size_t size, size_t *count)
 {
     OVERLAPPED position = at(offset);
-    *count = 0;
-    return errno_if(!ReadFile(file, bytes, (DWORD)size, count, &position) &&
-                    GetLastError() != ERROR_HANDLE_EOF);
+    DWORD result = 0;
+    bool succeeded = ReadFile(file->handle, bytes, (DWORD)size, &result, &position);
+    *count = result;
+    return errno_if(!succeeded && GetLastError() != ERROR_HANDLE_EOF);
 }
 
-static bool try_to_lock(HANDLE file, DWORD flags)
+int anp_file_lock(const anp_file *file, bool exclusive)
 {
     OVERLAPPED position = at(UINT64_C(1) << 40U);
-    return LockFileEx(file, flags | LOCKFILE_FAIL_IMMEDIATELY, 0, 1, 0, &position);
+    DWORD flags = LOCKFILE_FAIL_IMMEDIATELY | (exclusive ? LOCKFILE_EXCLUSIVE_LOCK : 0);
+    return errno_if(!LockFileEx(file->handle, flags, 0, 1, 0, &position));
 }
 
 void anp_runtime_folder(anp_buffer *path)
@@ -200,61 +201,16 @@ static int identify(anp_file *file)
     return 0;
 }
 
-/* The file is identified now, because Wine cannot do that once it has been renamed. */
-static int make_file(anp_file *file, const char *path)
-{
-    file->descriptor = -1;
-    int failure = open_file(&file->handle, path, GENERIC_READ | GENERIC_WRITE, CREATE_NEW);
-    file->is_open = !failure;
-    return failure ? failure : identify(file);
-}
-
-int anp_file_make_locked(anp_file *file, const char *path, bool for_group)
+/* A new file is identified now, because Wine cannot do that once it has been renamed. */
+int anp_file_open(anp_file *file, const char *path, anp_file_mode mode, bool for_group)
 {
     (void)for_group;
-    int failure = make_file(file, path);
-    return failure ? failure : errno_if(!try_to_lock(file->handle, LOCKFILE_EXCLUSIVE_LOCK));
-}
-
-int anp_file_overwrite(const anp_file *file, const anp_buffer *text)
-{
-    return write_at(file->handle, 0, text->text, text->size);
-}
-
-static int read_whole(HANDLE file, anp_buffer *text)
-{
-    anp_buffer_clear(text);
-    for (size_t more = 1024; more <= LARGEST_FILE; more *= 2) {
-        char *end = anp_buffer_reserve(text, more);
-        DWORD count;
-        int failure = end ? read_at(file, text->size, end, more, &count) : ENOMEM;
-        if (failure) {
-            return failure;
-        }
-        text->size += count;
-        end[count] = '\0';
-        if (count < more) {
-            break;
-        }
-    }
-    return 0;
-}
-
-int anp_file_read_if_locked(const char *path, anp_buffer *text, bool *locked)
-{
-    *locked = false;
-    HANDLE file;
-    int failure = open_file(&file, path, GENERIC_READ, OPEN_EXISTING);
-    if (failure) {
-        return failure;
-    }
-    /* A shared lock, so that readers never take each other for the maker. */
-    if (!try_to_lock(file, 0)) {
-        *locked = GetLastError() == ERROR_LOCK_VIOLATION;
-        failure = *locked ? read_whole(file, text) : errno_if(true);
-    }
-    CloseHandle(file);
-    return failure;
+    DWORD access = mode == ANP_FILE_READ ? GENERIC_READ : GENERIC_READ | GENERIC_WRITE;
+    bool is_new = mode == ANP_FILE_NEW;
+    int failure = open_file(&file->handle, path, access, is_new ? CREATE_NEW : OPEN_EXISTING);
+    file->descriptor = -1;
+    file->is_open = !failure;
+    return is_new && !failure ? identify(file) : failure;
 }
 
 bool anp_file_is_at(const anp_file *file, const char *path)
@@ -279,38 +235,6 @@ void anp_file_close(anp_file *file)
     }
 }
 
-int anp_path_touch(const char *path, bool for_group)
-{
-    (void)for_group;
-    anp_file file = {0};
-    int failure = make_file(&file, path);
-    anp_file_close(&file);
-    return failure == EEXIST ? 0 : failure;
-}
-
-bool anp_path_write_at(const char *path, size_t offset, const void *bytes, size_t size)
-{
-    HANDLE file;
-    if (open_file(&file, path, GENERIC_WRITE, OPEN_EXISTING) != 0) {
-        return false;
-    }
-    bool whole = write_at(file, offset, bytes, size) == 0;
-    CloseHandle(file);
-    return whole;
-}
-
-bool anp_path_read_at(const char *path, size_t offset, void *bytes, size_t size)
-{
-    HANDLE file;
-    if (open_file(&file, path, GENERIC_READ, OPEN_EXISTING) != 0) {
-        return false;
-    }
-    DWORD count;
-    bool whole = read_at(file, offset, bytes, size, &count) == 0 && count == size;
-    CloseHandle(file);
-    return whole;
-}
-
 bool anp_path_exists(const char *path)
 {
     return GetFileAttributesW(WIDE(path)) != INVALID_FILE_ATTRIBUTES;
@@ -332,32 +256,26 @@ void anp_path_remove(const char *path)
 
 int anp_pipe_make(anp_file *pipe, const char *path, bool for_group)
 {
-    (void)for_group;
     uint16_t port;
-    int failure = make_file(pipe, path);
+    int failure = anp_file_open(pipe, path, ANP_FILE_NEW, for_group);
     failure = failure ? failure : anp_loopback_socket(&pipe->descriptor, &port);
-    failure = failure ? failure : write_at(pipe->handle, 0, &port, sizeof port);
+    failure = failure ? failure : anp_file_write(pipe, 0, &port, sizeof port);
     if (failure) {
         anp_file_close(pipe);
     }
     return failure;
 }
 
-/* From a socket of its own: one that sends to a closed port gets an error at its next receive. */
 void anp_pipe_signal(const char *path)
 {
+    anp_file file = {0};
     uint16_t port;
-    int sender;
-    if (anp_path_read_at(path, 0, &port, sizeof port) &&
-        anp_loopback_socket(&sender, &(uint16_t){0}) == 0) {
-        anp_socket_send(sender, port);
-        closesocket((SOCKET)sender);
+    size_t count;
+    if (anp_file_open(&file, path, ANP_FILE_READ, false) == 0 &&
+        anp_file_read(&file, 0, &port, sizeof port, &count) == 0 && count == sizeof port) {
+        anp_loopback_signal(port);
     }
-}
-
-void anp_pipe_clear(const anp_file *pipe)
-{
-    anp_socket_drain(pipe->descriptor);
+    anp_file_close(&file);
 }
 
 #endif
