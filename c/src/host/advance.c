@@ -5,42 +5,36 @@
 
 /* Every host in this process that has a manual clock. The lock is taken before any host's. */
 static anp_mutex list_lock = ANP_MUTEX_INIT;
-static anp_c_host *hosts;
+static anp_list hosts;
 
 static void forget_in_child(void)
 {
     anp_mutex_init(&list_lock);
-    hosts = NULL;
+    hosts = (anp_list){0};
 }
 
-bool anp_clock_attach(anp_c_host *host)
+bool anp_clocks_watch_forks(void)
 {
     static atomic_bool registered;
-    if (!host->setup.clock) {
-        return true;
+    return anp_on_fork(forget_in_child, &registered);
+}
+
+void anp_clock_attach(anp_c_host *host)
+{
+    if (host->setup.clock) {
+        anp_mutex_lock(&list_lock);
+        anp_list_insert(&hosts, NULL, &host->clock_link);
+        anp_mutex_unlock(&list_lock);
     }
-    if (!anp_on_fork(forget_in_child, &registered)) {
-        return false;
-    }
-    anp_mutex_lock(&list_lock);
-    host->next_with_clock = hosts;
-    hosts = host;
-    anp_mutex_unlock(&list_lock);
-    return true;
 }
 
 void anp_clock_detach(anp_c_host *host)
 {
-    if (!host->setup.clock) {
-        return;
+    if (host->setup.clock) {
+        anp_mutex_lock(&list_lock);
+        anp_list_remove(&hosts, &host->clock_link);
+        anp_mutex_unlock(&list_lock);
     }
-    anp_mutex_lock(&list_lock);
-    anp_c_host **link = &hosts;
-    while (*link != host) {
-        link = &(*link)->next_with_clock;
-    }
-    *link = host->next_with_clock;
-    anp_mutex_unlock(&list_lock);
 }
 
 /* Returns an array of the clock's hosts, each retained, with a NULL at its end. They are copied out
@@ -48,13 +42,10 @@ void anp_clock_detach(anp_c_host *host)
 static anp_c_host **retain_hosts(const anypool_clock *clock)
 {
     anp_mutex_lock(&list_lock);
+    anp_c_host **retained = (anp_c_host **)calloc(hosts.count + 1, sizeof *retained);
     size_t count = 0;
-    for (anp_c_host *host = hosts; host; host = host->next_with_clock) {
-        count++;
-    }
-    anp_c_host **retained = (anp_c_host **)calloc(count + 1, sizeof *retained);
-    count = 0;
-    for (anp_c_host *host = hosts; host && retained; host = host->next_with_clock) {
+    for (anp_link *link = hosts.first; link && retained; link = link->next) {
+        anp_c_host *host = ANP_CONTAINER(link, anp_c_host, clock_link);
         if (host->setup.clock == clock) {
             anp_c_host_retain(host);
             retained[count++] = host;

@@ -7,6 +7,9 @@
 
 anp_c_host *anp_c_host_new(anp_core *core, const anp_c_setup *setup)
 {
+    if (setup->clock && !anp_clocks_watch_forks()) {
+        return NULL;
+    }
     anp_c_host *host = malloc(sizeof *host);
     if (!host) {
         return NULL;
@@ -15,13 +18,8 @@ anp_c_host *anp_c_host_new(anp_core *core, const anp_c_setup *setup)
     anp_mutex_init(&host->lock);
     anp_cond_init(&host->user_left);
     anp_core_set_spawner(core, setup->job_kinds, anp_spawn_thread, host);
-    if (anp_clock_attach(host)) {
-        return host;
-    }
-    anp_cond_destroy(&host->user_left);
-    anp_mutex_destroy(&host->lock);
-    free(host);
-    return NULL;
+    anp_clock_attach(host);
+    return host;
 }
 
 void anp_c_host_wind_down(anp_c_host *host)

@@ -29,7 +29,7 @@ typedef struct anp_c_host {
     bool has_unjoined;
     anp_thread unjoined; /* the worker that left last */
 
-    struct anp_c_host *next_with_clock; /* see advance.c */
+    anp_link clock_link; /* see advance.c */
 } anp_c_host;
 
 /* c_host.c. anp_c_host_new takes over the core, unless it fails. Its caller is the first user. */
@@ -51,16 +51,16 @@ void anp_c_host_leave(anp_c_host *host);
 /* workers.c */
 int anp_spawn_thread(void *host);
 
-/* waits.c. anp_wait_for blocks, and either of its last two arguments may be NULL. */
-anypool_status anp_wait_for(const anp_c_host *host, anp_request request, anypool_lease *lease,
-                            anypool_error *error);
-
 /* callbacks.c. The first is an anp_runner's function, whose context is the host. */
 anp_outcome anp_run_job(const void *context, anp_job *job, anypool_error *error);
 void anp_name_holder(const anp_report *report, anypool_error *named);
+/* Blocks, and runs the caller's inline jobs. 'lease' and 'error' may be NULL. */
+anypool_status anp_wait_for(const anp_c_host *host, anp_request request, anypool_lease *lease,
+                            anypool_error *error);
 
 /* advance.c */
-bool anp_clock_attach(anp_c_host *host);
+bool anp_clocks_watch_forks(void); /* before the first attach; false if out of memory */
+void anp_clock_attach(anp_c_host *host);
 void anp_clock_detach(anp_c_host *host);
 
 #endif

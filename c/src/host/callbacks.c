@@ -1,4 +1,4 @@
-/* Calls a C factory's callbacks, on a worker or on a caller. */
+/* Calls a C factory's callbacks, on a worker or on a caller that waits. */
 #include "c_host.h"
 
 void anp_name_holder(const anp_report *report, anypool_error *named)
@@ -72,4 +72,17 @@ anp_outcome anp_run_job(const void *context, anp_job *job, anypool_error *error)
         .permanent = may_ask && !anp_is_inherited(host->core) &&
                      factory->is_permanent(factory->context, error),
     };
+}
+
+anypool_status anp_wait_for(const anp_c_host *host, anp_request request, anypool_lease *lease,
+                            anypool_error *error)
+{
+    anp_report report;
+    request.caller = anp_this_thread()->id;
+    anypool_status status = anp_block(host->core, &request, &(anp_runner){anp_run_job, host}, lease,
+                                      error ? &report : NULL);
+    if (status != ANYPOOL_OK && error) {
+        anp_name_holder(&report, error);
+    }
+    return status;
 }

@@ -125,13 +125,6 @@ static request_record *take_record(anypool_loop *loop)
     return record;
 }
 
-static void cancel(anypool_loop *loop, request_record *record)
-{
-    anp_ticket_disarm(loop->host->core, &record->ticket);
-    anp_ticket_cancel(loop->host->core, &record->ticket);
-    free_record(loop, record);
-}
-
 static bool read_request(const anypool_loop *loop, const anypool_request *given, anp_key_name *name,
                          anp_request *request)
 {
@@ -192,7 +185,9 @@ bool anypool_loop_cancel(anypool_loop *loop, uint64_t id)
         is_usable(loop) && (uint32_t)id < loop->count ? loop->records[(uint32_t)id] : NULL;
     bool pending = record && record->id == id && record->done;
     if (pending) {
-        cancel(loop, record);
+        anp_ticket_disarm(loop->host->core, &record->ticket);
+        anp_ticket_cancel(loop->host->core, &record->ticket);
+        free_record(loop, record);
     }
     return pending;
 }

@@ -58,38 +58,33 @@ anypool_status anypool_set_key_limits(anypool *pool, const void *key, size_t key
                                 : anp_core_set_key_limits(core, &name, min_idle, max_size, error);
 }
 
-static anypool_status invalidate(anypool *pool, anp_key_name *name)
+typedef anypool_status core_command(anp_core *core, const anp_key_name *name, anypool_error *error);
+
+static anypool_status run(core_command *command, anypool *pool, anp_key_name *name)
 {
     anp_core *core;
     anypool_status status = find_core_for_key(pool, name, &core);
-    return status != ANYPOOL_OK ? status : anp_core_invalidate(core, name, NULL);
+    return status != ANYPOOL_OK ? status : command(core, name, NULL);
 }
 
 anypool_status anypool_invalidate(anypool *pool)
 {
-    return invalidate(pool, NULL);
+    return run(anp_core_invalidate, pool, NULL);
 }
 
 anypool_status anypool_invalidate_keyed(anypool *pool, const void *key, size_t key_size)
 {
-    return invalidate(pool, &(anp_key_name){.bytes = key, .size = key_size});
-}
-
-static anypool_status refresh(anypool *pool, anp_key_name *name)
-{
-    anp_core *core;
-    anypool_status status = find_core_for_key(pool, name, &core);
-    return status != ANYPOOL_OK ? status : anp_core_refresh(core, name, NULL);
+    return run(anp_core_invalidate, pool, &(anp_key_name){.bytes = key, .size = key_size});
 }
 
 anypool_status anypool_refresh(anypool *pool)
 {
-    return refresh(pool, NULL);
+    return run(anp_core_refresh, pool, NULL);
 }
 
 anypool_status anypool_refresh_keyed(anypool *pool, const void *key, size_t key_size)
 {
-    return refresh(pool, &(anp_key_name){.bytes = key, .size = key_size});
+    return run(anp_core_refresh, pool, &(anp_key_name){.bytes = key, .size = key_size});
 }
 
 anypool_status anypool_evict(anypool *pool, int64_t timeout_ms)
