@@ -21,20 +21,20 @@
 
 #define LOOK_FOR_LOSS_EVERY (100 * ANP_MILLISECOND)
 #define READY_AFTER (300 * ANP_MILLISECOND)
-/* A row that is read during a write may seem damaged, so it is read so many times. */
+/* A row that is read during a write may seem damaged, so it is read up to this many times. */
 #define READS 5
 /* A join fails if the folder is being deleted just then. */
 #define JOINS 3
 #define ID_DIGITS 16
-/* The places in 'departed'. A note that another has overwritten costs only a needless pause. */
+/* How many notes 'departed' holds. If one overwrites another, that costs only a needless pause. */
 #define NOTES 1021
 
 /* Valid until the next call. An id of 0 is left out. */
 static const char *path_of(anp_directory_session *self, uint64_t id, const char *ending)
 {
     anp_buffer_clear(&self->path);
-    anp_buffer_print(&self->path, "%s/%.*" PRIx64 "%s", self->folder.path.text, id ? ID_DIGITS : 0,
-                     id, ending);
+    anp_buffer_print(&self->path, "%s/%.*" PRIx64 "%s", self->folder.text, id ? ID_DIGITS : 0, id,
+                     ending);
     return self->path.text;
 }
 
@@ -42,9 +42,18 @@ static const char *path_of(anp_directory_session *self, uint64_t id, const char 
 static bool name_folder(anp_session *session)
 {
     anp_directory_session *self = &session->directory;
+    if (self->path.text) {
+        return true;
+    }
+    anp_buffer_clear(&self->directory);
+    anp_buffer_clear(&self->folder);
     anp_buffer_clear(&self->path);
-    return self->path.text || (anp_cap_folder_name(&self->folder, session->cap) &&
-                               anp_buffer_reserve(&self->path, self->folder.path.size + 256));
+    anp_write_store_address(session->cap, &self->directory);
+    if (self->directory.failed) {
+        return false;
+    }
+    anp_buffer_print(&self->folder, "%s/anypool-%s", self->directory.text, session->cap->hash);
+    return !self->folder.failed && anp_buffer_reserve(&self->path, self->folder.size + 256);
 }
 
 typedef struct note {
@@ -107,20 +116,19 @@ static int make_pipe(anp_directory_session *self, uint64_t id)
 {
     anp_file_close(&self->pipe);
     anp_path_remove(path_of(self, id, ".wake"));
-    return anp_pipe_make(&self->pipe, path_of(self, id, ".wake"), self->folder.for_group);
+    return anp_pipe_make(&self->pipe, path_of(self, id, ".wake"), self->for_group);
 }
 
 /* The row gets its name last, so that nobody sees it empty or unlocked. */
 static int make_files(anp_directory_session *self, const anp_exchange *exchange)
 {
     uint64_t id = exchange->id;
-    bool for_group = self->folder.for_group;
     anp_buffer_clear(&self->text);
     anp_buffer_print(&self->text, "%s", path_of(self, id, ".new"));
     const char *draft = self->text.text;
     int failure = self->text.failed ? ENOMEM : make_pipe(self, id);
-    failure = failure ? failure : anp_path_touch(path_of(self, 0, "departed"), for_group);
-    failure = failure ? failure : anp_file_make_locked(&self->row, draft, for_group);
+    failure = failure ? failure : anp_path_touch(path_of(self, 0, "departed"), self->for_group);
+    failure = failure ? failure : anp_file_make_locked(&self->row, draft, self->for_group);
     failure = failure ? failure : anp_file_overwrite(&self->row, &exchange->row);
     return failure ? failure : anp_path_rename(draft, path_of(self, id, ".row"));
 }
@@ -129,7 +137,7 @@ static anp_store_status try_to_join(anp_session *session, anypool_error *reason)
 {
     anp_directory_session *self = &session->directory;
     const anp_exchange *exchange = &session->member.exchange;
-    anp_store_status status = anp_cap_folder_enter(&self->folder, session->cap, true, reason);
+    anp_store_status status = anp_cap_folder_enter(session, true, reason);
     int failure = status == ANP_STORE_OK ? make_files(self, exchange) : 0;
     if (failure) {
         remove_files_of(self, exchange->id);
@@ -150,7 +158,8 @@ static anp_store_status join(anp_session *session, anypool_error *reason)
     for (int tries = 0; tries < JOINS && status == ANP_STORE_UNUSABLE; tries++) {
         status = try_to_join(session, reason);
     }
-    /* A member without permits may notice seconds later, when the pause has already been. */
+    /* A holder starts the pause again. A member without permits does not, since it may notice the
+     * deletion seconds after the pause has ended. */
     if (was_deleted && exchange->holds && status == ANP_STORE_OK) {
         anp_path_remove(path_of(self, 0, "ready"));
     }
@@ -170,8 +179,7 @@ static anp_store_status publish(anp_session *session, anypool_error *reason)
     if (exchange->row.size == 0) {
         /* A reader makes nothing: a folder of root's would keep the cap's own users out. */
         leave(self, exchange->id);
-        return exchange->id ? ANP_STORE_OK
-                            : anp_cap_folder_enter(&self->folder, session->cap, false, reason);
+        return exchange->id ? ANP_STORE_OK : anp_cap_folder_enter(session, false, reason);
     }
     if (!row_is_in_place(session)) {
         return join(session, reason);
@@ -196,8 +204,8 @@ static int64_t time_until_ready(anp_directory_session *self)
     self->unready_since = self->unready_since ? self->unready_since : now;
     int64_t left = self->unready_since + READY_AFTER - now;
     if (left <= 0) {
-        /* Without it, newcomers only wait too. */
-        (void)anp_path_touch(path_of(self, 0, "ready"), self->folder.for_group);
+        /* If this fails, the only harm is that each newcomer has to wait too. */
+        (void)anp_path_touch(path_of(self, 0, "ready"), self->for_group);
     }
     return anp_max(left, 0);
 }
@@ -237,7 +245,7 @@ static int read_rows(anp_session *session)
     anp_directory_session *self = &session->directory;
     anp_table *table = &session->member.exchange.table;
     anp_table_begin_listing(table);
-    int failure = anp_folder_visit(self->folder.path.text, read_row, session);
+    int failure = anp_folder_visit(self->folder.text, read_row, session);
     if (failure) {
         return failure;
     }
@@ -261,7 +269,8 @@ anp_store_status anp_directory_exchange(anp_session *session, anypool_error *rea
     for (uint32_t index = 0; index < exchange->wake_count; index++) {
         anp_pipe_signal(path_of(self, exchange->wakes[index], ".wake"));
     }
-    /* The listing is whole if no pause was due before it, and the folder is the same after it. */
+    /* The listing is complete if no pause was due before it, and this member's row is in place
+     * after it. */
     int64_t began_at = anp_now();
     exchange->pause = time_until_ready(self);
     int failure = read_rows(session);
@@ -298,7 +307,8 @@ void anp_directory_free(anp_session *session)
 {
     anp_directory_session *self = &session->directory;
     leave(self, session->member.exchange.id);
-    anp_cap_folder_free(&self->folder);
+    anp_buffer_free(&self->directory);
+    anp_buffer_free(&self->folder);
     anp_buffer_free(&self->path);
     anp_buffer_free(&self->text);
 }

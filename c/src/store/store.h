@@ -10,7 +10,7 @@
 
 typedef enum anp_store_kind { ANP_DIRECTORY, ANP_SERVER, ANP_HOSTED_SERVER } anp_store_kind;
 
-/* Fixed, but for the references. */
+/* Only 'references' ever changes. */
 struct anypool_global_cap {
     _Atomic unsigned references;
     anp_store_kind kind;
@@ -21,20 +21,15 @@ struct anypool_global_cap {
     char hash[33];      /* of the name, which is itself never part of a path or a command */
     char label[112];    /* for messages */
     anp_buffer address; /* the directory, or the server without its password */
-    /* Then 'address' is empty, since a process may become another user before it uses the cap. */
+    /* If so, 'address' is empty, since a process may become another user before it uses the cap. */
     bool is_default_directory;
     anypool_store *transport;
 };
 
-/* Where one cap's files are. */
-typedef struct anp_cap_folder {
-    anp_buffer directory; /* the store */
-    anp_buffer path;      /* the cap's own folder in that */
-    bool for_group;
-} anp_cap_folder;
-
 typedef struct anp_directory_session {
-    anp_cap_folder folder;
+    anp_buffer directory; /* the store */
+    anp_buffer folder;    /* the cap's own folder in that */
+    bool for_group;
     anp_file row, pipe;
     anp_buffer path, text; /* for use within one call */
     int64_t unready_since; /* 0 while the folder has its 'ready' file */
@@ -73,16 +68,13 @@ anp_session *anp_session_join(anypool_global_cap *cap, const char *pool, uint64_
 /* Sleeps until 'descriptor' is readable, the deadline comes, or the store has news for this member.
  * Returns whether it has. May return early. */
 bool anp_session_wait(anp_session *session, int descriptor, int64_t deadline);
-/* Adds what is wrong, as in "its store ... cannot be reached: ...". */
+/* Adds what is wrong, as in "its store ... is unreachable: ...". */
 void anp_add_store_trouble(anypool_error *text, const anypool_global_cap *cap,
                            anp_store_status status, const anypool_error *reason);
 
 /* folder.c */
-bool anp_cap_folder_name(anp_cap_folder *folder, const anypool_global_cap *cap); /* or no memory */
 /* Checks who can change the folder. Without 'make', it may be missing. */
-anp_store_status anp_cap_folder_enter(anp_cap_folder *folder, const anypool_global_cap *cap,
-                                      bool make, anypool_error *reason);
-void anp_cap_folder_free(anp_cap_folder *folder);
+anp_store_status anp_cap_folder_enter(anp_session *session, bool make, anypool_error *reason);
 /* For an errno value. */
 anp_store_status anp_directory_failure(anypool_error *reason, const char *action, int number);
 
