@@ -1,6 +1,8 @@
 #include "posix_calls.h"
 
+#include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -58,4 +60,17 @@ ssize_t anp_send(int socket, const void *bytes, size_t size)
 #else
     return send(socket, bytes, size, MSG_NOSIGNAL);
 #endif
+}
+
+bool anp_poll_until(int descriptor, short events, int64_t deadline)
+{
+    struct pollfd watched = {.fd = descriptor, .events = events};
+    do {
+        int ready = poll(&watched, 1, anp_milliseconds_until(deadline));
+        if (ready > 0 || (ready < 0 && errno != EINTR)) {
+            return ready > 0;
+        }
+    } while (anp_now() < deadline);
+    errno = ETIMEDOUT;
+    return false;
 }

@@ -6,7 +6,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "posix_calls.h"
 #include "pq.h"
 
 /* Apple's linker refuses a weak symbol that no library defines. */

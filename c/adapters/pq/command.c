@@ -37,12 +37,11 @@ static bool await_result(const command *self)
         if (!PQisBusy(self->connection)) {
             return true;
         }
-        if (anp_pq_has_passed(self->deadline)) {
+        if (anp_now() >= self->deadline) {
             return fail(self, "the server did not answer within command_timeout");
         }
-        int64_t next_read = anp_pq_deadline(READ_INTERVAL_MS);
         anp_pq_wait(PQsocket(self->connection), unsent ? POLLIN | POLLOUT : POLLIN,
-                    next_read < self->deadline ? next_read : self->deadline);
+                    anp_min(anp_pq_deadline(READ_INTERVAL_MS), self->deadline));
         if (!anp_pq_consume_input(self->connection)) {
             return fail_with_libpq_error(self);
         }

@@ -1,7 +1,6 @@
 /* Makes a connection. */
 #include <string.h>
 
-#include "posix_calls.h"
 #include "pq.h"
 
 #define DEFAULT_CONNECT_TIMEOUT "10"

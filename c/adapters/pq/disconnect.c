@@ -33,9 +33,7 @@ static void disconnect(const anp_pq *pq, PGconn *connection)
         PQfinish(connection);
         return;
     }
-    int64_t timeout_ms = pq->options.command_timeout_ms;
-    int64_t deadline =
-        anp_pq_deadline(timeout_ms < CLOSE_TIMEOUT_MS ? timeout_ms : CLOSE_TIMEOUT_MS);
+    int64_t deadline = anp_pq_deadline(anp_min(pq->options.command_timeout_ms, CLOSE_TIMEOUT_MS));
     int socket = fcntl(PQsocket(connection), F_DUPFD_CLOEXEC, 0);
     if (is_busy(connection)) {
         /* A busy backend would not notice that its client has gone. */

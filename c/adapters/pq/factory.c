@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "adapter.h"
-#include "posix_calls.h"
 #include "pq.h"
 
 static const anypool_pq_options defaults = ANYPOOL_PQ_OPTIONS_INIT;

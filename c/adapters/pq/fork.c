@@ -58,6 +58,14 @@ anp_pq_activity anp_pq_set_activity(anp_pq_activity next)
     return previous;
 }
 
+bool anp_pq_wait(int descriptor, short events, int64_t deadline)
+{
+    anp_pq_activity activity = anp_pq_set_activity(ANP_PQ_OUTSIDE);
+    bool ready = anp_now() < deadline && anp_poll_until(descriptor, events, deadline);
+    anp_pq_set_activity(activity);
+    return ready;
+}
+
 /* The forking thread may itself be inside libpq, where a plug-in can start a program. */
 static int own_count(anp_pq_activity activity)
 {
@@ -67,7 +75,7 @@ static int own_count(anp_pq_activity activity)
 static void wait_for_others(anp_pq_activity activity, int64_t deadline)
 {
     counts[activity].forks++;
-    while (counts[activity].threads > own_count(activity) && !anp_pq_has_passed(deadline)) {
+    while (counts[activity].threads > own_count(activity) && anp_now() < deadline) {
         sleep_briefly();
     }
 }

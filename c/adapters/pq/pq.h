@@ -4,6 +4,7 @@
 
 #include <anypool_pq.h>
 
+#include "posix_calls.h"
 #include "text.h"
 
 #define ANP_PQ_BLANKS " \t\r\n\v\f"
@@ -17,6 +18,11 @@ typedef struct anp_pq {
     bool conninfo_is_ambiguous; /* part of a password may be in another setting */
     PQnoticeReceiver default_notice_receiver;
 } anp_pq;
+
+static inline int64_t anp_pq_deadline(int64_t timeout_ms)
+{
+    return anp_after(anp_now(), anp_from_ms(timeout_ms));
+}
 
 /* cancel.c */
 
@@ -82,6 +88,11 @@ bool anp_pq_watch_forks(void);
  * under way, first waits for the fork. Returns the thread's previous activity. */
 anp_pq_activity anp_pq_set_activity(anp_pq_activity next);
 
+/* As anp_poll_until, but a fork does not wait for a thread that is in this call. It is false once
+ * 'deadline' has passed, even if the descriptor is ready, so that a loop also ends if the peer
+ * never stops sending. */
+bool anp_pq_wait(int descriptor, short events, int64_t deadline);
+
 /* restore.c */
 
 /* Notes the state of a new session. True too if the server is not one whose sessions can be
@@ -124,16 +135,5 @@ bool anp_pq_has_ambiguous_setting(const PQconninfoOption *settings);
 
 /* "" if it is not set. */
 const char *anp_pq_setting(const PQconninfoOption *settings, const char *keyword);
-
-/* wait.c */
-
-/* Deadlines are milliseconds on the monotonic clock. */
-int64_t anp_pq_deadline(int64_t timeout_ms);
-bool anp_pq_has_passed(int64_t deadline);
-
-/* Waits for any of poll's 'events', or a hang-up. False once 'deadline' has passed, even if the
- * descriptor is ready, so that a loop also ends if the peer never stops sending. A fork
- * does not wait for a thread that is in this call. */
-bool anp_pq_wait(int descriptor, short events, int64_t deadline);
 
 #endif

@@ -32,7 +32,7 @@ static bool is_still_open(PGconn *connection, int64_t deadline)
 {
     anp_pq_activity previous = anp_pq_set_activity(ANP_PQ_EXCHANGING);
     bool open = true;
-    while (open && anp_pq_socket_has_input(connection) && !anp_pq_has_passed(deadline)) {
+    while (open && anp_pq_socket_has_input(connection) && anp_now() < deadline) {
         open = PQconsumeInput(connection);
         anp_pq_drop_notifications(connection);
     }

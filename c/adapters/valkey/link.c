@@ -11,7 +11,6 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "os.h"
 #include "posix_calls.h"
 #include "valkey.h"
 
@@ -26,14 +25,7 @@ static anp_store_status fail(anypool_error *reason, const char *action)
 
 static bool wait_for(int socket, short events)
 {
-    int64_t deadline = anp_now() + LONGEST_SILENCE;
-    int ready;
-    do {
-        ready = poll(&(struct pollfd){.fd = socket, .events = events}, 1,
-                     anp_milliseconds_until(deadline));
-    } while (ready < 0 && errno == EINTR);
-    errno = ready == 0 ? ETIMEDOUT : errno;
-    return ready > 0;
+    return anp_poll_until(socket, events, anp_now() + LONGEST_SILENCE);
 }
 
 static bool finish_connect(int socket)

@@ -4,7 +4,6 @@
 
 #include <anypool_valkey.h>
 
-#include "os.h"
 #include "posix_calls.h"
 #include "valkey.h"
 
