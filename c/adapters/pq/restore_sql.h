@@ -17,8 +17,7 @@
 #ifndef ANP_RESTORE_SQL_H
 #define ANP_RESTORE_SQL_H
 
-/* The query is this, with the client's backend pid and the SQL in hexadecimal, and then the rest.
- */
+/* The query's start, which takes the client's backend pid and the SQL in hexadecimal. */
 #define ANP_DESCRIBE_SESSION_START "WITH given (pid, hex) AS (VALUES (%d, '%s'))"
 /* A server that only speaks the protocol may answer with anything. */
 #define ANP_RESTORE_SCRIPT_START "RESET ALL;"

@@ -18,8 +18,7 @@ typedef struct anp_valkey_url {
     char address[320]; /* for messages, so without the user and the password */
 } anp_valkey_url;
 
-/* Cuts 'text' up in place. Returns what is wrong with it, in words that quote none of it, or NULL.
- */
+/* Cuts 'text' up in place. Returns what is wrong with it, without quoting it, or NULL. */
 const char *anp_valkey_url_read(char *text, anp_valkey_url *url);
 
 /* link.c */

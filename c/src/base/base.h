@@ -1,5 +1,4 @@
-/* The base layer: data structures, text, time and the operating system. It knows nothing of pools.
- */
+/* The base layer: data structures, text, time and the system. It knows nothing of pools. */
 #ifndef ANP_BASE_H
 #define ANP_BASE_H
 

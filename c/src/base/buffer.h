@@ -14,7 +14,7 @@ typedef struct anp_buffer {
 } anp_buffer;
 
 void anp_buffer_clear(anp_buffer *buffer);
-/* Makes room for so many more bytes and a NUL. Returns where they go, or NULL. */
+/* Makes room for 'more' bytes and a NUL. Returns where they go, or NULL. */
 char *anp_buffer_reserve(anp_buffer *buffer, size_t more);
 void anp_buffer_append(anp_buffer *buffer, const void *bytes, size_t size);
 void anp_buffer_print(anp_buffer *buffer, const char *format, ...) ANP_PRINTF(2, 3);

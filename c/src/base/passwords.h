@@ -5,7 +5,7 @@
 
 #include <anypool.h>
 
-/* Copies as much of 'text' as fits, with "***" for whatever is written as a password is:
+/* Copies as much of 'text' as fits, with "***" for anything in the form of a password:
  * user:PASSWORD@host, password=PASSWORD, 'token': 'PASSWORD', --password PASSWORD, Bearer PASSWORD.
  * When in doubt, it hides too much. */
 void anp_hide_passwords(const char *text, char *copy, size_t size);

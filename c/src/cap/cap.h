@@ -99,14 +99,13 @@ typedef struct anp_exchange {
     /* The store sets the rest. */
     anp_table table;
     int64_t time;       /* the store's */
-    int64_t pause;      /* for so long nothing may be taken, since the table may not be whole */
+    int64_t pause;      /* how long no permit may be taken, since rows may be missing */
     bool lost_data;     /* the store had lost this member's row */
     bool needs_another; /* the store has more to write */
 } anp_exchange;
 
 typedef struct anp_plan {
     int64_t limit;
-    int64_t held;     /* without the claims */
     int64_t active;   /* members */
     bool sought;      /* somebody wants a permit that only giving way can free */
     bool nearly_full; /* at most a tenth of some limit is free */
@@ -135,7 +134,7 @@ typedef struct anp_member {
     /* The outcome of the last exchange. */
     anp_store_status status;
     anypool_error reason;                 /* unless the status is OK */
-    anypool_error warnings[ANP_WARNINGS]; /* each is empty unless it is news */
+    anypool_error warnings[ANP_WARNINGS]; /* each is empty unless it is new */
     bool has_plan;                        /* the orders are worth reading */
     bool settled;                         /* it has nothing more to publish or to tell anyone */
     int64_t next_at;                      /* when the next is due, whatever the pool does */
@@ -145,7 +144,7 @@ typedef struct anp_member {
     bool was_asked;       /* to give way, by the last plan */
     bool only_wakes;      /* the exchange under way is made only to send wake-ups */
     bool warned[ANP_WARNINGS];
-    int failures; /* in a row */
+    int failures; /* since the last exchange that succeeded */
 } anp_member;
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): these are a type and a name */
@@ -181,8 +180,8 @@ bool anp_make_plan(anp_row *own, anp_table *others, int64_t now, anp_plan *plan)
 
 /* wakes.c */
 anp_orders anp_all_orders_of(const anp_row *row); /* the sum over its keys */
-/* A donor is woken by the member that it gives to. A member that was asked for an idle resource may
- * have lent it since. That member 'passes_on' the request, and wakes the next donor itself. */
+/* A donor is woken by the member that it gives to. But a donor may have lent its idle resource
+ * since it was asked. With 'passes_on', it therefore wakes the next donor itself. */
 void anp_wake_donors(anp_exchange *exchange, bool passes_on);
 void anp_wake_takers(anp_exchange *exchange); /* the members that the plan grants a permit */
 

@@ -124,8 +124,8 @@ static void note_fullness(anp_plan *plan, const anp_scope *scope, bool is_key)
 static bool allocate(anp_ledger *ledger, const anp_row *own, const anp_table *others)
 {
     size_t accounts = own->count + 1;
-    for (uint32_t index = 0; index < others->count; index++) {
-        accounts += others->rows[index].count;
+    ANP_EACH (const anp_row, row, others->rows, others->count) {
+        accounts += row->count;
     }
     *ledger = (anp_ledger){
         .members = malloc((others->count + 1) * sizeof(anp_party)),
@@ -176,7 +176,6 @@ bool anp_ledger_open(anp_ledger *ledger, anp_row *own, anp_table *others, int64_
     }
     add_up(ledger, total, plan->limit);
     note_fullness(plan, total, false);
-    plan->held = total->held;
     return true;
 }
 

@@ -8,8 +8,8 @@
 /* While somebody waits, each active member adds this much to the time between polls. So together
  * they make about 200 polls a second, however many they are. Wake-ups do the rest. */
 #define POLL_PER_MEMBER (5 * ANP_MILLISECOND)
-/* Where an exchange reads every row, the heartbeat is slowed in the same way. Such a store notices
- * a loss of its data without one. */
+/* Where an exchange reads every row, the heartbeat is slowed in the same way. Such a store needs no
+ * heartbeat to notice that it has lost its data. */
 #define HEARTBEAT_PER_MEMBER (20 * ANP_MILLISECOND)
 /* How late a member may be for an exchange, beyond missing one, before it counts as stopped. */
 #define LATENESS (200 * ANP_MILLISECOND)
@@ -28,7 +28,7 @@ static bool is_asking(const anp_row *own)
     return false;
 }
 
-/* See active_until. */
+/* anp_row.active_until says what this means. */
 static bool is_active(const anp_member *member)
 {
     bool involved = member->woken || (member->plan.sought && member->own.holder.held > 0);
@@ -104,8 +104,9 @@ static void choose_wakes(anp_member *member)
     anp_wake_donors(&member->exchange, member->was_asked || member->woken);
 }
 
-/* Plans with the rows of the last exchange, since the next ones are read only after the write. They
- * will decide on the claims. Recent rows also tell whom to wake, which saves an exchange. */
+/* Chooses the claims from the rows of the last exchange, since the next rows are read only after
+ * the write. Those next rows decide which claims are kept. If the last rows are recent, they also
+ * tell whom to wake, which saves an exchange. */
 static bool plan_ahead(anp_member *member, int64_t now)
 {
     bool is_recent = now < member->answered_at + ANP_POLL;
@@ -150,7 +151,7 @@ bool anp_member_prepare(anp_member *member, int64_t now)
     return !exchange->row.failed;
 }
 
-/* Returns the warning to write, or NULL unless the trouble is new. */
+/* Returns the warning to write if the trouble is new, and otherwise NULL. */
 static anypool_error *news(anp_member *member, int kind, bool present)
 {
     bool is_new = present && !member->warned[kind];

@@ -146,7 +146,7 @@ static donation donation_of(const anp_account *donor, const anp_account *taker, 
 }
 
 /* The first donor is counted on. Any others are asked only in case that one is slow, and not if
- * another taker has asked them already: or each of many takers would wake every donor. */
+ * another taker has asked them already. Otherwise each of many takers would wake every donor. */
 static void ask(const planner *self, anp_account *donor, const anp_account *taker, bool idle,
                 bool first)
 {

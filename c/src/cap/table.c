@@ -67,8 +67,8 @@ void anp_table_remove(anp_table *table, uint64_t id)
 
 void anp_table_begin_listing(anp_table *table)
 {
-    for (uint32_t index = 0; index < table->count; index++) {
-        table->rows[index].seen = false;
+    ANP_EACH (anp_row, row, table->rows, table->count) {
+        row->seen = false;
     }
 }
 
@@ -83,9 +83,9 @@ void anp_table_end_listing(anp_table *table)
 
 const anp_row *anp_table_find_unreadable(const anp_table *table)
 {
-    for (uint32_t index = 0; index < table->count; index++) {
-        if (table->rows[index].status != ANP_ROW_OK) {
-            return &table->rows[index];
+    ANP_EACH (const anp_row, row, table->rows, table->count) {
+        if (row->status != ANP_ROW_OK) {
+            return row;
         }
     }
     return NULL;

@@ -35,8 +35,8 @@ static bool has_offer(const anp_row *row)
     return false;
 }
 
-/* A donor that need no longer give way is woken again, if it still could, so that it destroys
- * nothing for an order that is out of date. */
+/* A donor is also woken when its order is withdrawn, if it still has a resource to give. Otherwise
+ * it might destroy one for an order that is out of date. */
 static void wake_donor(anp_exchange *exchange, anp_row *row, bool passes_on)
 {
     anp_orders orders = anp_all_orders_of(row);

@@ -9,8 +9,8 @@
  * touching a lock that some thread of the parent may have held. */
 struct anypool {
     anp_c_host *_Atomic host;
-    /* These spare the commonest lease a load. In a forked child 'core' may still be the parent's.
-     */
+    /* Copies of what the host knows, which save the fast path a memory load. In a forked child,
+     * 'core' may still be the parent's. */
     anp_core *_Atomic core;
     bool acquire_is_plain; /* fixed: it needs no key and no check */
     bool release_is_plain; /* fixed: it needs no reset */

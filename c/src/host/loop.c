@@ -218,7 +218,8 @@ static void free_memory(anypool_loop *loop)
     free(loop);
 }
 
-/* Only what is due at the start, or a 'done' that asks again would starve the event loop. */
+/* Delivers only what is due at the start. Otherwise a 'done' that asks again could starve the event
+ * loop. */
 static void deliver_due(void *argument)
 {
     anypool_loop *loop = argument;

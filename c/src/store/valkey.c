@@ -118,7 +118,7 @@ static anp_store_status read_rows(anp_table *table, const char *next, const char
 }
 
 /* A member that is cut off still has its resources, but cannot say so to a store that has lost its
- * row. So those that saw the row put it back, for as long as it had to live. Only a member that
+ * row. So the members that saw the row put it back, for the rest of its ttl. Only a member that
  * holds or wants permits does, because the table of any other may be seconds out of date. */
 static void keep_lost_rows(anp_session *session)
 {

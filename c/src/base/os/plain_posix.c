@@ -19,7 +19,7 @@ int64_t anp_time_suspended(void)
 }
 
 /* POSIX has no join with a deadline. So another thread makes the join, and the caller waits for
- * that one to say so. Whichever of the two is done last frees this. */
+ * that one to say so. Whichever of the two is done last frees this struct. */
 typedef struct joining {
     anp_thread thread;
     anp_mutex lock;
