@@ -39,17 +39,13 @@ void anp_c_host_wind_down(anp_c_host *host);
 /* Winds the host down, and then releases it. */
 void anp_c_host_shut_down(anp_c_host *host);
 
-/* users.c */
+/* workers.c */
+int anp_spawn_thread(void *host);
 void anp_c_host_retain(anp_c_host *host);
 /* The last user of a finished core frees everything, and calls 'dispose'. */
 void anp_c_host_release(anp_c_host *host);
 /* Waits until the caller is the only user, and the others' threads have ended. */
 void anp_c_host_join_workers(anp_c_host *host, int64_t deadline);
-/* Releases the host, for a worker whose thread is about to end. */
-void anp_c_host_leave(anp_c_host *host);
-
-/* workers.c */
-int anp_spawn_thread(void *host);
 
 /* callbacks.c. The first is an anp_runner's function, whose context is the host. */
 anp_outcome anp_run_job(const void *context, anp_job *job, anypool_error *error);
