@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "fixture.h"
+#include "paused_time.h"
 #include "shortage.h"
 
 static int errors_seen;
@@ -127,6 +128,7 @@ static void check_shortage_is_an_error_while_it_lasts(supply *kind, const char *
     CHECK_OK(anypool_resize(pool, 2, 8, NULL));
     CHECK_EQUAL(anypool_wait_ready(pool, PATIENCE, NULL), ANYPOOL_NO_MEMORY);
     CHECK_EQUAL(anypool_evict(pool, PATIENCE), ANYPOOL_NO_MEMORY);
+    pass_time(5 * SECOND); /* after which only its own retries can wake the pool */
     refuse_none(kind);
     EVENTUALLY(fake.created == 2);
     check_full_capacity();

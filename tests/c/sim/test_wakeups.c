@@ -83,6 +83,22 @@ VIRTUAL_TEST(a_floor_that_a_stuck_create_has_blocked_is_filled_when_the_budget_g
     CHECK_EQUAL(core_stats().idle, 1);
 }
 
+VIRTUAL_TEST(a_floor_is_filled_when_another_keys_stuck_create_ends)
+{
+    options.max_weight = 1;
+    options.callback_timeout_ms = SECOND;
+    open_core(WITH_WEIGHTS);
+    backend.takes[ANP_JOB_CREATE] = ANYPOOL_NEVER;
+    ask(1, "a");
+    pass_time(10 * SECOND);
+    anp_key_name name = {.bytes = "b", .size = 1, .weight = 1};
+    CHECK_OK(anp_core_set_key_limits(core, &name, 1, ANYPOOL_DEFAULT, NULL));
+    backend.takes[ANP_JOB_CREATE] = 10;
+    end_endless_calls();
+    pass_time(20);
+    CHECK_EQUAL(core_stats().idle, 1);
+}
+
 VIRTUAL_TEST(a_waiter_joins_a_suspect_resource_once_another_key_has_taken_the_last_place)
 {
     options.max_size = 2;
