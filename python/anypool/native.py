@@ -37,8 +37,8 @@ class _Library(Adapter):
         for role, given in others.items():
             if given is not None or role == "destroy":
                 setattr(self._calls, role, binder.bind(role, given))
-        self.validates = bool(self._calls.validate)
-        self.resets = bool(self._calls.reset)
+        self.capabilities = _binding.lib.ANP_HAS_VALIDATE if self._calls.validate else 0
+        self.capabilities |= _binding.lib.ANP_HAS_RESET if self._calls.reset else 0
         self.wrap = partial(_binding.ffi.cast, binder.handle_type)
 
     def __call__(self, factory: Any, options: Options) -> None:

@@ -98,7 +98,7 @@ class _Libpq(Adapter):
     command_timeout_ms: int
     reset_session: int
 
-    validates = resets = True
+    capabilities = lib.ANP_HAS_VALIDATE | lib.ANP_HAS_RESET
     wrap = Connection._around
     revoke = revoke
 

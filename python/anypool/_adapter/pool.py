@@ -28,8 +28,8 @@ class Adapter(ABC):
     A core keeps its adapter until the factory's last callback has returned, even at exit.
     """
 
-    validates: bool
-    resets: bool
+    capabilities: int
+    """ANP_HAS_VALIDATE and ANP_HAS_RESET, if the factory has those callbacks."""
     wrap: Callable[[int], object]
     """Makes a lease's resource from a handle's address."""
     revoke: object = None
@@ -59,11 +59,8 @@ class AdapterWorkers(ThreadWorkers):
 class AdapterHost(ThreadHost):
     def __init__(self, config: Config, pointer: Any = None) -> None:
         self._adapter = cast(Adapter, config.create)
-        self.capabilities = lib.ANP_HAS_VALIDATE * self._adapter.validates
+        self.capabilities = self._adapter.capabilities
         super().__init__(config, pointer)
-
-    def _has_reset(self) -> bool:
-        return self._adapter.resets
 
     def run_job(self, ticket: Ticket) -> None:
         ticket.run_native_job()

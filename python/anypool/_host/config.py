@@ -253,8 +253,6 @@ class Config:
             fields.global_cap = cap._pointer
 
         capabilities |= lib.ANP_HAS_DESTROY | lib.ANP_HAS_EVENT_HANDLER | lib.ANP_HAS_DURATION_TYPE
-        if self.validate is not None:
-            capabilities |= lib.ANP_HAS_VALIDATE
         if self.keyed:
             capabilities |= lib.ANP_HAS_KEYS
         if self.options.get("weight") is not None:

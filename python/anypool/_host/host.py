@@ -32,18 +32,21 @@ class Host(Finalizable, ABC):
 
     caller_kind: ClassVar[str]
     capabilities: int = 0
+    """The ANP_HAS_ flags that the config does not show."""
     workers: Workers
 
     def __init__(self, config: Config, pointer: Any = None) -> None:
         self.config = config
-        resets = self._has_reset()
-        self.pointer = pointer or config.new_core(self.capabilities | lib.ANP_HAS_RESET * resets)
+        resets = config.reset is not None or bool(self.capabilities & lib.ANP_HAS_RESET)
+        validates = config.validate is not None or bool(self.capabilities & lib.ANP_HAS_VALIDATE)
+        self.pointer = pointer or config.new_core(
+            self.capabilities | lib.ANP_HAS_RESET * resets | lib.ANP_HAS_VALIDATE * validates
+        )
         self.core = Core(
             address_of(self.pointer), self.caller_kind, resets, "destroy" in config.inline
         )
         default_ms = lib.anp_core_acquire_timeout_ms(self.pointer)
         self.default_timeout: float = math.inf if default_ms == NEVER else default_ms / 1000
-        validates = config.validate is not None or bool(self.capabilities & lib.ANP_HAS_VALIDATE)
         block_errors = BlockErrors(config, resets=resets, validates=validates)
         self.callbacks = Callbacks(config, block_errors)
         self.ending_for = block_errors.ending_for
@@ -67,9 +70,6 @@ class Host(Finalizable, ABC):
     def adapt(cls, config: Config) -> Config:
         """Leaves out what is only for another kind of host, from options that are for all pools."""
         return config
-
-    def _has_reset(self) -> bool:
-        return self.config.reset is not None
 
     @abstractmethod
     def _new_workers(self) -> Workers: ...
