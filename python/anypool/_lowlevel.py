@@ -75,8 +75,8 @@ lease. It is never awaited.
 
 
 def start_nowait(pool: CommonPool) -> None:
-    """`AsyncPool.start`, for code that runs on the event loop but cannot await."""
-    pool._own_host().bind()
+    """The `start` of any pool, for code that cannot await. An async pool needs its running loop."""
+    pool._own_host().start()
 
 
 def end_lease_nowait(lease: "AsyncLease[Any]", discard: bool) -> None:

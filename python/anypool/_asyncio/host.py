@@ -51,13 +51,13 @@ class LoopHost(Host):
         self.ends_inline = self._resets_inline or self._destroys_inline
         self.releases_at_once = config.reset is None and not self._destroys_inline
 
-    def bind(self) -> None:
+    def start(self) -> None:
         self.workers.bind()
         self.caller = partial(_task_of, self.workers.loop)
 
     def enter_loop(self) -> asyncio.Task[Any] | None:
         if (loop := self.workers.loop) is None or loop is not running_loop():
-            self.bind()
+            self.start()
         return self.caller()
 
     def check_loop(self) -> None:

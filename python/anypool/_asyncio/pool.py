@@ -22,7 +22,7 @@ class _ForTasks(_pickling.PicklablePool):
     async def start(self) -> None:
         """Begin filling to `min_idle` in the background. `acquire` and `wait_ready` imply it."""
         host: LoopHost = self._own_host()
-        host.bind()
+        host.start()
 
     async def wait_ready(self, timeout: Timeout = ...) -> None:
         """Wait until `min_idle` resources exist. Fails as `acquire` would."""
@@ -35,7 +35,7 @@ class _ForTasks(_pickling.PicklablePool):
     async def _wait_for(self, what: int, timeout: Timeout) -> None:
         host: LoopHost = self._own_host()
         limit = timeout_seconds(timeout, host.default_timeout)
-        host.bind()
+        host.start()
         await host.wait_for(what, limit)
 
     async def close(self, timeout: Timeout = CLOSE_TIMEOUT) -> bool:

@@ -96,8 +96,7 @@ class ThreadHost(Host):
         try:
             if not self.workers.started:
                 self.workers.start()
-            if status := self._wait_on(ticket, lib.ANP_WAIT_LEASE, limit):
-                raise self.failure(ticket, status)
+            self._wait_on(ticket, lib.ANP_WAIT_LEASE, limit)
         finally:
             del waiters
 
@@ -116,14 +115,14 @@ class ThreadHost(Host):
     def wait_for(self, what: int, limit: float) -> None:
         ticket = Ticket(self.core)
         try:
-            if status := self._wait_on(ticket, what, limit):
-                raise self.failure(ticket, status)
+            self._wait_on(ticket, what, limit)
         finally:
             ticket.cancel()
 
-    def _wait_on(self, ticket: Ticket, what: int, limit: float) -> int:
+    def _wait_on(self, ticket: Ticket, what: int, limit: float) -> None:
         self.workers.restore_callbacks(self.callbacks)
-        return wait(ticket, what, self.workers.caller(), limit, self.run_job)
+        if status := wait(ticket, what, self.workers.caller(), limit, self.run_job):
+            raise self.failure(ticket, status)
 
     def run_due_pass(self) -> None:
         self.wait_for(lib.ANP_WAIT_DUE_PASS, self.default_timeout)

@@ -9,7 +9,7 @@ import psycopg_pool
 from psycopg_pool.abc import ACT
 
 from .. import AsyncPool
-from .._lowlevel import release_unless_surplus, start_nowait
+from .._lowlevel import release_unless_surplus
 from ._block import Block
 from ._factory import ConnectionFactory
 from ._holders import CHECKOUT
@@ -27,9 +27,6 @@ class AsyncConnectionPool(SharedPool, psycopg_pool.AsyncConnectionPool[ACT], Num
             raise RuntimeError(f"{type(self).__name__} open with no running loop")
         callbacks = factory.create, factory.destroy, factory.validate
         return new_inner(AsyncPool, *callbacks, options | {"on_event": factory.on_event})
-
-    def _start_inner(self) -> None:
-        start_nowait(self._inner)  # `start` cannot be awaited in the constructor
 
     async def _sleep(self, seconds: float) -> None:
         await asyncio.sleep(seconds)

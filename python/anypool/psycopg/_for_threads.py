@@ -27,9 +27,6 @@ class ConnectionPool(SharedPool, psycopg_pool.ConnectionPool[CT], NumberedPool):
         callbacks = blocking(factory.create), blocking(factory.destroy), blocking(factory.validate)
         return new_inner(Pool, *callbacks, options | {"on_event": blocking(factory.on_event)})
 
-    def _start_inner(self) -> None:
-        self._inner.start()
-
     def _sleep(self, seconds: float) -> None:
         time.sleep(seconds)
 

@@ -70,9 +70,6 @@ class SharedPool(BasePool):
     def _new_inner(self, factory: ConnectionFactory, options: Any) -> Any:
         raise NotImplementedError
 
-    def _start_inner(self) -> None:
-        raise NotImplementedError
-
     def _sleep(self, seconds: float) -> Any:
         raise NotImplementedError
 
@@ -91,7 +88,7 @@ class SharedPool(BasePool):
         self._factory, self._inner = self.__dict__.setdefault("_parts", (factory, inner))
         self._closed = False
         self._opened = True
-        self._start_inner()
+        _lowlevel.start_nowait(self._inner)
 
     async def _wait(self, timeout: float) -> None:
         self._check_open_getconn()
