@@ -4,49 +4,17 @@ import os
 import threading
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
+from typing import Concatenate, Generic, ParamSpec, Self, TypeVar
 
 from .._binding import call_locked
 from .._errors import PoolError
 from .._util.arguments import wrong_type
 from .._util.processes import killer_for
-from .._util.threads import SerialThread, held_lock
-from .waiting import acquire_interruptibly, join_interruptibly
+from .._util.threads import Reply, SerialThread, join_interruptibly
 
 T = TypeVar("T")
 R = TypeVar("R")
 P = ParamSpec("P")
-
-
-class _Reply(Generic[R]):
-    """The outcome of a call, for one reader.
-
-    A Future would not do, since Ctrl-C can make its reader leave its lock held for ever.
-    """
-
-    def __init__(self, work: Callable[[], R]) -> None:
-        self._work = work
-        self._value: Any = None
-        self._error: BaseException | None = None
-        self._done = held_lock()
-
-    def run(self) -> None:
-        try:
-            self._value = self._work()
-        except BaseException as error:
-            self._error = error
-        del self._work
-        self._done.release()
-
-    def result(self) -> R:
-        acquire_interruptibly(self._done)
-        value, error, self._value, self._error = self._value, self._error, None, None
-        if error is None:
-            return value  # type: ignore[no-any-return]
-        try:
-            raise error
-        finally:
-            del error  # its traceback holds this frame, which would make a cycle
 
 
 def _close(thing: object) -> None:
@@ -95,7 +63,7 @@ class ThreadBound(Generic[T]):
             raise wrong_type("destroy", "callable", destroy)
         self._cell: _Cell[T] = _Cell(_close if destroy is None else destroy)
         self._lock = threading.RLock()  # so that no work is submitted after the close
-        self._closing: _Reply[None] | None = None
+        self._closing: Reply[None] | None = None
         self._serial = SerialThread(f"{threading.current_thread().name}-bound", shielded=True)
         self._process = os.getpid()
         try:
@@ -134,10 +102,10 @@ class ThreadBound(Generic[T]):
             return work()
         return call_locked(self._lock, lambda: self._submit(work)).result()
 
-    def _submit(self, work: Callable[[], R]) -> _Reply[R]:
+    def _submit(self, work: Callable[[], R]) -> Reply[R]:
         if self._closing:
             raise PoolError("the ThreadBound is closed")
-        reply = _Reply(work)
+        reply = Reply(work)
         self._serial.submit(reply.run)
         return reply
 

@@ -11,26 +11,7 @@ from collections.abc import Callable
 from time import perf_counter
 
 from .._binding import PENDING, RUN_JOB, Ticket
-from .._util.threads import held_lock
-
-# A signal interrupts a wait only if it is delivered to the main thread while that thread is asleep,
-# and on Windows not even then. So the main thread wakes this often, to notice any other signal.
-_MAIN_THREAD_SLEEP = 0.05
-
-
-def _is_main_thread() -> bool:
-    return threading.get_ident() == threading.main_thread().ident
-
-
-def acquire_interruptibly(lock: threading.Lock) -> None:
-    limit = _MAIN_THREAD_SLEEP if _is_main_thread() else -1
-    while not lock.acquire(timeout=limit):
-        pass
-
-
-def join_interruptibly(thread: threading.Thread) -> None:
-    while thread.is_alive():
-        thread.join(_MAIN_THREAD_SLEEP if _is_main_thread() else None)
+from .._util.threads import MAIN_THREAD_SLEEP, held_lock, is_main_thread
 
 
 def sleep(ticket: Ticket, limit: float) -> None:
@@ -64,8 +45,8 @@ def wait(
         limit = 0
     deadline = perf_counter() + limit
     status = ticket.queue(what, caller, limit <= 0)
-    is_main = _is_main_thread()
-    longest_sleep = _MAIN_THREAD_SLEEP if is_main else limit
+    is_main = is_main_thread()
+    longest_sleep = MAIN_THREAD_SLEEP if is_main else limit
     is_green = threading.Lock.__module__ != "_thread"  # gevent or the like has replaced it
     pause = sleep if is_main or is_green else _sleep_in_c
     while status in (PENDING, RUN_JOB):

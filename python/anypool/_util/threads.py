@@ -1,4 +1,4 @@
-"""Starts and finds threads, and has one that runs whatever is submitted to it."""
+"""Starts, finds and waits for threads, and runs calls on them."""
 
 import _thread
 import queue
@@ -6,13 +6,19 @@ import threading
 from collections.abc import Callable
 from functools import partial
 from time import monotonic
-from typing import TypeAlias
+from typing import Any, Generic, TypeAlias, TypeVar
 
 from .._errors import PoolError
 from .registry import Registry
 
+R = TypeVar("R")
+
 Ready: TypeAlias = Callable[[], object]
 """A new thread calls this when it is set up. If it ends before that, its start has failed."""
+
+# A signal interrupts a wait only if it is delivered to the main thread while that thread is asleep,
+# and on Windows not even then. So the main thread wakes this often, to notice any other signal.
+MAIN_THREAD_SLEEP = 0.05
 
 _CHECK_EVERY = 0.01
 
@@ -26,25 +32,54 @@ def held_lock() -> threading.Lock:
     return lock
 
 
+def is_main_thread() -> bool:
+    return threading.get_ident() == threading.main_thread().ident
+
+
+def join_interruptibly(thread: threading.Thread) -> None:
+    while thread.is_alive():
+        thread.join(MAIN_THREAD_SLEEP if is_main_thread() else None)
+
+
+class Reply(Generic[R]):
+    """The outcome of a call, for one reader.
+
+    A Future would not do, since Ctrl-C can make its reader leave its lock held for ever.
+    """
+
+    def __init__(self, work: Callable[[], R]) -> None:
+        self._work = work
+        self._value: Any = None
+        self._error: BaseException | None = None
+        self._done = held_lock()
+
+    def run(self) -> None:
+        try:
+            self._value = self._work()
+        except BaseException as error:
+            self._error = error
+        del self._work
+        self._done.release()
+
+    def result(self) -> R:
+        while not self._done.acquire(timeout=MAIN_THREAD_SLEEP if is_main_thread() else -1):
+            pass
+        value, error, self._value, self._error = self._value, self._error, None, None
+        if error is None:
+            return value  # type: ignore[no-any-return]
+        try:
+            raise error
+        finally:
+            del error  # its traceback holds this frame, which would make a cycle
+
+
 def _call_shielded(function: Callable[[], object]) -> None:
     """Makes the call on a low-level thread, and waits for it. No Ctrl-C arrives there, so none can
     leave one of `threading`'s locks held. A thread that is started there inherits no context.
     """
-    done = held_lock()
-    failures: list[Exception] = []
-
-    def call() -> None:
-        try:
-            function()
-        except Exception as error:
-            failures.append(error)
-        finally:
-            done.release()
-
-    _thread.start_new_thread(call, ())
-    done.acquire()
-    if failures:
-        raise failures.pop()  # its traceback holds this frame, so the list must let go of it
+    reply = Reply(function)
+    _thread.start_new_thread(reply.run, ())
+    reply.result()
 
 
 def start_thread(
