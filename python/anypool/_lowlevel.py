@@ -10,7 +10,7 @@ from ._errors import ClosedByExit
 from ._host.callbacks import Irreplaceable, WarningReset
 from ._host.clock import ManualClock
 from ._host.config import AnyOptions, Config, Options, TuningOptions, check_names, default_name
-from ._host.hooks import for_each_pool, replaced_options, unended_leases
+from ._host.hooks import for_each_pool, no_leaks, replaced_options
 from ._host.host import CLOSE_TIMEOUT, Host
 from ._host.keys import KeyCensus, KeySample
 from ._host.pool import CommonPool
@@ -37,8 +37,8 @@ __all__ = [
     "check_names",
     "default_name",
     "for_each_pool",
+    "no_leaks",
     "replaced_options",
-    "unended_leases",
 ]
 
 

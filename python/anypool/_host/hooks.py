@@ -49,20 +49,24 @@ def _set_lease_trackers(trackers: list[dict[Core, str]]) -> None:
 
 
 @contextmanager
-def unended_leases() -> Iterator[list[str]]:
-    """Yields a list. After the block, it describes each lease taken in it and not ended."""
+def no_leaks() -> Iterator[None]:
+    """Raise AssertionError if a lease taken in the block is still out at its end, or was dropped.
+
+    It covers every pool in the process, and names the line that took each lease.
+    """
     earlier = {lease for host in Host.instances.members() for lease in host.core.origins.copy()}
     lenders: dict[Core, str] = {}
-    unended: list[str] = []
     _set_lease_trackers([*Host.lease_trackers, lenders])
     try:
-        yield unended
+        yield
     finally:
         _set_lease_trackers([each for each in Host.lease_trackers if each is not lenders])
-    unended += [
+    leaks = [
         f"{label}: a lease taken by {origin} "
         + ("was dropped" if lease in core.dropped else "is still out")
         for core, label in lenders.copy().items()
         for lease, origin in core.origins.copy().items()
         if lease not in earlier
     ]
+    if leaks:
+        raise AssertionError("\n".join(leaks))

@@ -1,8 +1,7 @@
 """A kit for testing code that uses a pool. docs/testing.md shows it at work."""
 
-from .._lowlevel import ManualClock
+from .._lowlevel import ManualClock, no_leaks
 from ._fake import Call, FakeFactory, FakeResource, Hang
-from ._leaks import no_leaks
 from ._override import override
 
 __all__ = ["Call", "FakeFactory", "FakeResource", "Hang", "ManualClock", "no_leaks", "override"]

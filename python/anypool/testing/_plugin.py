@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Generator, Iterator
 from contextlib import ExitStack
 from functools import partial
 from inspect import isawaitable
-from typing import Any, TypeAlias, cast
+from typing import Any, cast
 from weakref import WeakKeyDictionary
 
 import pytest
@@ -31,22 +31,8 @@ def _ended_well(reports: list["pytest.TestReport"]) -> bool:
     return any(each.when == "call" or each.skipped for each in reports)
 
 
-_AtTeardown: TypeAlias = Callable[[Callable[[], object]], None]
-
-
-def _lease_until(at_teardown: _AtTeardown, acquired: Any, *, keeps: Callable[[], bool]) -> Any:
-    """Takes what `acquire` returned, and gives the resource, or an awaitable that gives it.
-
-    At teardown, the lease is released if `keeps()` is true, and is otherwise discarded.
-    """
-    if isawaitable(acquired):
-        return _lease_on_loop(at_teardown, acquired, keeps)
-    at_teardown(lambda: acquired.release() if keeps() else acquired.discard())
-    return acquired.resource
-
-
 async def _lease_on_loop(
-    at_teardown: _AtTeardown, acquiring: Awaitable[Any], keeps: Callable[[], bool]
+    test: pytest.Item, acquiring: Awaitable[Any], keeps: Callable[[], bool]
 ) -> Any:
     import asyncio  # here, so that pytest does not import it at every start
 
@@ -61,7 +47,7 @@ async def _lease_on_loop(
         else:
             loop.run_until_complete(ending)
 
-    at_teardown(end)
+    test.addfinalizer(end)
     return lease.resource
 
 
@@ -98,17 +84,18 @@ def anypool_lease(request: pytest.FixtureRequest) -> Callable[..., Any]:
     """
     reports: list[pytest.TestReport] = []
     _reports_of[request.node] = reports
+    keeps = partial(_ended_well, reports)
 
     def lease(pool: Any, /, *arguments: Any, **named: Any) -> Any:
         if not isinstance(pool, CommonPool):
             raise wrong_type("pool", "an anypool pool, such as a Pool or an AsyncPool", pool)
+        acquired = cast(Any, pool).acquire(*arguments, **named)
         # The test's finalizers run in reverse order. So the lease ends after the fixture that took
         # it, and before the fixture that made the pool, whatever the order of their arguments.
-        return _lease_until(
-            request.node.addfinalizer,
-            cast(Any, pool).acquire(*arguments, **named),
-            keeps=partial(_ended_well, reports),
-        )
+        if isawaitable(acquired):
+            return _lease_on_loop(request.node, acquired, keeps)
+        request.node.addfinalizer(lambda: acquired.release() if keeps() else acquired.discard())
+        return acquired.resource
 
     return lease
 
