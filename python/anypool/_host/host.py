@@ -110,8 +110,7 @@ class Host(Finalizable, ABC):
 
     def failure(self, ticket: Ticket, status: int) -> Exception:
         """The exception for a ticket that has failed."""
-        report = ffi.new("anp_report *")
-        ffi.memmove(report, ticket.report(), ffi.sizeof("anp_report"))
+        report = ffi.from_buffer("anp_report *", ticket.report())
         error = error_for(status, self.workers.describe(report, ticket.token))
         cause = self.callbacks.create_errors.find(report.error.code, ticket.token)
         if cause is not None:

@@ -108,8 +108,7 @@ class JobRunner:
             return partial(callback, self._subject)
         if self.kind == lib.ANP_JOB_VALIDATE:
             return None if config.validate is None else partial(config.validate, self._subject)
-        raw = ffi.new("anp_event *")
-        ffi.memmove(raw, self._subject, len(self._subject))
+        raw = ffi.from_buffer("anp_event *", self._subject)
         event = self._workers.read_event(callbacks, raw, self._token)
         on_event = config.options.get("on_event")
         try:

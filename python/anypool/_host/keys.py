@@ -20,11 +20,6 @@ from .statuses import call_core
 _LONGEST_TEXT = 100
 
 
-class KeyLimits(NamedTuple):
-    min_idle: int = 0
-    max_size: int | None = None
-
-
 class KeySample(NamedTuple):
     number: int
     text: str | None
@@ -55,8 +50,8 @@ class Keys:
         self._adding = threading.RLock()
         self._core = core
         self._pointer = pointer
-        self._limits: dict[Token, KeyLimits] = {}
-        """A copy of the core's, for a pickle and for a forked child, which cannot ask the core."""
+        self._limits: dict[Token, tuple[int, int | None]] = {}
+        """Each key's own `min_idle` and `max_size`. A forked child cannot ask the core for them."""
         self._setting = threading.RLock()
 
     def of(self, key: Hashable) -> Token:
@@ -99,19 +94,17 @@ class Keys:
         return [(token.key, *limits) for token, limits in self._limits.copy().items()]
 
     def set_limits(self, key: Hashable, min_idle: int, max_size: int | None) -> None:
-        cap = None if max_size is None else count("max_size", max_size)
-        limits = KeyLimits(count("min_idle", min_idle), cap)
-        token = self.of(key)
-        call_locked(self._setting, lambda: self._set_limits(token, limits))
+        max_size = None if max_size is None else count("max_size", max_size)
+        min_idle = count("min_idle", min_idle)
+        call_locked(self._setting, partial(self._set_limits, self.of(key), min_idle, max_size))
 
-    def _set_limits(self, token: Token, limits: KeyLimits) -> None:
-        cap = lib.ANYPOOL_DEFAULT if limits.max_size is None else limits.max_size
-        set_in_core = self._core.set_key_limits
-        call_core(lambda error: set_in_core(token, limits.min_idle, cap, address_of(error)))
-        if limits == KeyLimits():
+    def _set_limits(self, token: Token, min_idle: int, max_size: int | None) -> None:
+        cap = lib.ANYPOOL_DEFAULT if max_size is None else max_size
+        call_core(lambda error: self._core.set_key_limits(token, min_idle, cap, address_of(error)))
+        if min_idle == 0 and max_size is None:
             self._limits.pop(token, None)
         else:
-            self._limits[token] = limits
+            self._limits[token] = min_idle, max_size
 
     def inherit_limits(self, parents: Self) -> None:
         """Runs none of the user's callbacks. The fork may have come in the middle of a change, and
@@ -119,7 +112,7 @@ class Keys:
         """
         for token, limits in parents._limits.copy().items():
             with suppress(PoolClosed, ValueError):
-                self._set_limits(self._add(token), limits)
+                self._set_limits(self._add(token), *limits)
 
     def census(self) -> KeyCensus:
         raw = ffi.new("anp_key_census *")
