@@ -42,7 +42,7 @@ typedef enum anp_py_name {
 
 /* The module's state. Each import has its own, since an object belongs to one interpreter. */
 typedef struct anp_py_state {
-    PyTypeObject *core_type, *ticket_type, *lease_type, *origin_type, *pool_base_type;
+    PyTypeObject *core_type, *ticket_type, *lease_type, *origin_type;
     PyObject *pool_error;
     PyObject *callers; /* dict: a weak reference to each thread or task, by the core's number */
     PyObject *names[ANP_PY_NAMES];

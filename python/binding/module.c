@@ -43,7 +43,7 @@ static bool add_types(PyObject *module, anp_py_state *py)
            add_type(module, &anp_py_ticket_spec, &py->ticket_type) &&
            add_type(module, &anp_py_lease_spec, &py->lease_type) &&
            add_type(module, &anp_py_origin_spec, &py->origin_type) &&
-           add_type(module, &anp_py_pool_base_spec, &py->pool_base_type) &&
+           add_type(module, &anp_py_pool_base_spec, NULL) &&
            add_type(module, &anp_py_finalizable_spec, NULL) &&
            add_type(module, &anp_py_acquisition_spec, NULL);
 }
@@ -103,7 +103,6 @@ static int traverse(PyObject *module, visitproc visit, void *arg)
     Py_VISIT(py->ticket_type);
     Py_VISIT(py->lease_type);
     Py_VISIT(py->origin_type);
-    Py_VISIT(py->pool_base_type);
     Py_VISIT(py->pool_error);
     Py_VISIT(py->callers);
     return 0;
@@ -112,8 +111,8 @@ static int traverse(PyObject *module, visitproc visit, void *arg)
 static void free_state(void *module)
 {
     const anp_py_state *py = PyModule_GetState(module);
-    void *held[] = {py->core_type,      py->ticket_type, py->lease_type, py->origin_type,
-                    py->pool_base_type, py->pool_error,  py->callers};
+    void *held[] = {py->core_type,   py->ticket_type, py->lease_type,
+                    py->origin_type, py->pool_error,  py->callers};
     for (size_t i = 0; i < sizeof held / sizeof held[0]; i++) {
         Py_XDECREF((PyObject *)held[i]);
     }

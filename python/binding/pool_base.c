@@ -220,16 +220,12 @@ static PyMethodDef keyed_acquire = {
 
 /* The interpreter has a shortcut for calling a C method, but not one that is inherited. So the
  * method is made for the pool's own class. */
-PyObject *anp_py_add_acquire(PyObject *module, PyObject *args)
+PyObject *anp_py_add_acquire(PyObject *Py_UNUSED(module), PyObject *args)
 {
-    const anp_py_state *py = PyModule_GetState(module);
     PyTypeObject *type;
     int keyed;
     if (!PyArg_ParseTuple(args, "O!p", &PyType_Type, &type, &keyed)) {
         return NULL;
-    }
-    if (!PyType_IsSubtype(type, py->pool_base_type)) {
-        return PyErr_Format(PyExc_TypeError, "%R is not a class of pools", type);
     }
     PyObject *method = PyDescr_NewMethod(type, keyed ? &keyed_acquire : &plain_acquire);
     bool added = method && PyObject_SetAttrString((PyObject *)type, "acquire", method) == 0;
