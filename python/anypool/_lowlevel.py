@@ -91,7 +91,8 @@ def is_lease_inherited(lease: "AsyncLease[Any]") -> bool:
 
 def begin_idle_checks(pool: CommonPool) -> None:
     """Starts to validate every idle resource. `evict` waits for the checks to end."""
-    lib.anp_core_check_idle(pool._own_host().pointer)
+    host = pool._own_host()
+    lib.anp_core_check_idle(host.pointer)
 
 
 def begin_close(pool: CommonPool) -> None:
@@ -112,7 +113,8 @@ def keep_resources(pool: CommonPool) -> None:
 
 def longest_wait(pool: CommonPool) -> float:
     """How many seconds the oldest waiter has waited so far, or 0."""
-    return float(lib.anp_core_longest_wait(pool._own_host().pointer))
+    host = pool._own_host()
+    return float(lib.anp_core_longest_wait(host.pointer))
 
 
 def key_census(pool: CommonPool) -> KeyCensus | None:

@@ -42,6 +42,7 @@ class Host(Finalizable, ABC):
         self.pointer = pointer or config.new_core(
             self.capabilities | lib.ANP_HAS_RESET * resets | lib.ANP_HAS_VALIDATE * validates
         )
+        """It does not keep the core alive, so hold the host for as long as a call uses it."""
         self.core = Core(
             address_of(self.pointer), self.caller_kind, resets, "destroy" in config.inline
         )
