@@ -198,8 +198,9 @@ class CallbackCall:
         self._task.add_done_callback(self._task_ended)
 
     def _on_cancel(self, task: "asyncio.Task[None]", msg: object = None) -> bool:
-        """`asyncio.run` ends by stopping its loop and cancelling every task. That is no failure of
-        the backend's, and a destroy that it cut short would leave its resource behind.
+        """Replaces the task's `cancel`. `asyncio.run` ends by cancelling every task while its loop
+        is stopped. That must not count as a failure of the backend, and must not cut a destroy
+        short, so the pool cancels the task itself, later.
         """
         loop = self._workers.loop
         if loop.is_running():

@@ -119,7 +119,7 @@ class Acquisition(AcquisitionBase, _LeaseOwner[T_co], Coroutine[Any, Any, AsyncL
         return lease.resource
 
     async def _as_lease(self) -> AsyncLease[T_co]:
-        lease: AsyncLease[T_co] = AsyncLease()  # first, since it could fail
+        lease: AsyncLease[T_co] = AsyncLease()  # first, so that a failure drops no lease
         lease._lease = self._lend() or await self._take_slowly()
         lease._host = self._host
         return lease

@@ -155,7 +155,7 @@ class ClosingWorkers(LoopWorkers):
 
     def close_at_exit(self) -> Callable[[float], object] | None:
         if not (self.loop and self.loop.is_running()):
-            with suppress(ResourceWarning):  # raised as an error, it would leave other pools open
+            with suppress(ResourceWarning):  # as an exception, it would leave other pools open
                 self.abandon()
             return None
         lib.anp_core_close(self.pointer)

@@ -48,7 +48,7 @@ class CapExchanges:
             thread.join(limit)
 
     def _run(self, membership: Any, ready: Ready) -> None:
-        # The client comes first, since the role must not be taken by a thread that then fails.
+        # Make the client before taking the lock, so that a thread that fails does not keep it.
         with self._server.client() as client:
             if not self._role.acquire(blocking=False):
                 ready()

@@ -44,7 +44,7 @@ class Holder:
     pid: int
     pool: str
     held: int
-    """Permits."""
+    """The permits that it holds."""
     waiting: int
     """The permits that its callers wait for."""
     limit: int
@@ -232,18 +232,18 @@ class CapView(NamedTuple):
 
     name: str
     limit: int
-    """The lowest that any member has."""
+    """The lowest of the members' limits."""
     members: int
     held: int
     waiting: int
     own_held: int
     own_waiting: int
     trouble: str
-    """What is wrong with the store, or nothing."""
+    """What is wrong with the store. It is empty if all is well."""
     fail_open: bool
     has_per_key: bool
     holders: list[Holder]
-    """The sixteen that hold most."""
+    """The sixteen members that hold the most permits."""
 
     @property
     def is_full(self) -> bool:

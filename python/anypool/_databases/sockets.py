@@ -15,7 +15,7 @@ from .._util.registry import Registry
 from .._util.threads import Ready, start_thread_for_caller
 
 _CALL_TIMEOUT = 4.8
-"""Seconds. A check then fails just before the pool would write it off."""
+"""Seconds. A stuck check then fails just before the pool would stop waiting for it."""
 _WATCHDOG_IDLE_TIMEOUT = 1.0
 
 _FILENO_GETTERS: tuple[Callable[[Any], Any], ...] = (
@@ -28,7 +28,7 @@ _FILENO_GETTERS: tuple[Callable[[Any], Any], ...] = (
 
 
 def descriptor_of(connection: Any) -> int | None:
-    """None too if the connection is closed."""
+    """None if the driver does not expose its socket, or the connection is closed."""
     for getter in _FILENO_GETTERS:
         try:
             descriptor = getter(connection)()

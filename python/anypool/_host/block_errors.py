@@ -15,9 +15,9 @@ class BlockErrors:
         self.discards_on_interrupt = options.get("discard_on_interrupt", True)
         self._keep_on = options.get("keep_on")
         discard_on: Any = options.get("discard_on", "auto")
-        # Each of these is a reason to think that the resource is clean, or will be made so.
         is_shared_and_checked = validates and options.get("max_shares", 1) != 1
         if is_auto(discard_on):
+            # Each of these is a reason to think that the resource is clean, or will be made so.
             may_keep = resets or is_shared_and_checked or not self.discards_on_interrupt
             discard_on = None if may_keep else BaseException
         self._discard_on: ErrorFilter = discard_on

@@ -69,7 +69,7 @@ class Host(Finalizable, ABC):
 
     @classmethod
     def adapt(cls, config: Config) -> Config:
-        """Leaves out what is only for another kind of host, from options that are for all pools."""
+        """Removes any option that this kind of host refuses, since an override is for all pools."""
         return config
 
     @abstractmethod

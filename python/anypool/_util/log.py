@@ -7,7 +7,7 @@ from .._binding import ffi, lib, text
 
 def hide_passwords(message: str) -> str:
     encoded = message.replace("\0", " ").encode(errors="backslashreplace")
-    size = 2 * len(encoded) + 1  # a password may be shorter than what stands for it
+    size = 2 * len(encoded) + 1  # a password may be shorter than the mask that replaces it
     copy = ffi.new("char[]", size)
     lib.anp_hide_passwords(encoded, copy, size)
     return text(copy)

@@ -44,7 +44,8 @@ class ConnectSql:
 
     def run(self, connect: Callable[[], C]) -> C:
         profiler = sys.getprofile()
-        if self._is_known or not (profiler is None or callable(profiler)):  # one in C would be lost
+        # A profiler that is written in C could not be put back afterwards.
+        if self._is_known or not (profiler is None or callable(profiler)):
             return connect()
         texts: dict[str, None] = {}
 

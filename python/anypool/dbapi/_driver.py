@@ -23,7 +23,7 @@ class Driver:
     """Whether the database is in the connection's own memory."""
 
     def open(self, connection: Any, connect_sql: str | None) -> None:
-        """Notes how `connect` left the connection. Without `connect_sql`, only its mode."""
+        """Notes how `connect` left the connection. Notes only its mode if `connect_sql` is None."""
         if self.reports_transaction(connection):
             connection.commit()  # or else the first release would undo what `connect` has set up
         self._mode = self.mode(connection)

@@ -90,7 +90,7 @@ class _Postgres(Driver, ABC):
             return _REFUSED
 
     def _is_transient(self, connection: Any, error: Exception) -> bool:
-        """Whether the error says nothing of what the server knows."""
+        """Whether the query was cancelled or the connection lost, rather than the SQL refused."""
         code = getattr(error, "sqlstate", None) or getattr(error, "pgcode", None)
         return code == _QUERY_CANCELED or bool(connection.closed)
 

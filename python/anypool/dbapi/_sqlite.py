@@ -26,7 +26,9 @@ def _refuse_single_threaded(connection: Any) -> None:
 
 
 def _has_unfinished_statement(connection: Any) -> bool:
-    """An interrupt stays in force only while a statement is running. An EXPLAIN is not traced."""
+    """An interrupt makes the next statement fail only if an earlier one is still running. The probe
+    is an EXPLAIN, because a trace callback does not see those.
+    """
     connection.interrupt()
     try:
         connection.execute("EXPLAIN SELECT 1").close()

@@ -44,7 +44,9 @@ _readings: WeakKeyDictionary[Hashable, tuple[_Reading, ...]] = WeakKeyDictionary
 
 
 def _earlier_readings(journal: Hashable, now: _Reading) -> tuple[_Reading, ...]:
-    """Those of the last minute and the latest before it, oldest first. Keeps `now` if it is due."""
+    """The readings of the last minute, and the latest one before that, oldest first. It also stores
+    `now`, if a reading is due.
+    """
     earlier = _readings.get(journal, _AT_THE_START)
     while len(earlier) > 1 and now.at - earlier[1].at >= RECENT:
         earlier = earlier[1:]

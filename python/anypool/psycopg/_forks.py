@@ -18,7 +18,7 @@ from ._steps import done
 _LONGEST_WAIT = 1.0
 _POLL_INTERVAL = 0.001
 
-# Native ids, because under gevent the others name greenlets, and a fork cannot wait for those.
+# Native ids, because under gevent `get_ident` names a greenlet, which a fork cannot wait for.
 _calls: dict[object, tuple[int, int]] = {}
 """The process and the thread of each call. A child ignores the calls of its parent."""
 _forks: set[tuple[int, int]] = set()

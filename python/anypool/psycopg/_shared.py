@@ -188,9 +188,8 @@ class SharedPool(BasePool):
         except Exception as error:
             logger.info("connection failed check: %s", hide_passwords(str(error)))
             self._factory.counters.get().add("connections_lost")
-            self._factory.counters.get().add(
-                "requests_num", -1
-            )  # the core will count its next try too
+            # The core will count this request again at its next try.
+            self._factory.counters.get().add("requests_num", -1)
             await self._close_and_end(lease)
             return error
         except BaseException:

@@ -14,7 +14,7 @@ def _deadline(connection: Any) -> Deadline:
 
 
 class _WithDeadlines:
-    """A commit has none: cut short, it might or might not have happened."""
+    """Wraps a dialect. A commit has no deadline: cut short, it might or might not have happened."""
 
     def __init__(self, dialect: Any) -> None:
         self._dialect = dialect
