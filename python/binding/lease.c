@@ -272,6 +272,7 @@ static PyObject *lease_release_unless_surplus(lease *self, PyObject *Py_UNUSED(i
             self->state = state;
             Py_RETURN_FALSE;
         }
+        anp_py_drop_jobs(state.owner, state.host);
     }
     forget_origin(&state);
     drop_references(&state);
