@@ -102,7 +102,9 @@ bool anp_lease_return(anp_core *core, anp_slot *lease, anp_ending ending,
     if (core->config.limits_copies) {
         note_lease_time(core, lease);
     }
-    anp_resource_of(lease)->suspect |= ending == ANP_SUSPECT;
+    if (ending == ANP_SUSPECT) {
+        anp_resource_of(lease)->suspect = true;
+    }
     anp_slot *slot = remove_borrower(core, lease);
     anp_slot_trust(core, slot);
     anp_on_returned(core, slot, ending);

@@ -290,7 +290,8 @@ static void check_that_exchanges_cease(void)
 static void clear_floors(void)
 {
     ANP_EACH (member, each, world.members, world.member_count) {
-        for (char key = 0; key < each->group->keys; key++) {
+        for (int index = 0; index < each->group->keys; index++) {
+            char key = (char)index;
             anp_key_name name = name_of(&key);
             anp_core_set_key_limits(each->core, &name, 0, ANYPOOL_DEFAULT, NULL);
             attend_to(each);

@@ -82,6 +82,6 @@ scenario random_steady_scenario(uint64_t seed);
 /* Any options, with or without a cap, and with commands and faults of every kind. */
 scenario random_scenario(uint64_t seed);
 
-figures simulate(const scenario *setting);
+figures simulate(const scenario *given);
 
 #endif

@@ -38,8 +38,10 @@ void anp_forecast_lease(anp_core *core, anp_slot *slot)
     int64_t slack = anp_slack_for_uses(core, slot);
     int64_t for_uses = slack < 0 ? core->pool_time + slack : anp_after(core->pool_time, slack);
     int64_t start_at = anp_min(anp_start_for_lifetime(core, slot), for_uses);
-    core->needs_dispatch |=
-        start_at < (slot->succession.stage == ANP_HAS_FORECAST ? own->entry.order : ANYPOOL_NEVER);
+    if (start_at <
+        (slot->succession.stage == ANP_HAS_FORECAST ? own->entry.order : ANYPOOL_NEVER)) {
+        core->needs_dispatch = true;
+    }
     anp_set_forecast(core, slot, start_at);
 }
 
