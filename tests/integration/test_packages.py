@@ -30,7 +30,8 @@ def run(*command, cwd=None, **variables):
 def repository(tmp_path_factory):
     """A new Git repository that holds the working tree's files, without any build products."""
     folder = tmp_path_factory.mktemp("source") / "anypool"
-    unwanted = ".git", ".venv", "build", ".hypothesis", "*cache*"  # other tests write the last two
+    written_by_tests = ".hypothesis", "*_cache", "__pycache__"
+    unwanted = ".git", ".venv", "build", *written_by_tests
     shutil.copytree(ROOT, folder, ignore=shutil.ignore_patterns(*unwanted))
     author = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
     for command in ["init"], ["add", "."], [*author, "commit", "-m", "All"], ["clean", "-dfx"]:
