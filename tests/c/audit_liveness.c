@@ -69,14 +69,18 @@ static void audit_demand(const anp_core *core, const anp_key *key)
     }
 }
 
+/* A jump of the pool's time can end a tenure at any moment. The key's timer notices later. */
+static bool may_have_lost_tenure(const anp_core *core)
+{
+    return core->pool_time != core->now && anp_options_of(core)->tenure > 0;
+}
+
 static void audit_offer(const anp_core *core, const anp_key *key)
 {
     int64_t unused = ANYPOOL_NEVER;
     CHECK(key->offered <= key->idle.count);
     CHECK(!key->offered || anp_existing(&key->counts) - key->offered >= key->floor);
-    /* A jump of the pool's time can end a tenure at any moment. */
-    CHECK((core->pool_time != core->now && anp_options_of(core)->tenure > 0) ||
-          key->offered >= anp_offer_of(core, key, &unused));
+    CHECK(may_have_lost_tenure(core) || key->offered >= anp_offer_of(core, key, &unused));
     CHECK(!key->idle.first || !anp_key_exceeds_cap(core, key) ||
           anp_is_pinned(anp_oldest_idle(key)));
 }
@@ -90,7 +94,8 @@ static void audit_news_for_store(const anp_core *core, const anp_key *key)
     CHECK(anp_permits_wanted(core, key) == 0 || own->published.wanted);
     anp_usage offer = {0};
     anp_offer_idle(core, key, &offer);
-    CHECK(!core->features.permits->watched || !offer.idle || own->published.idle_since);
+    CHECK(!core->features.permits->watched || !offer.idle || own->published.idle_since ||
+          may_have_lost_tenure(core));
 }
 
 static void audit_key(const anp_core *core, const anp_key *key)

@@ -382,3 +382,17 @@ TEST(a_place_on_its_way_to_one_key_lets_no_waiter_of_another_past_max_waiters)
     let_go(&fake.destroy);
     served(&first);
 }
+
+TEST(a_lowered_max_size_retires_an_idle_resource_although_another_is_still_draining)
+{
+    options.max_shares = 2;
+    open_pool_of(2);
+    for (int count = 0; count < 3; count++) {
+        acquire();
+    }
+    CHECK_OK(anypool_resize(pool, 0, 1, NULL));
+    CHECK_OK(anypool_resize(pool, 3, 3, NULL));
+    EVENTUALLY(stats().idle == 1);
+    CHECK_OK(anypool_resize(pool, 0, 2, NULL));
+    CHECK_EQUAL(stats().idle, 0);
+}

@@ -22,6 +22,14 @@ bool anp_shrink(anp_core *core)
         cancel_create(core, newest_job);
         return true;
     }
+    /* Dispatch would count on resources that are draining, which may take hours. It is left to
+     * choose only where a floor or the pool's other limits have a say. */
+    anp_slot *idle = anp_slot_of(core->idle.first);
+    if (idle && !anp_is_pinned(idle) && !core->config.limits_copies &&
+        anp_exceeds_max_size(core, anp_existing_or_creating(&core->counts))) {
+        anp_retire(core, idle, ANYPOOL_REASON_SURPLUS);
+        return true;
+    }
     return anp_on_shrink(core);
 }
 

@@ -203,7 +203,9 @@ static void ask(actor *running)
                            .key = kind->keys ? &name : NULL,
                            .caller = self->number,
                            .timeout_ms = kind->never_waits ? 0 : ANYPOOL_NEVER};
-    if (varies(self)) {
+    if (varies(self) && happens(25)) {
+        request.timeout_ms = anp_core_acquire_timeout_ms(self->member->core);
+    } else if (varies(self)) {
         request.timeout_ms =
             random_below(4 * (kind->use + world.setting->create)) / ANP_MILLISECOND;
     }

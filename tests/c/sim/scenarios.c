@@ -91,6 +91,7 @@ static void add_other_options(anypool_options *options, bool validates)
     options->spares *= options->spares > 0 ? between(1, 3) : 1;
     options->inline_callbacks = one_in(3) ? between(1, 7) : 0;
     options->validate_after_ms = one_in(3) ? 0 : options->validate_after_ms;
+    maybe_set(&options->acquire_timeout_ms, 4, 2000);
     maybe_set(&options->max_backoff_ms, 2, 5000);
     maybe_set(&options->max_lifetime_ms, 4, 10000);
     maybe_set(&options->idle_timeout_ms, 2, 5000);
