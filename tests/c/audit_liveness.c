@@ -50,9 +50,11 @@ static void audit_demand(const anp_core *core, const anp_key *key)
     int64_t creates = paused ? 0 : fresh.creates + fresh.optional_creates;
     if (lacks_permit(key)) {
         CHECK(anp_admission_of(core, key) != ANP_ADMITTED);
-        CHECK(key->touched ||
+        /* A request that no waiter is left for may outlast its key's room, but soon expires. */
+        bool may_be_stale = key->touched || (!key->waiters.first && anp_is_blocked(core, key));
+        CHECK(may_be_stale || creates > 0);
+        CHECK(may_be_stale ||
               key->features.permits->wanted + key->features.permits->optional == creates);
-        CHECK(key->touched || creates > 0);
     } else if (key->touched) { /* by a lease that needed no dispatch */
         CHECK(creates <= key->demand.creates + key->demand.optional_creates ||
               !anp_has_place(core, key, ANP_NOW));
