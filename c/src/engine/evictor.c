@@ -41,6 +41,8 @@ static void do_what_is_due(anp_core *core)
     if (anp_spawn_begin(group)) {
         spawn(core, group);
     }
+    /* The pause between batches counts from now, since a batch may take longer than the pause. */
+    anp_read_clocks(core);
     int64_t next = next_timer_at(core);
     next = next > core->now ? next : core->now + ANP_BETWEEN_BATCHES;
     core->evictor.alarm = group->spawning == ANP_SPAWN_WANTED ? core->now : next;
