@@ -117,8 +117,9 @@ def for_seconds(seconds):
     warm_objects, warm_bytes = play(seconds / 4, pool, backend)
     objects, resident = play(seconds * 3 / 4, pool, backend)
     # Room for caches and the last few errors. In the long form, a leak of one object in a hundred
-    # leases would be well past it.
-    assert objects - warm_objects < 2000
+    # leases would be well past it. Without the GIL, the count levels off at nearly 4,000.
+    has_gil = getattr(sys, "_is_gil_enabled", lambda: True)()
+    assert objects - warm_objects < (2000 if has_gil else 5000)
     assert resident - warm_bytes < 16 * 2**20
     assert pool.stats().acquired > 0
     backend.close(pool)
