@@ -203,6 +203,7 @@ static void audit_keys(const anp_core *core)
         audit_idle(core, key);
         audit_waiters(core, key);
         unexplained.creates -= key->demand.creates;
+        unexplained.held_back -= key->demand.held_back;
         unexplained.for_waiters -= key->demand.for_waiters;
         unexplained.waiters_with_room -= key->demand.waiters_with_room;
         unexplained.waiters_without_room -= key->demand.waiters_without_room;

@@ -96,8 +96,9 @@ static void audit_news_for_store(const anp_core *core, const anp_key *key)
     CHECK(anp_permits_wanted(core, key) == 0 || own->published.wanted);
     anp_usage offer = {0};
     anp_offer_idle(core, key, &offer);
-    CHECK(!core->features.permits->watched || !offer.idle || own->published.idle_since ||
-          may_have_lost_tenure(core));
+    CHECK(!core->features.permits->watched || !offer.idle || core->features.permits->offers_idle ||
+          may_have_lost_tenure(core) || anp_unused_resource_of(core, key) ||
+          core->queued_destroys.first);
 }
 
 static void audit_key(const anp_core *core, const anp_key *key)
@@ -128,7 +129,8 @@ static void audit_key(const anp_core *core, const anp_key *key)
 static void audit_room(const anp_core *core)
 {
     const anp_key *next = anp_next_in_line(core);
-    CHECK(!next || !anp_may_start_create(core) || !anp_has_room_for(core, next));
+    CHECK(!next || !anp_may_start_create(core) || !anp_has_room_for(core, next) ||
+          (lacks_permit(next) && anp_permit_is_likely(core, next)));
     anp_room wanted = anp_room_to_make(core);
     bool has_offers = core->offers.total.places > 0;
     CHECK(!has_offers || (wanted.places <= 0 && wanted.weight <= 0));

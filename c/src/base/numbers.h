@@ -28,6 +28,14 @@ static inline int64_t anp_from_ms(int64_t ms)
     return ms > ANYPOOL_NEVER / ANP_MILLISECOND ? ANYPOOL_NEVER : ms * ANP_MILLISECOND;
 }
 
+/* An average of 0 has had no duration yet. It rises faster than it falls, since being early costs
+ * less than being late. */
+static inline void anp_add_to_average(int64_t *average, int64_t duration)
+{
+    int64_t change = duration - *average;
+    *average = anp_max(*average ? *average + (change / (change > 0 ? 2 : 4)) : duration, 1);
+}
+
 /* These two are little-endian on every machine. A compiler turns the first into one load. */
 static inline uint64_t anp_read_word(const unsigned char bytes[8])
 {

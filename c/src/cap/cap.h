@@ -7,7 +7,11 @@
  *
  * The limit does not rest on the plan, or on any lock. To take permits, a member publishes a
  * *claim*, and keeps it only if the rows that it then reads leave room. Of two members that claim
- * at once, at least one sees the other's claim, because each writes before it reads. */
+ * at once, at least one sees the other's claim, because each writes before it reads.
+ *
+ * A member with many keys lists only the first of them in its row, and the rest in *pages*. A page
+ * is stored as a row is, under an id of its own, but only when it has changed. A plan counts most
+ * pages as one number each. So an exchange costs about the same however many keys there are. */
 #ifndef ANP_CAP_H
 #define ANP_CAP_H
 
@@ -15,7 +19,9 @@
 #include "store_calls.h"
 
 #define ANP_ROW_VERSION 1
+#define ANP_ROW_TIME_STEP 1000 /* a row keeps microseconds */
 #define ANP_MOST_WAKES 32
+#define ANP_KEYS_IN_ROW 128
 /* How often a member that holds permits makes an exchange while nobody waits. */
 #define ANP_HEARTBEAT (500 * ANP_MILLISECOND)
 /* How often it does while somebody waits. That is how soon a member's death is noticed. */
@@ -28,7 +34,7 @@ typedef struct anp_orders {
     int64_t give_busy; /* resources to retire at a release, if their tenure is over */
     int64_t shed;      /* resources to retire in any case, because the limit is passed */
     bool for_others;   /* they give way to another member, not only to another key of this one */
-    bool none_left;    /* no more permits are free for this key */
+    bool key_is_full;  /* its own limit leaves it no more permits */
     bool unserved;     /* it wants a permit that neither is free nor soon will be */
 } anp_orders;
 
@@ -70,6 +76,8 @@ typedef struct anp_row {
     int64_t active_until;
     anp_usage *usages;
     uint32_t count, capacity;
+    uint64_t *page_checksums; /* by which a reader knows which of the member's pages have changed */
+    uint32_t page_count;
 
     /* The rest is not published. */
     uint64_t checksum;
@@ -77,12 +85,25 @@ typedef struct anp_row {
     uint64_t holdings, earlier_holdings;
     bool seen;       /* in the listing that is being read */
     bool to_restore; /* the store has lost it */
-    bool asked;      /* the plan has it give way to this member, or for the limit */
-    bool to_probe;   /* it may have an idle resource that its row does not show */
+    bool is_quiet;   /* a page that shows only what is held */
+    bool in_plan;    /* the plan looks at each of its keys */
+    bool is_wanted;  /* a page with a key that some member waits for, or that is to give way */
+    anp_usage total; /* stands for all its keys, unless it is in the plan */
+
+    /* For one of the member's own. */
+    bool is_fresh;   /* the pool has filled it in for this exchange */
+    bool to_write;   /* the store does not have this text of the page yet */
+    anp_buffer text; /* of the page */
+
+    /* For a member's row, with its pages. */
+    anp_orders orders;
+    bool has_offer;
+    bool asked;    /* the plan has it give way to this member, or for the limit */
+    bool to_probe; /* it may have an idle resource that its row does not show */
     bool told_to_take, told_to_give, probed; /* what this member has already woken it for */
 } anp_row;
 
-/* The other members' rows. A zeroed table is empty. */
+/* Rows and pages. A zeroed table is empty. */
 typedef struct anp_table {
     anp_row *rows; /* by id */
     uint32_t count, capacity;
@@ -92,12 +113,13 @@ typedef struct anp_table {
 typedef struct anp_exchange {
     uint64_t id;                    /* 0 for a reader that is not a member */
     anp_buffer row;                 /* to write; empty if the member has left */
-    bool holds;                     /* whether that row holds any permit */
+    anp_table pages;                /* its own; those that are 'to_write' go before the row */
+    bool holds;                     /* whether the member holds any permit */
     uint64_t wakes[ANP_MOST_WAKES]; /* members to wake */
     uint32_t wake_count;
 
     /* The store sets the rest. */
-    anp_table table;
+    anp_table table;    /* the other members' */
     int64_t time;       /* the store's */
     int64_t pause;      /* how long no permit may be taken, since rows may be missing */
     bool lost_data;     /* the store had lost this member's row */
@@ -108,6 +130,7 @@ typedef struct anp_plan {
     int64_t limit;
     int64_t active;   /* members */
     bool sought;      /* somebody wants a permit that only giving way can free */
+    bool is_full;     /* no permit is left */
     bool nearly_full; /* at most a tenth of some limit is free */
     /* Two limits that members disagree on, or zeros. */
     int64_t highest_limit, lowest_per_key, highest_per_key;
@@ -123,11 +146,13 @@ enum { ANP_WARN_LOST_DATA, ANP_WARN_DISAGREEMENT, ANP_WARN_BREACH, ANP_WARNINGS 
 typedef struct anp_member {
     int64_t ttl;
     bool reads_every_row; /* at each exchange, as in a directory */
-    /* The pool fills in the usages and the room before each exchange. Its times are then the
-     * pool's. After the exchange, each usage's orders are the pool's to carry out. */
+    /* Before each exchange, the pool fills in the usages and the room of the row, and the usages of
+     * any pages that it makes fresh. Their times are then the pool's. After the exchange, the
+     * orders in those usages are the pool's to carry out. */
     anp_row own;
-    bool closing; /* once it holds nothing, it leaves */
-    bool woken;   /* another member asked for this exchange */
+    uint32_t keys; /* in the row and the pages together */
+    bool closing;  /* once it holds nothing, it leaves */
+    bool woken;    /* another member asked for this exchange */
     anp_exchange exchange;
     anp_plan plan;
 
@@ -139,10 +164,11 @@ typedef struct anp_member {
     bool settled;                         /* it has nothing more to publish or to tell anyone */
     int64_t next_at;                      /* when the next is due, whatever the pool does */
 
-    int64_t answered_at;  /* the last exchange that succeeded; 0 before the first */
-    int64_t clock_offset; /* the store's time less the pool's */
-    bool was_asked;       /* to give way, by the last plan */
-    bool only_wakes;      /* the exchange under way is made only to send wake-ups */
+    int64_t answered_at;   /* the last exchange that succeeded; 0 before the first */
+    int64_t clock_offset;  /* the store's time less the pool's */
+    int64_t whole_plan_at; /* when a plan is next to look at every key of every page */
+    bool was_asked;        /* to give way, by the last plan */
+    bool only_wakes;       /* the exchange under way is made only to send wake-ups */
     bool warned[ANP_WARNINGS];
     int failures; /* since the last exchange that succeeded */
 } anp_member;
@@ -157,33 +183,76 @@ static inline bool anp_gives_way(const anp_orders *orders)
     return orders->give_idle + orders->give_busy + orders->shed > 0;
 }
 
+/* A member's id ends in 0001, and its pages have the even ids that follow. Any odd id is a row. */
+static inline uint64_t anp_member_id(uint64_t bits)
+{
+    return (bits & ~UINT64_C(0xffff)) | 1U;
+}
+
+static inline uint64_t anp_page_id(uint64_t member, uint32_t index)
+{
+    return member + 1 + (2 * (uint64_t)index);
+}
+
+static inline bool anp_is_page(uint64_t id)
+{
+    return id && id % 2 == 0;
+}
+
+static inline bool anp_is_page_of(uint64_t id, uint64_t member)
+{
+    return anp_is_page(id) && anp_member_id(id) == member;
+}
+
 /* row.c */
 anp_usage *anp_row_add_usage(anp_row *row); /* zeroed; NULL if out of memory */
 void anp_row_add_up(anp_row *row);          /* sets the holder's sums */
 int64_t anp_row_time(int64_t time);         /* rounded down to what a written row keeps */
-void anp_row_write(const anp_row *row, anp_buffer *text);
+bool anp_row_add_page(anp_row *row, uint64_t checksum); /* false if out of memory */
+bool anp_row_is_quiet(const anp_row *row);
+uint64_t anp_row_write(const anp_row *row, anp_buffer *text); /* returns its checksum */
+void anp_row_free(anp_row *row);
 /* 'text' may be anything, and is followed by a NUL. False if out of memory. */
 bool anp_row_read(anp_row *row, const char *text, size_t size);
 void anp_explain_unreadable(const anp_row *row, anypool_error *reason);
 
 /* table.c */
+anp_row *anp_table_find(const anp_table *table, uint64_t id);  /* or NULL */
+anp_row *anp_table_find_or_add(anp_table *table, uint64_t id); /* NULL if out of memory */
 anp_row *anp_table_put(anp_table *table, uint64_t id, const char *text, size_t size); /* or NULL */
 void anp_table_remove(anp_table *table, uint64_t id);
 /* Around a whole listing: the rows that were not put in between are removed. */
 void anp_table_begin_listing(anp_table *table);
 void anp_table_end_listing(anp_table *table);
+/* The member whose row is at '*index', with its pages, and moves that past them. False at the end.
+ */
+bool anp_table_next_holder(const anp_table *table, uint32_t *index, anp_holder_info *holder);
 const anp_row *anp_table_find_unreadable(const anp_table *table);
 void anp_table_free(anp_table *table);
 
-/* plan.c. Writes the orders into every usage. 'now' is the store's time. False if out of memory. */
-bool anp_make_plan(anp_row *own, anp_table *others, int64_t now, anp_plan *plan);
+/* plan.c. Writes the orders into every usage that is in the plan, which with 'whole' is all of
+ * them. 'now' is the store's time. False if out of memory. */
+bool anp_make_plan(anp_row *own, anp_exchange *exchange, int64_t now, bool whole, anp_plan *plan);
 
 /* wakes.c */
-anp_orders anp_all_orders_of(const anp_row *row); /* the sum over its keys */
 /* A donor is woken by the member that it gives to. But a donor may have lent its idle resource
  * since it was asked. With 'passes_on', it therefore wakes the next donor itself. */
 void anp_wake_donors(anp_exchange *exchange, bool passes_on);
 void anp_wake_takers(anp_exchange *exchange); /* the members that the plan grants a permit */
+
+/* pages.c: the member's own. */
+/* Its row, then its pages. NULL after the last. */
+anp_row *anp_own_row(anp_member *member, uint32_t number);
+/* The same, but adds the page if it is the next, and empties it. NULL if out of memory. */
+anp_row *anp_refill_own_row(anp_member *member, uint32_t number);
+/* For a loop over the usages that the pool has filled in, from a zeroed position. */
+typedef struct anp_position {
+    uint32_t row, usage;
+} anp_position;
+anp_usage *anp_next_fresh_usage(anp_member *member, anp_position *position);
+void anp_member_add_up(anp_member *member); /* the row's sums then include the pages */
+bool anp_write_pages(anp_member *member);   /* false if out of memory */
+void anp_member_withdraw(anp_member *member);
 
 /* member.c. One exchange is a prepare, the store's part, and a conclude. */
 bool anp_member_prepare(anp_member *member, int64_t now); /* false if out of memory */

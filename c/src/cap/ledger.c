@@ -13,7 +13,7 @@ int anp_compare_accounts(const anp_account *a, int64_t of_a, const anp_account *
 {
     int order = (of_a > of_b) - (of_a < of_b);
     order = order ? order : compare(a->usage->hash, b->usage->hash);
-    order = order ? order : compare(a->member->row->id, b->member->row->id);
+    order = order ? order : compare(a->row->id, b->row->id);
     /* Without per_key, the keys of one row may all have the same hash. */
     return order ? order : (a->usage > b->usage) - (a->usage < b->usage);
 }
@@ -48,32 +48,59 @@ static int64_t leaving_of(const anp_account *account)
     return account->member->active ? account->usage->leaving : 0;
 }
 
-static void add_member(anp_ledger *ledger, anp_party *member, anp_row *row, bool active)
+static void add_account(anp_ledger *ledger, anp_party *member, anp_row *row, anp_usage *usage)
 {
-    *member = (anp_party){.row = row, .room = row->room, .active = active};
-    row->asked = row->to_probe = false;
+    usage->orders = (anp_orders){0};
+    anp_account *account = &ledger->total.accounts[ledger->total.count++];
+    *account = (anp_account){.usage = usage,
+                             .row = row,
+                             .member = member,
+                             .idle = usage->idle,
+                             .long_idle = usage->long_idle,
+                             .past_tenure = usage->past_tenure,
+                             .soon_free = usage->soon_free};
+    int64_t claims = claims_of(ledger, account);
+    account->holding = usage->held + claims - leaving_of(account);
+    account->wanted = member->active ? anp_max(usage->wanted - claims, 0) : 0;
+    member->holding += account->holding;
+    member->room -= claims;
+}
+
+static void add_row(anp_ledger *ledger, anp_party *member, anp_row *row)
+{
+    row->asked = row->to_probe = row->has_offer = false;
+    row->orders = (anp_orders){0};
+    if (!row->in_plan) {
+        row->total.held = row->holder.held;
+        add_account(ledger, member, row, &row->total);
+        return;
+    }
     ANP_EACH (anp_usage, usage, row->usages, row->count) {
-        usage->orders = (anp_orders){0};
-        anp_account *account = &ledger->total.accounts[ledger->total.count++];
-        *account = (anp_account){.usage = usage,
-                                 .member = member,
-                                 .idle = usage->idle,
-                                 .long_idle = usage->long_idle,
-                                 .past_tenure = usage->past_tenure,
-                                 .soon_free = usage->soon_free};
-        int64_t claims = claims_of(ledger, account);
-        account->holding = usage->held + claims - leaving_of(account);
-        account->wanted = active ? anp_max(usage->wanted - claims, 0) : 0;
-        member->holding += account->holding;
-        member->room -= claims;
+        add_account(ledger, member, row, usage);
+    }
+}
+
+static void add_members(anp_ledger *ledger, int64_t now, anp_plan *plan)
+{
+    anp_party *member = NULL;
+    ANP_EACH (anp_row *, each, ledger->rows, ledger->row_count) {
+        anp_row *row = *each;
+        if (!member || !anp_is_page_of(row->id, anp_member_id(member->row->id))) {
+            bool active = !member || now < row->active_until;
+            member = member ? member + 1 : ledger->members;
+            *member = (anp_party){.row = row, .room = row->room, .active = active};
+            plan->active += active;
+        }
+        add_row(ledger, member, row);
     }
 }
 
 /* A directory's rows are read one at a time, so a permit that changes hands meanwhile can be seen
  * in two of them. That only delays a grant, but it must not be taken for a breach. */
-static bool is_sure(const anp_ledger *ledger, const anp_party *member)
+static bool is_sure(const anp_ledger *ledger, const anp_account *account)
 {
-    return member == ledger->members || member->row->holdings == member->row->earlier_holdings;
+    return account->member == ledger->members ||
+           account->row->holdings == account->row->earlier_holdings;
 }
 
 static void add_up(const anp_ledger *ledger, anp_scope *scope, int64_t limit)
@@ -83,7 +110,7 @@ static void add_up(const anp_ledger *ledger, anp_scope *scope, int64_t limit)
         scope->free -= each->usage->held + claims_of(ledger, each);
         scope->coming += leaving_of(each);
         scope->held += each->usage->held;
-        scope->surely_held += is_sure(ledger, each->member) ? each->usage->held : 0;
+        scope->surely_held += is_sure(ledger, each) ? each->usage->held : 0;
         scope->wanted += each->wanted;
     }
     scope->contested = scope->wanted > scope->free;
@@ -121,18 +148,72 @@ static void note_fullness(anp_plan *plan, const anp_scope *scope, bool is_key)
     }
 }
 
-static bool allocate(anp_ledger *ledger, const anp_row *own, const anp_table *others)
+static int by_hash(const void *hash, const void *usage)
 {
-    size_t accounts = own->count + 1;
-    ANP_EACH (const anp_row, row, others->rows, others->count) {
-        accounts += row->count;
+    return compare(*(const uint64_t *)hash, ((const anp_usage *)usage)->hash);
+}
+
+/* A page's keys are in order of their hashes. */
+static void find_pages_with(anp_row **pages, size_t count, const anp_usage *asking)
+{
+    ANP_EACH (anp_row *, each, pages, count) {
+        anp_row *page = *each;
+        bool has_news = !page->in_plan || (asking->wanted > 0 && !page->is_wanted);
+        if (has_news && page->count > 0 &&
+            bsearch(&asking->hash, page->usages, page->count, sizeof *asking, by_hash)) {
+            page->in_plan = true;
+            page->is_wanted = page->is_wanted || asking->wanted > 0;
+        }
     }
-    *ledger = (anp_ledger){
-        .members = malloc((others->count + 1) * sizeof(anp_party)),
-        .total.accounts = malloc(accounts * sizeof(anp_account)),
-        .keys = malloc(accounts * sizeof(anp_scope)),
-    };
-    return ledger->members && ledger->total.accounts && ledger->keys;
+}
+
+/* The plan needs every count of each key that some member asks a permit for. */
+static void choose_pages(const anp_ledger *ledger, anp_row **pages, bool whole)
+{
+    size_t count = 0;
+    ANP_EACH (anp_row *, each, ledger->rows, ledger->row_count) {
+        (*each)->in_plan = whole || (*each)->is_fresh || !(*each)->is_quiet;
+        (*each)->is_wanted = false;
+        pages[count] = *each;
+        count += anp_is_page((*each)->id);
+    }
+    ANP_EACH (anp_row *, each, ledger->rows, count ? ledger->row_count : 0) {
+        const anp_row *row = *each;
+        ANP_EACH (const anp_usage, usage, row->usages,
+                  row->is_fresh || !row->is_quiet ? row->count : 0) {
+            if (usage->hash && usage->wanted + usage->optional + usage->claimed > 0) {
+                find_pages_with(pages, count, usage);
+            }
+        }
+    }
+}
+
+static void list_rows(anp_ledger *ledger, anp_row *rows, size_t count)
+{
+    ANP_EACH (anp_row, row, rows, count) {
+        ledger->rows[ledger->row_count++] = row;
+    }
+}
+
+static bool allocate(anp_ledger *ledger, anp_row *own, anp_exchange *exchange, bool whole)
+{
+    size_t rows = (size_t)1 + exchange->pages.count + exchange->table.count;
+    *ledger = (anp_ledger){.rows = (anp_row **)malloc(2 * rows * sizeof(anp_row *)),
+                           .members = malloc(rows * sizeof(anp_party))};
+    if (!ledger->rows || !ledger->members) {
+        return false;
+    }
+    list_rows(ledger, own, 1);
+    list_rows(ledger, exchange->pages.rows, exchange->pages.count);
+    list_rows(ledger, exchange->table.rows, exchange->table.count);
+    choose_pages(ledger, ledger->rows + rows, whole);
+    size_t accounts = 1;
+    ANP_EACH (anp_row *, each, ledger->rows, ledger->row_count) {
+        accounts += (*each)->in_plan ? (*each)->count : 1;
+    }
+    ledger->total.accounts = malloc(accounts * sizeof(anp_account));
+    ledger->keys = malloc(accounts * sizeof(anp_scope));
+    return ledger->total.accounts && ledger->keys;
 }
 
 /* Returns the lowest per_key of those that are for every key. */
@@ -155,18 +236,15 @@ static int64_t find_lowest_limits(const anp_row *own, const anp_table *others, a
     return per_key;
 }
 
-bool anp_ledger_open(anp_ledger *ledger, anp_row *own, anp_table *others, int64_t now,
-                     anp_plan *plan)
+bool anp_ledger_open(anp_ledger *ledger, anp_row *own, anp_exchange *exchange, int64_t now,
+                     bool whole, anp_plan *plan)
 {
-    if (!allocate(ledger, own, others)) {
+    if (!allocate(ledger, own, exchange, whole)) {
         return false;
     }
+    const anp_table *others = &exchange->table;
     *plan = (anp_plan){.unreadable = anp_table_find_unreadable(others)};
-    for (uint32_t index = 0; index <= others->count; index++) {
-        anp_row *row = index == 0 ? own : &others->rows[index - 1];
-        add_member(ledger, &ledger->members[index], row, row == own || now < row->active_until);
-        plan->active += ledger->members[index].active;
-    }
+    add_members(ledger, now, plan);
     int64_t per_key = find_lowest_limits(own, others, plan);
     anp_scope *total = &ledger->total;
     qsort(total->accounts, total->count, sizeof *total->accounts, by_key);
@@ -179,8 +257,23 @@ bool anp_ledger_open(anp_ledger *ledger, anp_row *own, anp_table *others, int64_
     return true;
 }
 
+void anp_ledger_sum_orders(const anp_ledger *ledger)
+{
+    ANP_EACH (const anp_account, each, ledger->total.accounts, ledger->total.count) {
+        const anp_usage *usage = each->usage;
+        anp_row *row = each->member->row;
+        row->orders.grant += usage->orders.grant;
+        row->orders.give_idle += usage->orders.give_idle;
+        row->orders.give_busy += usage->orders.give_busy;
+        row->orders.shed += usage->orders.shed;
+        row->has_offer |= usage->leaving == 0 && usage->idle + usage->past_tenure > 0;
+        each->row->is_wanted |= usage->orders.shed > 0;
+    }
+}
+
 void anp_ledger_free(anp_ledger *ledger)
 {
+    free((void *)ledger->rows);
     free(ledger->members);
     free(ledger->total.accounts);
     free(ledger->keys);

@@ -29,6 +29,7 @@ typedef struct anp_party {
 /* One member's use of one key. */
 typedef struct anp_account {
     anp_usage *usage;
+    anp_row *row; /* or page */
     anp_party *member;
     anp_scope *key;
     int64_t holding, wanted, idle, long_idle, past_tenure, soon_free;
@@ -37,6 +38,8 @@ typedef struct anp_account {
 } anp_account;
 
 typedef struct anp_ledger {
+    anp_row **rows; /* each member's, followed by its pages */
+    size_t row_count;
     anp_party *members; /* the one that makes the plan comes first */
     anp_scope total;    /* its accounts are in order of their keys */
     anp_scope *keys;
@@ -44,8 +47,9 @@ typedef struct anp_ledger {
 } anp_ledger;
 
 /* Clears every order, and fills in what the plan says of the limits. False if out of memory. */
-bool anp_ledger_open(anp_ledger *ledger, anp_row *own, anp_table *others, int64_t now,
-                     anp_plan *plan);
+bool anp_ledger_open(anp_ledger *ledger, anp_row *own, anp_exchange *exchange, int64_t now,
+                     bool whole, anp_plan *plan);
+void anp_ledger_sum_orders(const anp_ledger *ledger); /* into each member's row */
 void anp_ledger_free(anp_ledger *ledger);
 
 /* Orders accounts by these two numbers, and then in a way that is the same for every member. */

@@ -18,9 +18,17 @@
  * the row's times, and so have the store send the row to everyone. */
 #define CLOCK_JITTER (10 * ANP_MILLISECOND)
 
-static bool is_asking(const anp_row *own)
+/* A plan that looks at every key is made only to find a key that is over its limit. It takes about
+ * a hundredth of this time for each page. */
+#define WHOLE_PLAN_PER_ROW (5 * ANP_MILLISECOND)
+
+#define EACH_FRESH(usage, member)                                                                  \
+    for (anp_position position = {0}; ((usage) = anp_next_fresh_usage(member, &position)) != NULL;)
+
+static bool is_asking(anp_member *member)
 {
-    ANP_EACH (anp_usage, usage, own->usages, own->count) {
+    const anp_usage *usage;
+    EACH_FRESH (usage, member) {
         if (usage->wanted + usage->optional > 0) {
             return true;
         }
@@ -29,20 +37,21 @@ static bool is_asking(const anp_row *own)
 }
 
 /* anp_row.active_until says what this means. */
-static bool is_active(const anp_member *member)
+static bool is_active(anp_member *member)
 {
     bool involved = member->woken || (member->plan.sought && member->own.holder.held > 0);
-    ANP_EACH (anp_usage, usage, member->own.usages, member->own.count) {
+    const anp_usage *usage;
+    EACH_FRESH (usage, member) {
         involved = involved || usage->wanted + usage->leaving > 0;
     }
-    return involved && member->own.count > 0 && member->answered_at;
+    return involved && member->keys > 0 && member->answered_at;
 }
 
-static int64_t interval_of(const anp_member *member)
+static int64_t interval_of(anp_member *member)
 {
     int64_t interval = member->ttl / 4;
     bool only_waits = member->own.holder.held == 0 && member->own.holder.waiting > 0;
-    if (member->own.count > 0 && !only_waits) {
+    if (member->keys > 0 && !only_waits) {
         int64_t rows_read = member->reads_every_row ? member->exchange.table.count : 0;
         interval = anp_min(interval, anp_max(rows_read * HEARTBEAT_PER_MEMBER, ANP_HEARTBEAT));
     }
@@ -61,7 +70,8 @@ static int64_t interval_of(const anp_member *member)
 static void convert_times(anp_member *member)
 {
     int64_t offset = member->clock_offset;
-    ANP_EACH (anp_usage, usage, member->own.usages, member->own.count) {
+    anp_usage *usage;
+    EACH_FRESH (usage, member) {
         usage->wanted = member->answered_at ? usage->wanted : 0;
         usage->wanted_since = usage->wanted ? anp_row_time(usage->wanted_since + offset) : 0;
         usage->idle_since = usage->idle ? anp_row_time(usage->idle_since + offset) : 0;
@@ -70,15 +80,23 @@ static void convert_times(anp_member *member)
 
 static bool make_plan(anp_member *member, int64_t now)
 {
-    return anp_make_plan(&member->own, &member->exchange.table, now + member->clock_offset,
-                         &member->plan);
+    anp_exchange *exchange = &member->exchange;
+    anp_plan *plan = &member->plan;
+    bool whole = now >= member->whole_plan_at || plan->breach || plan->suspects_breach ||
+                 plan->lowest_per_key;
+    if (whole) {
+        int64_t rows = (int64_t)exchange->table.count + exchange->pages.count;
+        member->whole_plan_at = now + anp_max(rows * WHOLE_PLAN_PER_ROW, ANP_HEARTBEAT);
+    }
+    return anp_make_plan(&member->own, exchange, now + member->clock_offset, whole, plan);
 }
 
 /* What a member could give up changes all the time. Leaving that out while nobody is likely to ask
  * keeps its row the same, and then a server has nothing to send to the other members. */
-static void withhold_offers(anp_row *own)
+static void withhold_offers(anp_member *member)
 {
-    ANP_EACH (anp_usage, usage, own->usages, own->count) {
+    anp_usage *usage;
+    EACH_FRESH (usage, member) {
         usage->idle = usage->long_idle = usage->past_tenure = usage->soon_free = 0;
     }
 }
@@ -87,7 +105,7 @@ static void withhold_offers(anp_row *own)
 static bool only_wakes(anp_member *member)
 {
     anp_row before = member->own;
-    anp_row_add_up(&member->own);
+    anp_member_add_up(member);
     uint32_t wakes = member->exchange.wake_count;
     return wakes > 0 && wakes < ANP_MOST_WAKES && !member->woken &&
            member->own.holdings == before.holdings &&
@@ -110,14 +128,14 @@ static void choose_wakes(anp_member *member)
 static bool plan_ahead(anp_member *member, int64_t now)
 {
     bool is_recent = now < member->answered_at + ANP_POLL;
-    if (!member->has_plan ||
-        !(is_asking(&member->own) || (is_recent && member->own.active_until))) {
+    if (!member->has_plan || !(is_asking(member) || (is_recent && member->own.active_until))) {
         return true;
     }
     if (!make_plan(member, now)) {
         return false;
     }
-    ANP_EACH (anp_usage, usage, member->own.usages, member->own.count) {
+    anp_usage *usage;
+    EACH_FRESH (usage, member) {
         usage->claimed = usage->orders.grant;
     }
     if (is_recent) {
@@ -131,18 +149,21 @@ bool anp_member_prepare(anp_member *member, int64_t now)
     anp_row *own = &member->own;
     anp_exchange *exchange = &member->exchange;
     if (!is_active(member) && !member->plan.nearly_full) {
-        withhold_offers(own);
+        withhold_offers(member);
     }
     convert_times(member);
     member->only_wakes = only_wakes(member);
     if (!plan_ahead(member, now)) {
         return false;
     }
-    anp_row_add_up(own);
+    anp_member_add_up(member);
     int64_t next_by = now + (2 * interval_of(member)) + LATENESS;
     own->active_until = is_active(member) ? next_by + member->clock_offset : 0;
     anp_buffer_clear(&exchange->row);
-    if (!member->closing || own->count > 0) {
+    if (!member->closing || member->keys > 0) {
+        if (!anp_write_pages(member)) {
+            return false;
+        }
         anp_row_write(own, &exchange->row);
     }
     exchange->holds = own->holder.held > 0;
@@ -194,19 +215,21 @@ static void write_warnings(anp_member *member)
 }
 
 /* Keeps the claims that the plan confirms. Returns whether the row must be written again. */
-static bool settle_claims(anp_row *own)
+static bool settle_claims(anp_member *member)
 {
     bool differs = false;
-    ANP_EACH (anp_usage, usage, own->usages, own->count) {
+    anp_usage *usage;
+    EACH_FRESH (usage, member) {
         differs = differs || usage->orders.grant != usage->claimed;
         usage->claimed = anp_min(usage->claimed, usage->orders.grant);
     }
     return differs;
 }
 
-static void clear_orders(anp_row *own)
+static void clear_orders(anp_member *member)
 {
-    ANP_EACH (anp_usage, usage, own->usages, own->count) {
+    anp_usage *usage;
+    EACH_FRESH (usage, member) {
         usage->orders = (anp_orders){0};
     }
 }
@@ -215,8 +238,8 @@ static void clear_orders(anp_row *own)
 static void conclude_failure(anp_member *member, int64_t now, anp_store_status status,
                              const anypool_error *reason)
 {
-    clear_orders(&member->own);
-    settle_claims(&member->own);
+    clear_orders(member);
+    settle_claims(member);
     member->has_plan = false;
     member->exchange.wake_count = 0;
     member->settled = ++member->failures > 1 || status != ANP_STORE_UNREACHABLE;
@@ -238,7 +261,7 @@ static void follow_clock(anp_member *member, int64_t now)
 
 /* The interval may have grown since the row was written. The member must still be back before the
  * row's active_until, or it would no longer count as waiting. */
-static int64_t next_routine_exchange(const anp_member *member, int64_t now)
+static int64_t next_routine_exchange(anp_member *member, int64_t now)
 {
     int64_t next = now + interval_of(member);
     if (member->own.active_until) {
@@ -274,17 +297,16 @@ void anp_member_conclude(anp_member *member, int64_t now, anp_store_status statu
     member->has_plan = member->status == ANP_STORE_OK && exchange->pause == 0;
     if (member->has_plan) {
         choose_wakes(member);
-        anp_orders all = anp_all_orders_of(&member->own);
-        member->was_asked = anp_gives_way(&all);
+        member->was_asked = anp_gives_way(&member->own.orders);
     } else {
-        clear_orders(&member->own);
+        clear_orders(member);
     }
-    bool again = settle_claims(&member->own) || was_first || exchange->needs_another ||
+    bool again = settle_claims(member) || was_first || exchange->needs_another ||
                  member->plan.suspects_breach;
     ANP_EACH (anp_row, row, exchange->table.rows, exchange->table.count) {
         row->earlier_holdings = row->holdings;
     }
-    anp_row_add_up(&member->own);
+    anp_member_add_up(member);
     member->woken = false;
     member->settled = !again && exchange->wake_count == 0;
     member->next_at = member->settled ? next_routine_exchange(member, now) : now;
@@ -292,7 +314,7 @@ void anp_member_conclude(anp_member *member, int64_t now, anp_store_status statu
 
 bool anp_member_has_left(const anp_member *member)
 {
-    return member->closing && member->own.count == 0 && member->settled;
+    return member->closing && member->keys == 0 && member->settled;
 }
 
 static void list_holder(anp_cap_view *view, const anp_holder_info *holder)
@@ -320,17 +342,16 @@ void anp_member_view(const anp_member *member, anp_cap_view *view)
     view->own_held = member->own.holder.held;
     view->own_waiting = member->own.holder.waiting;
     list_holder(view, &member->own.holder);
-    const anp_table *table = &member->exchange.table;
-    ANP_EACH (const anp_row, row, table->rows, table->count) {
-        if (row->status == ANP_ROW_OK) {
-            list_holder(view, &row->holder);
-        }
+    anp_holder_info holder;
+    for (uint32_t index = 0; anp_table_next_holder(&member->exchange.table, &index, &holder);) {
+        list_holder(view, &holder);
     }
 }
 
 void anp_member_free(anp_member *member)
 {
-    free(member->own.usages);
+    anp_row_free(&member->own);
+    anp_table_free(&member->exchange.pages);
     anp_buffer_free(&member->exchange.row);
     anp_table_free(&member->exchange.table);
 }

@@ -306,8 +306,9 @@ static void grant_optional(planner *self)
         usage->orders.grant += grant;
         total->free -= grant;
         each->key->free -= grant;
-        usage->orders.none_left = total->free <= 0 || each->key->free <= 0;
+        usage->orders.key_is_full = each->key->free <= 0;
     }
+    self->plan->is_full = total->free <= 0;
 }
 
 static bool give_orders(planner *self)
@@ -328,14 +329,15 @@ static bool give_orders(planner *self)
         serve_all(self, takers);
     }
     grant_optional(self);
+    anp_ledger_sum_orders(&self->ledger);
     free((void *)room);
     return true;
 }
 
-bool anp_make_plan(anp_row *own, anp_table *others, int64_t now, anp_plan *plan)
+bool anp_make_plan(anp_row *own, anp_exchange *exchange, int64_t now, bool whole, anp_plan *plan)
 {
     planner self = {.plan = plan, .now = now, .effort = EFFORT};
-    bool made = anp_ledger_open(&self.ledger, own, others, now, plan) &&
+    bool made = anp_ledger_open(&self.ledger, own, exchange, now, whole, plan) &&
                 (plan->unreadable || give_orders(&self));
     anp_ledger_free(&self.ledger);
     return made;

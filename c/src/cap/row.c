@@ -7,7 +7,7 @@
 #include "cap.h"
 #include "siphash.h"
 
-#define MICROSECOND 1000
+#define MICROSECOND ANP_ROW_TIME_STEP
 #define LATEST_TIME (INT64_MAX / 2 / MICROSECOND)
 
 static uint64_t checksum_of(const char *text, size_t size)
@@ -33,6 +33,34 @@ anp_usage *anp_row_add_usage(anp_row *row)
     }
     row->usages[row->count] = (anp_usage){0};
     return &row->usages[row->count++];
+}
+
+bool anp_row_add_page(anp_row *row, uint64_t checksum)
+{
+    uint64_t *checksums = realloc(row->page_checksums, (row->page_count + 1) * sizeof checksum);
+    if (checksums) {
+        row->page_checksums = checksums;
+        checksums[row->page_count++] = checksum;
+    }
+    return checksums != NULL;
+}
+
+void anp_row_free(anp_row *row)
+{
+    free(row->usages);
+    free(row->page_checksums);
+    anp_buffer_free(&row->text);
+}
+
+bool anp_row_is_quiet(const anp_row *row)
+{
+    ANP_EACH (const anp_usage, usage, row->usages, row->count) {
+        if (usage->claimed + usage->leaving + usage->wanted + usage->idle + usage->past_tenure >
+            0) {
+            return false;
+        }
+    }
+    return anp_is_page(row->id);
 }
 
 void anp_row_add_up(anp_row *row)
@@ -63,10 +91,29 @@ static void write_name(anp_buffer *text, const char *name)
     }
 }
 
+/* With printf, this would be most of the cost of an exchange. */
+static ANP_ALWAYS_INLINE void write_word(anp_buffer *text, uint64_t number, unsigned base,
+                                         int least_digits)
+{
+    char word[24];
+    char *start = word + sizeof word;
+    for (; number > 0 || least_digits > 0; number /= base, least_digits--) {
+        *--start = "0123456789abcdef"[number % base];
+    }
+    *--start = ' ';
+    anp_buffer_append(text, start, (size_t)(word + sizeof word - start));
+}
+
+static void write_hash(anp_buffer *text, const char *before, uint64_t hash)
+{
+    anp_buffer_append(text, before, strlen(before));
+    write_word(text, hash, 16, 16);
+}
+
 static void write_numbers(anp_buffer *text, const int64_t *numbers, size_t count)
 {
     for (size_t index = 0; index < count; index++) {
-        anp_buffer_print(text, " %" PRId64, numbers[index]);
+        write_word(text, (uint64_t)numbers[index], 10, 1);
     }
     anp_buffer_append(text, "\n", 1);
 }
@@ -75,7 +122,7 @@ static void write_numbers(anp_buffer *text, const int64_t *numbers, size_t count
     write_numbers(text, (int64_t[]){__VA_ARGS__},                                                  \
                   sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t))
 
-void anp_row_write(const anp_row *row, anp_buffer *text)
+uint64_t anp_row_write(const anp_row *row, anp_buffer *text)
 {
     size_t start = text->size;
     anp_buffer_print(text, "anypool %d\nmember", ANP_ROW_VERSION);
@@ -84,16 +131,20 @@ void anp_row_write(const anp_row *row, anp_buffer *text)
     WRITE_NUMBERS(text, row->holder.pid, row->holder.limit, row->per_key, row->room,
                   row->active_until / MICROSECOND);
     ANP_EACH (const anp_usage, usage, row->usages, row->count) {
-        anp_buffer_print(text, "key %016" PRIx64, usage->hash);
+        write_hash(text, "key", usage->hash);
         WRITE_NUMBERS(text, usage->limit, usage->floor, usage->held, usage->claimed, usage->leaving,
                       usage->wanted, usage->overdue, usage->idle, usage->long_idle,
                       usage->past_tenure, usage->soon_free, usage->wanted_since / MICROSECOND,
                       usage->idle_since / MICROSECOND);
     }
-    if (!text->failed) {
-        anp_buffer_print(text, "end %016" PRIx64 "\n",
-                         checksum_of(text->text + start, text->size - start));
+    ANP_EACH (const uint64_t, checksum, row->page_checksums, row->page_count) {
+        write_hash(text, "page", *checksum);
+        anp_buffer_append(text, "\n", 1);
     }
+    uint64_t checksum = text->failed ? 0 : checksum_of(text->text + start, text->size - start);
+    write_hash(text, "end", checksum);
+    anp_buffer_append(text, "\n", 1);
+    return checksum;
 }
 
 /* Reads the words of a line. After a mistake it stays failed, and gives zeros. */
@@ -205,6 +256,8 @@ static bool read_lines(reader *in, anp_row *row)
                 return false;
             }
             read_usage(in, usage);
+        } else if (skip(in, "page ") && !anp_row_add_page(row, read_digits(in, 16, 16))) {
+            return false;
         }
     }
     return true;
@@ -214,7 +267,7 @@ bool anp_row_read(anp_row *row, const char *text, size_t size)
 {
     reader in = {.next = text};
     row->holder = (anp_holder_info){0};
-    row->count = 0;
+    row->count = row->page_count = 0;
     row->status = ANP_ROW_DAMAGED;
     in.failed = !skip(&in, "anypool");
     row->version = read_number(&in, INT32_MAX);
@@ -231,8 +284,9 @@ bool anp_row_read(anp_row *row, const char *text, size_t size)
         row->status = ANP_ROW_OK;
         anp_row_add_up(row);
     } else {
-        row->count = 0;
+        row->count = row->page_count = 0;
     }
+    row->is_quiet = anp_row_is_quiet(row);
     return had_memory;
 }
 

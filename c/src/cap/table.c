@@ -19,12 +19,20 @@ static uint32_t position_of(const anp_table *table, uint64_t id)
     return low;
 }
 
-static anp_row *find_or_add(anp_table *table, uint64_t id)
+anp_row *anp_table_find(const anp_table *table, uint64_t id)
 {
     uint32_t position = position_of(table, id);
-    if (position < table->count && table->rows[position].id == id) {
-        return &table->rows[position];
+    return position < table->count && table->rows[position].id == id ? &table->rows[position]
+                                                                     : NULL;
+}
+
+anp_row *anp_table_find_or_add(anp_table *table, uint64_t id)
+{
+    anp_row *known = anp_table_find(table, id);
+    if (known) {
+        return known;
     }
+    uint32_t position = position_of(table, id);
     if (table->count == table->capacity) {
         uint32_t capacity = table->capacity ? 2 * table->capacity : 4;
         anp_row *rows = realloc(table->rows, capacity * sizeof *rows);
@@ -42,7 +50,7 @@ static anp_row *find_or_add(anp_table *table, uint64_t id)
 
 anp_row *anp_table_put(anp_table *table, uint64_t id, const char *text, size_t size)
 {
-    anp_row *row = find_or_add(table, id);
+    anp_row *row = anp_table_find_or_add(table, id);
     uint64_t checksum = row ? row->checksum : 0;
     if (!row || !anp_row_read(row, text, size)) {
         return NULL;
@@ -57,11 +65,10 @@ anp_row *anp_table_put(anp_table *table, uint64_t id, const char *text, size_t s
 
 void anp_table_remove(anp_table *table, uint64_t id)
 {
-    uint32_t position = position_of(table, id);
-    if (position < table->count && table->rows[position].id == id) {
-        anp_row *row = &table->rows[position];
-        free(row->usages);
-        memmove(row, row + 1, (--table->count - position) * sizeof *row);
+    anp_row *row = anp_table_find(table, id);
+    if (row) {
+        anp_row_free(row);
+        memmove(row, row + 1, (size_t)(table->rows + --table->count - row) * sizeof *row);
     }
 }
 
@@ -79,6 +86,25 @@ void anp_table_end_listing(anp_table *table)
             anp_table_remove(table, table->rows[left - 1].id);
         }
     }
+}
+
+bool anp_table_next_holder(const anp_table *table, uint32_t *index, anp_holder_info *holder)
+{
+    while (*index < table->count && table->rows[*index].status != ANP_ROW_OK) {
+        ++*index;
+    }
+    if (*index == table->count) {
+        return false;
+    }
+    const anp_row *first = &table->rows[(*index)++];
+    *holder = first->holder;
+    for (;
+         *index < table->count && anp_is_page_of(table->rows[*index].id, anp_member_id(first->id));
+         ++*index) {
+        holder->held += table->rows[*index].holder.held;
+        holder->waiting += table->rows[*index].holder.waiting;
+    }
+    return true;
 }
 
 const anp_row *anp_table_find_unreadable(const anp_table *table)

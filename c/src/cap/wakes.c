@@ -13,36 +13,13 @@ static bool wake(anp_exchange *exchange, const anp_row *row)
     return has_room;
 }
 
-anp_orders anp_all_orders_of(const anp_row *row)
-{
-    anp_orders all = {0};
-    ANP_EACH (const anp_usage, usage, row->usages, row->count) {
-        all.grant += usage->orders.grant;
-        all.give_idle += usage->orders.give_idle;
-        all.give_busy += usage->orders.give_busy;
-        all.shed += usage->orders.shed;
-    }
-    return all;
-}
-
-static bool has_offer(const anp_row *row)
-{
-    ANP_EACH (const anp_usage, usage, row->usages, row->count) {
-        if (usage->leaving == 0 && usage->idle + usage->past_tenure > 0) {
-            return true;
-        }
-    }
-    return false;
-}
-
 /* A donor is also woken when its order is withdrawn, if it still has a resource to give. Otherwise
  * it might destroy one for an order that is out of date. */
 static void wake_donor(anp_exchange *exchange, anp_row *row, bool passes_on)
 {
-    anp_orders orders = anp_all_orders_of(row);
-    bool gives = row->asked || (passes_on && orders.give_idle > 0) ||
-                 (row->told_to_give && anp_gives_way(&orders));
-    bool needs_telling = gives || has_offer(row);
+    bool gives = row->asked || (passes_on && row->orders.give_idle > 0) ||
+                 (row->told_to_give && anp_gives_way(&row->orders));
+    bool needs_telling = gives || row->has_offer;
     if (gives != row->told_to_give && (!needs_telling || wake(exchange, row))) {
         row->told_to_give = gives;
     }
@@ -51,7 +28,7 @@ static void wake_donor(anp_exchange *exchange, anp_row *row, bool passes_on)
 void anp_wake_takers(anp_exchange *exchange)
 {
     ANP_EACH (anp_row, row, exchange->table.rows, exchange->table.count) {
-        bool takes = anp_all_orders_of(row).grant > 0;
+        bool takes = row->orders.grant > 0;
         row->told_to_take = takes && (row->told_to_take || wake(exchange, row));
     }
 }

@@ -1,13 +1,6 @@
 /* Measures how long callbacks take, which tells a stuck call from one that is always slow. */
 #include "core.h"
 
-/* The average rises faster than it falls, since being early costs less than being late. */
-static void add_to_average(int64_t *average, int64_t duration)
-{
-    int64_t change = duration - *average;
-    *average = anp_max(*average ? *average + (change / (change > 0 ? 2 : 4)) : duration, 1);
-}
-
 void anp_review_slow_jobs_soon(anp_core *core)
 {
     if (core->slow.first) {
@@ -25,9 +18,9 @@ void anp_note_call_time(anp_core *core, const anp_slot *call)
 {
     anp_call_watch *watch = &core->watch;
     int64_t duration = core->now - call->started_at;
-    add_to_average(&watch->usual[call->job], duration);
+    anp_add_to_average(&watch->usual[call->job], duration);
     if (call->job == ANP_JOB_CREATE) {
-        add_to_average(&call->key->create_time, duration);
+        anp_add_to_average(&call->key->create_time, duration);
         anp_review_slow_jobs_soon(core); /* since another create may now be overdue sooner */
     }
     if (call->job == ANP_JOB_CREATE || call->job == ANP_JOB_VALIDATE) {

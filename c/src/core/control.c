@@ -8,7 +8,7 @@ static bool is_queued_create(const anp_core *core, const anp_slot *slot)
 }
 
 /* Dispatch starts another create if one is still wanted. */
-static void cancel_create(anp_core *core, anp_slot *slot)
+void anp_cancel_create(anp_core *core, anp_slot *slot)
 {
     anp_slot_unassign(core, slot);
     anp_free_slot(core, slot);
@@ -19,7 +19,7 @@ bool anp_shrink(anp_core *core)
     anp_slot *newest_job = anp_slot_of(core->queued.last);
     if (is_queued_create(core, newest_job) &&
         anp_exceeds_max_size(core, anp_places_taken(&core->counts))) {
-        cancel_create(core, newest_job);
+        anp_cancel_create(core, newest_job);
         return true;
     }
     /* Dispatch would count on resources that are draining, which may take hours. It is left to
@@ -72,7 +72,7 @@ void anp_invalidate_slot(anp_core *core, anp_slot *slot)
 {
     anypool_reason reason = core->closed ? ANYPOOL_REASON_CLOSED : ANYPOOL_REASON_INVALIDATED;
     if (is_queued_create(core, slot)) {
-        cancel_create(core, slot);
+        anp_cancel_create(core, slot);
     } else if (anp_is_at_rest(slot) || slot->list == &core->queued) {
         anp_retire(core, slot, reason);
     } else if (slot->retire_reason == ANYPOOL_REASON_NONE) {

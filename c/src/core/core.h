@@ -164,6 +164,7 @@ void anp_write_off(anp_core *core, anp_slot *call, int64_t limit);
 void anp_calls_init(anp_core *core);
 
 /* pass.c */
+void anp_pass_init(anp_core *core);
 void anp_pass_begin(anp_core *core);
 bool anp_pass_begin_if_due(anp_core *core);
 bool anp_pass_can_continue(const anp_core *core);
@@ -188,6 +189,7 @@ bool anp_spawn_begin(anp_worker_group *group); /* false if no worker is wanted *
 void anp_spawn_fail(anp_core *core, anp_worker_group *group, const anypool_error *error);
 
 /* control.c. Those that return a bool take one step, and return false if none was left to take. */
+void anp_cancel_create(anp_core *core, anp_slot *slot); /* one that no worker has taken */
 bool anp_shrink(anp_core *core);
 void anp_end_backoffs_of(anp_core *core, anp_key *key);
 bool anp_end_a_backoff(anp_core *core);

@@ -161,11 +161,13 @@ static bool meet_demand(anp_core *core)
     if (!key || !anp_may_start_create(core)) {
         return false;
     }
-    anp_start_create(core, key, true);
+    if (anp_start_create(core, key, true)) {
+        return true;
+    }
     if (core->lacks_memory) {
         fail_for_lack_of_memory(core, key);
     }
-    return true;
+    return core->touched != NULL; /* otherwise the key waits in line to be admitted */
 }
 
 /* In order of urgency. False if there is nothing to do. */

@@ -4,6 +4,7 @@
 static void queue_job(anp_core *core, anp_slot *slot, anp_job_kind kind, anp_state state)
 {
     slot->job = (uint8_t)kind;
+    slot->started_at = core->now;
     anp_slot_move(core, slot, state, &core->queued);
 }
 

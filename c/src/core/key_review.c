@@ -9,6 +9,7 @@ static void set_demand(anp_core *core, anp_key *key, anp_demand demand)
 {
     anp_demand *sum = &core->demand;
     sum->creates += demand.creates - key->demand.creates;
+    sum->held_back += demand.held_back - key->demand.held_back;
     sum->for_waiters += demand.for_waiters - key->demand.for_waiters;
     sum->waiters_with_room += demand.waiters_with_room - key->demand.waiters_with_room;
     sum->waiters_without_room += demand.waiters_without_room - key->demand.waiters_without_room;

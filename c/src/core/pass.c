@@ -77,9 +77,13 @@ static void begin_or_continue(anp_core *core, anp_timer *timer)
     }
 }
 
-void anp_pass_schedule(anp_core *core)
+void anp_pass_init(anp_core *core)
 {
     core->pass_timer.fire = begin_or_continue;
+}
+
+void anp_pass_schedule(anp_core *core)
+{
     if (anp_pass_can_continue(core)) {
         anp_timer_by(core, &core->pass_timer, core->now + ANP_BETWEEN_BATCHES);
     } else if (is_scheduled(core)) {

@@ -25,6 +25,7 @@ void anp_retire(anp_core *core, anp_slot *slot, anypool_reason reason)
     slot->retire_reason = (int8_t)reason;
     if (anp_has(core, ANP_HAS_DESTROY)) {
         slot->job = ANP_JOB_DESTROY;
+        slot->started_at = core->now;
         anp_slot_move(core, slot, ANP_DESTROYING, &core->queued_destroys);
     } else {
         anp_count_destroyed(core, slot);

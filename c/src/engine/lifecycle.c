@@ -25,6 +25,7 @@ static bool set_up(anp_core *core, const char *name)
              "pool '%.*s': ", anp_fitting_length(name, LONGEST_NAME_IN_MESSAGES), name);
     anp_cache_init(core);
     anp_calls_init(core);
+    anp_pass_init(core);
     if (core->head.has_keys) {
         return anp_random_secret(core->secret, sizeof core->secret);
     }
@@ -184,8 +185,7 @@ void anp_core_free(anp_core *core)
     anp_slots_free(core);
     anp_keys_free(core);
     anypool_clock_free(core->config.clock);
-    anypool_global_cap_free(core->config.features.global_cap);
-    free(core->features.permits);
+    anp_on_free_core(core);
     anp_cond_destroy(&core->evictor.cond);
     anp_mutex_destroy(&core->lock);
     free(core->name);

@@ -67,8 +67,7 @@ anp_session *anp_membership_begin(anp_membership *self, int64_t *wait)
     if (self->core) {
         due_at = begin_if_due(self->core, member, member->woken, &had_memory);
     } else {
-        member->closing = true;
-        member->own.count = 0;
+        anp_member_withdraw(member);
     }
     anp_mutex_unlock(&self->lock);
     int64_t now = anp_now_on(self->time);

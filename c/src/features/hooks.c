@@ -1,7 +1,5 @@
 /* Passes each hook on to the features that the pool uses. model/hooks.h says when each is called.
  * No feature calls another: where one depends on another, that is spelled out here. */
-#include <stdlib.h>
-
 #include "core.h"
 
 static bool has_shares(const anp_core *core)
@@ -46,11 +44,14 @@ bool anp_on_open(anp_core *core)
         return true;
     }
     core->key_extra_size = sizeof(anp_key_permits);
-    features->permits = calloc(1, sizeof *features->permits);
-    if (features->permits) {
-        features->permits->view.limit = options->global_cap->limit;
-    }
+    features->permits = anp_permits_new(options->global_cap);
     return features->permits != NULL;
+}
+
+void anp_on_free_core(anp_core *core)
+{
+    anp_permits_free(permits_of(core));
+    anypool_global_cap_free(anp_options_of(core)->global_cap);
 }
 
 void anp_on_close(anp_core *core)
@@ -223,7 +224,7 @@ bool anp_awaits_admission(const anp_core *core)
 anypool_status anp_reason_not_to_wait(const anp_core *core, const anp_key *key,
                                       anypool_error *reason)
 {
-    return permits_of(core) ? anp_store_failure(core, key, reason) : ANYPOOL_OK;
+    return permits_of(core) ? anp_reason_not_to_wait_for_permit(core, key, reason) : ANYPOOL_OK;
 }
 
 /* --- Resources --- */
@@ -267,6 +268,11 @@ void anp_on_lifetime_cleared(anp_core *core, anp_slot *slot)
     if (!slot->outdated && !anp_partner_of(slot)) {
         anp_leave_stage(core, slot);
     }
+}
+
+anp_link *anp_first_out_of_service(const anp_core *core)
+{
+    return core->features.successors.standby.first;
 }
 
 bool anp_is_replaced(const anp_slot *slot)
@@ -330,6 +336,9 @@ void anp_on_quick_lease(anp_core *core, anp_slot *lent)
 
 void anp_on_lease_end(anp_core *core, anp_slot *lease)
 {
+    if (has_tenure(core)) {
+        anp_tenure_note_lease(core, lease);
+    }
     if (has_shares(core)) {
         anp_share_remove(core, lease);
     }
@@ -355,7 +364,7 @@ void anp_on_wait_begin(anp_core *core, const anp_ticket *waiter)
 void anp_on_wait_end(anp_core *core, const anp_ticket *waiter, anypool_status status)
 {
     if (permits_of(core) && (status == ANYPOOL_TIMEOUT || status == ANYPOOL_TOO_MANY_WAITERS)) {
-        anp_permit_want_for_later(waiter);
+        anp_permit_want_for_later(core, waiter);
     }
     if (status != ANYPOOL_OK) {
         anp_note_failed_waiter(core);

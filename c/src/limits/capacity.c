@@ -30,6 +30,11 @@ int64_t anp_free_places(const anp_core *core, anp_when when)
            core->demand.reserved.places + (when == ANP_SOON ? core->counts.freeing : 0);
 }
 
+anp_room anp_free_room(const anp_core *core)
+{
+    return (anp_room){anp_free_places(core, ANP_NOW), anp_free_weight(core)};
+}
+
 int64_t anp_key_free_places(const anp_core *core, const anp_key *key, anp_when when)
 {
     return anp_own_cap(core, key) - anp_places_taken(&key->counts) +
@@ -155,7 +160,8 @@ bool anp_queue_overflows(const anp_core *core, const anp_key *key)
     int64_t promised = core->counts.roles[ANP_ROLE_INLINE_DESTROY];
     int64_t places = anp_max(anp_free_places(core, ANP_SOON) + giving_way - promised, 0);
     if (anp_options_of(core)->max_weight) {
-        places = anp_min(places, core->features.weights.reservation.exists ? 0 : all->creates);
+        places = anp_min(
+            places, core->features.weights.reservation.exists ? 0 : all->creates + all->held_back);
     }
     /* A resource serves only one key, so each missing place leaves at least one waiter out. */
     int64_t left_out = all->waiters_with_room - (places * core->config.waiters_per_resource);

@@ -34,6 +34,7 @@ anp_room anp_excess(const anp_core *core);
 /* These two may be negative. The first leaves out the places that are reserved for floors. */
 int64_t anp_free_places(const anp_core *core, anp_when when);
 int64_t anp_key_free_places(const anp_core *core, const anp_key *key, anp_when when);
+anp_room anp_free_room(const anp_core *core);
 bool anp_has_place(const anp_core *core, const anp_key *key, anp_when when); /* under both caps */
 /* Whether the key may have a free place, and leave enough for the waiters of other keys. */
 bool anp_has_unwanted_place(const anp_core *core, const anp_key *key);

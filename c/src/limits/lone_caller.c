@@ -4,6 +4,7 @@
 
 void anp_note_borrower(anp_core *core, anp_key *key, uint64_t caller)
 {
+    key->features.tenure.lent_at = core->now;
     if (caller != key->features.tenure.borrower) {
         key->features.tenure.borrower_changed_at = key->features.tenure.borrower ? core->now : 0;
         key->features.tenure.borrower = caller;
@@ -16,13 +17,13 @@ void anp_note_borrower(anp_core *core, anp_key *key, uint64_t caller)
 static bool is_only_borrower(const anp_core *core, const anp_key *key, uint64_t caller)
 {
     return key->features.tenure.borrower == caller &&
-           core->now - key->features.tenure.borrower_changed_at >= key->create_time;
+           core->now - key->features.tenure.borrower_changed_at >= anp_time_to_replace(core, key);
 }
 
-/* Nothing is in demand for longer than a create takes, so the search can stop at this one. */
+/* If so, those that were released before it are no longer in demand either. */
 static bool was_released_long_ago(const anp_core *core, const anp_slot *idle)
 {
-    return core->now - idle->extra->tenure.in_demand_until > core->watch.longest_success;
+    return core->now - idle->extra->tenure.in_demand_until > core->features.tenure.longest_demand;
 }
 
 /* A server gives each request a new task or thread, so one client may look like many callers. The

@@ -1,6 +1,10 @@
 #include "capacity.h"
 
 #define AUTO_TENURE_IN_CREATES 10
+#define STALLED_AFTER_LEASES 4
+/* A first lease may be long for its borrower's own reasons, so no more than this is put down to the
+ * resource. */
+#define LONGEST_WARM_UP ANP_SECOND
 /* A caller in a loop comes back this soon. */
 #define LONGEST_DEMAND_AFTER_FIRST_LEASE (20 * ANP_MILLISECOND)
 
@@ -10,13 +14,36 @@ static int64_t tenure_time(const anp_core *core)
     return anp_options_of(core)->tenure == ANYPOOL_AUTO ? core->now : core->pool_time;
 }
 
-int64_t anp_tenure_for(const anp_core *core, int64_t create_duration)
+static int64_t within_timeout(const anp_core *core, int64_t span)
 {
-    if (anp_options_of(core)->tenure != ANYPOOL_AUTO) {
-        return anp_options_of(core)->tenure;
-    }
     int64_t timeout = anp_from_ms(core->config.acquire_timeout_ms);
-    return anp_min(AUTO_TENURE_IN_CREATES * create_duration, timeout ? timeout / 4 : ANYPOOL_NEVER);
+    return anp_min(span, timeout ? timeout / 4 : ANYPOOL_NEVER);
+}
+
+static int64_t tenure_for(const anp_core *core, int64_t cost)
+{
+    int64_t option = anp_options_of(core)->tenure;
+    return option == ANYPOOL_AUTO ? within_timeout(core, AUTO_TENURE_IN_CREATES * cost) : option;
+}
+
+/* Leases vary, so a first one shows a warm-up only if it is over twice as long as the others. */
+static int64_t warm_up_of(const anp_key *key)
+{
+    const anp_key_tenure *own = &key->features.tenure;
+    return anp_min(anp_max(own->first_lease - (2 * own->later_lease), 0), LONGEST_WARM_UP);
+}
+
+int64_t anp_time_to_replace(const anp_core *core, const anp_key *key)
+{
+    return core->watch.usual[ANP_JOB_DESTROY] + key->create_time + warm_up_of(key);
+}
+
+int64_t anp_queue_stalls_at(const anp_core *core, const anp_ticket *waiter)
+{
+    const anp_key_tenure *own = &waiter->key->features.tenure;
+    int64_t tenure = tenure_for(core, anp_time_to_replace(core, waiter->key));
+    int64_t leases = within_timeout(core, STALLED_AFTER_LEASES * own->later_lease);
+    return anp_after(anp_max(waiter->since, own->lent_at), anp_max(tenure, leases));
 }
 
 int64_t anp_tenure_left(const anp_core *core, const anp_slot *slot)
@@ -38,20 +65,40 @@ int64_t anp_protected_for(const anp_core *core, const anp_slot *slot)
 
 void anp_tenure_begin(anp_core *core, anp_slot *slot)
 {
-    int64_t tenure = anp_tenure_for(core, core->now - slot->started_at);
+    int64_t cost = anp_time_to_replace(core, slot->key) - slot->key->create_time;
+    int64_t tenure = tenure_for(core, cost + core->now - slot->started_at);
     slot->extra->tenure = (anp_slot_tenure){anp_after(tenure_time(core), tenure), core->now};
 }
 
-/* A resource stays in demand for as long as it would take to create again. One lease shows no such
+/* An automatic tenure follows what the lease shows about the warm-up. */
+void anp_tenure_note_lease(anp_core *core, anp_slot *lease)
+{
+    anp_slot *slot = anp_resource_of(lease);
+    anp_key_tenure *own = &slot->key->features.tenure;
+    if (core->config.clock) {
+        return;
+    }
+    bool is_first = slot->uses <= core->config.waiters_per_resource;
+    int64_t before = tenure_for(core, anp_time_to_replace(core, slot->key));
+    anp_add_to_average(is_first ? &own->first_lease : &own->later_lease,
+                       core->pool_time - lease->since);
+    if (slot->uses <= core->config.waiters_per_resource + 1) {
+        slot->extra->tenure.ends_at +=
+            tenure_for(core, anp_time_to_replace(core, slot->key)) - before;
+    }
+}
+
+/* A resource stays in demand for as long as it would take to replace. One lease shows no such
  * demand, but if others want its room it still gets a moment. Otherwise a key with one busy caller
  * would lose each new resource before its second lease. */
 void anp_tenure_note_return(anp_core *core, anp_slot *slot, bool sought)
 {
     const anp_key *key = slot->key;
-    int64_t span = key->create_time;
+    int64_t span = anp_time_to_replace(core, key);
     if (slot->uses <= 1) {
         bool contested = sought || core->demand.creates > key->demand.creates;
         span = contested ? anp_min(span / 10, LONGEST_DEMAND_AFTER_FIRST_LEASE) : 0;
     }
     slot->extra->tenure.in_demand_until = core->now + span;
+    core->features.tenure.longest_demand = anp_max(core->features.tenure.longest_demand, span);
 }

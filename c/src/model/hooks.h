@@ -9,7 +9,8 @@
 
 /* --- The pool --- */
 
-bool anp_on_open(anp_core *core); /* needs no lock; false if out of memory */
+bool anp_on_open(anp_core *core);      /* needs no lock; false if out of memory */
+void anp_on_free_core(anp_core *core); /* needs no lock */
 void anp_on_close(anp_core *core);
 /* The room for any key may have changed. With 'less_room', a lowered limit now binds. */
 void anp_on_limits_changed(anp_core *core, bool less_room);
@@ -59,6 +60,7 @@ bool anp_on_created(anp_core *core, anp_slot *slot);
 bool anp_on_free(anp_core *core, anp_slot *slot);
 void anp_on_retire(anp_core *core, anp_slot *slot, anypool_reason reason); /* just before */
 void anp_on_lifetime_cleared(anp_core *core, anp_slot *slot);
+anp_link *anp_first_out_of_service(const anp_core *core); /* of those that are ready; or NULL */
 bool anp_is_replaced(const anp_slot *slot);
 anypool_reason anp_feature_reason_to_retire(const anp_core *core, const anp_slot *returned);
 bool anp_features_allow_caching(const anp_core *core, const anp_slot *returned);

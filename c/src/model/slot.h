@@ -77,8 +77,9 @@ struct anp_slot {
     int64_t since;      /* pool time at which it was last lent or returned */
     int64_t trusted_at; /* pool time of its last use or check */
     int64_t expires_at; /* pool time */
-    int64_t started_at; /* real time at which its job, its reset or its standby began */
-    uint64_t rank;      /* its position in the idle list, which it keeps through a check */
+    int64_t
+        started_at; /* real time at which its job was queued or begun, or its reset or standby */
+    uint64_t rank;  /* its position in the idle list, which it keeps through a check */
     int64_t uses;
     uint32_t suspect_epoch; /* its key's, as of trusted_at; if they differ, it needs a check */
     uint32_t borrowers;     /* those whose leases have slots of their own */

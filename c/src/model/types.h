@@ -33,6 +33,7 @@ typedef struct anp_demand {
     int64_t creates; /* how many it would start now, given the room */
     /* Creates that it would also start, but for which no other key's resource gives way. */
     int64_t optional_creates;
+    int64_t held_back;   /* creates that are not in line, but are soon to be admitted */
     int64_t for_waiters; /* how many its waiters need and its own cap allows, now or soon */
     /* The waiters that no job is serving: those whom 'for_waiters' would serve, and the rest. */
     int64_t waiters_with_room, waiters_without_room;

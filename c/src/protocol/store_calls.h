@@ -48,7 +48,7 @@ anp_store_status anp_session_answer(anp_session *session, const char *reply, siz
 /* After a reader's exchange: OK, or else the message for the user. 'reason' may be 'error'. */
 anypool_status anp_session_check(const anp_session *session, anp_store_status status,
                                  const anypool_error *reason, anypool_error *error);
-/* False if there are not that many members. */
-bool anp_session_holder(const anp_session *session, uint32_t index, anp_holder_info *holder);
+/* The next member, from a position that starts at 0. False after the last. */
+bool anp_session_holder(const anp_session *session, uint32_t *position, anp_holder_info *holder);
 
 #endif

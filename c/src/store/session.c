@@ -26,7 +26,7 @@ anp_session *anp_session_open(anypool_global_cap *cap)
 
 anp_session *anp_session_join(anypool_global_cap *cap, const char *pool, uint64_t random_id)
 {
-    anp_session *session = open_as(cap, random_id | 1U);
+    anp_session *session = open_as(cap, anp_member_id(random_id));
     if (!session) {
         return NULL;
     }
@@ -102,13 +102,9 @@ anypool_status anp_session_check(const anp_session *session, anp_store_status st
     return ANYPOOL_STORE_FAILED;
 }
 
-bool anp_session_holder(const anp_session *session, uint32_t index, anp_holder_info *holder)
+bool anp_session_holder(const anp_session *session, uint32_t *position, anp_holder_info *holder)
 {
-    const anp_table *table = &session->member.exchange.table;
-    if (index < table->count) {
-        *holder = table->rows[index].holder;
-    }
-    return index < table->count;
+    return anp_table_next_holder(&session->member.exchange.table, position, holder);
 }
 
 anypool_status anypool_global_cap_holders(anypool_global_cap *cap,
@@ -128,7 +124,7 @@ anypool_status anypool_global_cap_holders(anypool_global_cap *cap,
     anp_store_status outcome = anp_session_exchange(session, &reason);
     anypool_status status = anp_session_check(session, outcome, &reason, error);
     anp_holder_info info;
-    for (uint32_t i = 0; status == ANYPOOL_OK && anp_session_holder(session, i, &info); i++) {
+    for (uint32_t i = 0; status == ANYPOOL_OK && anp_session_holder(session, &i, &info);) {
         visit(context, &(anypool_holder){info.host, info.pool, info.pid, info.held, info.waiting,
                                          info.limit});
     }

@@ -126,7 +126,7 @@ static void keep_lost_rows(anp_session *session)
     anp_exchange *exchange = &session->member.exchange;
     exchange->lost_data = true;
     self->restore_until = self->answered_at + session->cap->ttl;
-    if (session->member.own.count == 0 || anp_now() >= self->restore_until) {
+    if (session->member.keys == 0 || anp_now() >= self->restore_until) {
         return;
     }
     ANP_EACH (anp_row, row, exchange->table.rows, exchange->table.count) {

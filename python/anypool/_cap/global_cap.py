@@ -188,7 +188,8 @@ class GlobalCap:
         if lib.anp_session_check(session, status, reason, reason) != lib.ANYPOOL_OK:
             raise PoolError(text(reason.message))
         holders: list[Holder] = []
-        while lib.anp_session_holder(session, len(holders), raw):
+        position = ffi.new("uint32_t *")
+        while lib.anp_session_holder(session, position, raw):
             holders.append(_read_holder(raw))
         return sorted(holders, key=lambda each: (-each.held, each.host, each.pid, each.pool))
 

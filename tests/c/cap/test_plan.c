@@ -18,7 +18,7 @@ static void begin(int64_t limit, int64_t per_key)
 {
     memset(usages, 0, sizeof usages);
     for (int member = 0; member < MEMBERS; member++) {
-        rows[member] = (anp_row){.id = (uint64_t)member + 1,
+        rows[member] = (anp_row){.id = (2 * (uint64_t)member) + 1,
                                  .holder.limit = limit,
                                  .per_key = per_key,
                                  .room = 100,
@@ -52,9 +52,9 @@ static void plan_as(int member)
             others[table.count++] = rows[other];
         }
     }
-    CHECK(anp_make_plan(&rows[member], &table, NOW, &plan));
+    CHECK(anp_make_plan(&rows[member], &(anp_exchange){.table = table}, NOW, false, &plan));
     ANP_EACH (const anp_row, row, others, table.count) {
-        rows[row->id - 1] = *row;
+        rows[row->id / 2] = *row;
     }
 }
 
@@ -66,7 +66,7 @@ TEST(free_permits_go_one_at_a_time_to_the_member_that_holds_fewest)
     const anp_orders *modest = USE(2, .wanted = 1);
     plan_as(0);
     CHECK(rich->grant == 1 && poor->grant == 2 && modest->grant == 1);
-    CHECK(rich->none_left && rich->unserved && !modest->unserved && plan.sought);
+    CHECK(plan.is_full && rich->unserved && !modest->unserved && plan.sought);
 }
 
 TEST(a_member_gets_no_more_than_it_has_room_for)
@@ -187,7 +187,7 @@ TEST(optional_permits_are_those_that_nobody_wants_and_nothing_gives_way_for_them
     USE(1, .wanted = 2);
     const anp_orders *idle = USE(2, .held = 1, .idle = 1, .long_idle = 1);
     plan_as(0);
-    CHECK(floor->grant == 1 && floor->none_left && !anp_gives_way(idle) && !plan.sought);
+    CHECK(floor->grant == 1 && plan.is_full && !anp_gives_way(idle) && !plan.sought);
 }
 
 TEST(only_a_resource_of_the_same_key_helps_a_key_that_is_at_its_limit)
@@ -309,11 +309,11 @@ TEST(every_member_makes_the_same_plan_and_it_keeps_to_the_limits)
         }
         anp_orders first[MEMBERS];
         for (int member = 0; member < MEMBERS; member++) {
-            first[member] = anp_all_orders_of(&rows[member]);
+            first[member] = rows[member].orders;
         }
         plan_as(1 + (int)(seed % (MEMBERS - 1)));
         for (int member = 0; member < MEMBERS; member++) {
-            anp_orders second = anp_all_orders_of(&rows[member]);
+            anp_orders second = rows[member].orders;
             CHECK(second.grant == first[member].grant && second.shed == first[member].shed);
             CHECK(second.give_idle == first[member].give_idle);
             CHECK(second.give_busy == first[member].give_busy);

@@ -81,7 +81,8 @@ TEST(version_1_is_written_byte_for_byte)
 
 TEST(a_member_plans_with_its_times_as_the_others_read_them)
 {
-    anp_member member = {.ttl = ANP_SECOND, .answered_at = 1, .woken = true, .clock_offset = 7};
+    anp_member member = {
+        .ttl = ANP_SECOND, .answered_at = 1, .woken = true, .keys = 1, .clock_offset = 7};
     member.own.holder.limit = 2;
     anp_usage *own = anp_row_add_usage(&member.own);
     CHECK(own);

@@ -66,6 +66,7 @@ scenario random_steady_scenario(uint64_t seed)
     setting.settle = SECONDS(1);
     setting.measure = SECONDS(12);
     setting.per_key = has_keys && one_in(2) ? between(1, 3) : 0;
+    setting.keys_in_row = one_in(2) ? (uint32_t)between(1, 2) : 0;
     setting.latency = MICROSECONDS(one_in(3) ? 5000 : 500);
     setting.destroy = MILLISECONDS(one_in(3) ? 20 : 1);
     setting.failure_percent = one_in(5) ? 10 : 0;

@@ -252,7 +252,7 @@ static bool any_is_unfinished(void)
 {
     bool unfinished = false;
     ANP_EACH (const member, each, world.members, world.member_count) {
-        unfinished = unfinished || !each->evictor_has_ended || each->row.size > 0;
+        unfinished = unfinished || !each->evictor_has_ended || each->rows[0].text.size > 0;
     }
     return unfinished;
 }
@@ -286,27 +286,11 @@ static void check_that_exchanges_cease(void)
     CHECK(world.exchanges - exchanges <= heartbeats + (20 * (count_creates() - creates)));
 }
 
-/* A key waits for ever if the floors of its own pool take the whole cap. */
-static void clear_floors(void)
-{
-    ANP_EACH (member, each, world.members, world.member_count) {
-        for (int index = 0; index < each->group->keys; index++) {
-            char key = (char)index;
-            anp_key_name name = name_of(&key);
-            anp_core_set_key_limits(each->core, &name, 0, ANYPOOL_DEFAULT, NULL);
-            attend_to(each);
-        }
-    }
-}
-
 static void come_to_rest(const scenario *setting)
 {
     world.resting = true;
     for_each_task(end_endless_lease);
     if (setting->trouble) {
-        if (setting->limit) {
-            clear_floors();
-        }
         run_while(anyone_waits, "a caller still waits, though all is well and nobody else asks");
         run_for(random_below(REST));
         return;
@@ -338,7 +322,9 @@ static void close_members(void)
             anp_membership_release(each->membership);
         }
         anypool_clock_free(each->clock);
-        anp_buffer_free(&each->row);
+        ANP_EACH (stored_row, row, each->rows, MOST_KEYS) {
+            anp_buffer_free(&row->text);
+        }
     }
     for_each_task(free_task);
     for (anp_link *link = world.all_resources.first, *next; link; link = next) {

@@ -49,7 +49,8 @@ typedef struct scenario {
     uint64_t seed;
     int64_t limit, per_key; /* of the global cap; a limit of 0 for none */
     bool fail_open;
-    int64_t latency; /* of an exchange */
+    uint32_t keys_in_row; /* unless it is 0, so that even a few keys take several pages */
+    int64_t latency;      /* of an exchange */
     int64_t create, destroy;
     int failure_percent; /* of creates */
     /* Of other calls, exchanges and starts of workers, so many in a thousand fail. As many calls

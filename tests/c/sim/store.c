@@ -36,12 +36,17 @@ static void read_rows(actor *running)
     member *owner = task_of(running)->member;
     anp_exchange *exchange = &owner->session->member.exchange;
     ANP_EACH (const member, other, world.members, world.member_count) {
-        if (other != owner && other->changed_at > owner->read_up_to) {
-            world.rows_sent++;
-            if (other->row.size == 0) {
-                anp_table_remove(&exchange->table, other->id);
-            } else {
-                CHECK(anp_table_put(&exchange->table, other->id, other->row.text, other->row.size));
+        if (other == owner || other->changed_at <= owner->read_up_to) {
+            continue;
+        }
+        for (uint32_t number = 0; number < MOST_KEYS; number++) {
+            const stored_row *row = &other->rows[number];
+            uint64_t id = number ? anp_page_id(other->id, number - 1) : other->id;
+            world.rows_sent += row->changed_at > owner->read_up_to;
+            if (row->changed_at > owner->read_up_to && row->text.size == 0) {
+                anp_table_remove(&exchange->table, id);
+            } else if (row->changed_at > owner->read_up_to) {
+                CHECK(anp_table_put(&exchange->table, id, row->text.text, row->text.size));
             }
         }
     }
@@ -50,20 +55,33 @@ static void read_rows(actor *running)
     then(task_of(running), end_exchange, third_of_latency());
 }
 
+static void store(member *owner, uint32_t number, const anp_buffer *text)
+{
+    stored_row *row = &owner->rows[number];
+    if (text->size != row->text.size ||
+        (text->size && memcmp(text->text, row->text.text, text->size) != 0)) {
+        anp_buffer_clear(&row->text);
+        anp_buffer_append(&row->text, text->text, text->size);
+        row->changed_at = owner->changed_at = ++world.version;
+    }
+}
+
 static void write_row(actor *running)
 {
     member *owner = task_of(running)->member;
-    const anp_exchange *exchange = &owner->session->member.exchange;
-    const anp_buffer *row = &exchange->row;
+    anp_exchange *exchange = &owner->session->member.exchange;
     owner->id = exchange->id;
     const anp_holder_info *holder = &owner->session->member.own.holder;
     record(task_of(running), "publishes %d held and %d wanted", (int)holder->held,
            (int)holder->waiting);
-    if (row->size != owner->row.size || memcmp(row->text, owner->row.text, row->size) != 0) {
-        anp_buffer_clear(&owner->row);
-        anp_buffer_append(&owner->row, row->text, row->size);
-        owner->changed_at = ++world.version;
+    for (uint32_t index = 0; index < exchange->pages.count; index++) {
+        anp_row *page = &exchange->pages.rows[index];
+        if (page->to_write || exchange->row.size == 0) {
+            store(owner, index + 1, exchange->row.size ? &page->text : &exchange->row);
+        }
+        page->to_write = false;
     }
+    store(owner, 0, &exchange->row);
     ANP_EACH (const uint64_t, id, exchange->wakes, exchange->wake_count) {
         ANP_EACH (member, other, world.members, world.member_count) {
             if (other->id == *id && !other->listener->actor.is_due) {
@@ -117,6 +135,9 @@ void attend_to_cap(member *owner)
 
 void join_cap(member *owner)
 {
+    if (world.setting->keys_in_row) {
+        owner->core->features.permits->keys_in_row = world.setting->keys_in_row;
+    }
     owner->membership = anp_core_membership(owner->core);
     owner->exchanger = add_task(owner, begin_exchange);
     owner->listener = add_task(owner, hear_wake_up);

@@ -14,6 +14,11 @@ typedef struct sim_resource {
     bool in_callback, destroyed;
 } sim_resource;
 
+typedef struct stored_row {
+    anp_buffer text;
+    int64_t changed_at; /* a version of the store */
+} stored_row;
+
 typedef struct member member;
 
 /* A thread of a member's process. */
@@ -62,7 +67,7 @@ struct member {
     int64_t sleeps_until; /* the exchanger's */
     /* What the store keeps for it. */
     uint64_t id;
-    anp_buffer row;
+    stored_row rows[MOST_KEYS];     /* its row, and then its pages */
     int64_t changed_at, read_up_to; /* versions of the store */
 };
 

@@ -1,4 +1,6 @@
 /* The two ends of an exchange, between which the lock is not held. */
+#include <string.h>
+
 #include "core.h"
 
 /* An exchange that takes longer counts as failed, whatever the store's client is waiting for. */
@@ -6,54 +8,34 @@
 /* A permit that has been taken is published as held within this time, unless other news is. */
 #define CONFIRM_WITHIN (5 * ANP_MILLISECOND)
 
-static anp_key *key_of(anp_link *link)
-{
-    return link ? ANP_CONTAINER(link, anp_key_permits, link)->key : NULL;
-}
-
-static anp_key *first_key(const anp_core *core)
-{
-    return key_of(core->features.permits->keys.first);
-}
-
 static anp_key *next_key(const anp_key *key)
 {
-    return key_of(key->features.permits->link.next);
+    return anp_key_in_page(key->features.permits->link.next);
 }
 
-/* 'room' is how many more resources the pool has places for. */
-static void describe_request(anp_core *core, anp_key *key, anp_usage *usage, int64_t room)
+static void describe(anp_core *core, anp_key *key, bool with_offers, anp_usage *usage)
 {
     anp_key_permits *own = key->features.permits;
-    int64_t usable = anp_max(room, own->may_evict);
-    if (usable == 0 && own->state != ANP_NEEDS_NO_PERMIT) {
-        /* It has lost the place that it asked for, and goes back into the line for places. */
-        anp_permits_set_state(core, key, ANP_NEEDS_NO_PERMIT, own->out_of_line);
-    }
-    usage->wanted = anp_min(anp_permits_wanted(core, key), usable);
-    usage->optional =
-        anp_min(own->wanted + own->optional, usable) - usage->wanted + own->out_of_line;
-    usage->wanted_since = own->wanted_since;
-    usage->overdue = usage->wanted > 0 && anp_has_waited_too_long(core, key);
-    own->published.wanted = usage->wanted > 0;
-}
-
-static void describe_holdings(anp_core *core, anp_key *key, anp_usage *usage)
-{
-    anp_key_permits *own = key->features.permits;
-    const uint32_t *roles = key->counts.roles;
     *usage = (anp_usage){
         .hash = own->hash,
         .limit = own->limit,
         .floor = key->floor,
         .held = key->members.count + own->unused,
-        .leaving = (int64_t)roles[ANP_ROLE_QUEUED_DESTROY] + roles[ANP_ROLE_RUNNING_DESTROY] +
-                   roles[ANP_ROLE_INLINE_DESTROY],
+        .leaving = anp_permits_leaving(core, key),
+        .wanted = own->request.wanted,
+        .overdue = own->request.overdue,
+        .wanted_since = own->request.since,
         .idle_since = own->published.idle_since ? own->published.idle_since : core->now,
         .serial = own->serial,
+        .optional = own->request.optional,
     };
-    anp_offer_idle(core, key, usage);
-    anp_offer_busy(core, key, usage);
+    if (with_offers) {
+        anp_offer_idle(core, key, usage);
+        anp_offer_busy(core, key, usage);
+    }
+    core->features.permits->offers_idle |= usage->idle > 0;
+    memset(&own->request, 0, sizeof own->request);
+    own->published.wanted = own->published.wanted && own->wanted > 0;
     own->published.idle_since = usage->idle ? usage->idle_since : 0;
     own->published.long_idle = usage->long_idle > 0;
     own->published.outdated = false;
@@ -63,12 +45,16 @@ static void describe_holdings(anp_core *core, anp_key *key, anp_usage *usage)
  * and not for long. Returns how many are kept. */
 static int64_t drop_unused(anp_core *core)
 {
+    const anp_permits *all = core->features.permits;
     int64_t kept = 0;
-    for (anp_key *key = first_key(core); key; key = next_key(key)) {
-        anp_key_permits *own = key->features.permits;
-        bool is_recent = core->now < own->granted_at + ANP_SLOW_AFTER;
-        own->unused = is_recent ? anp_min(own->unused, key->demand.creates) : 0;
-        kept += own->unused;
+    ANP_EACH (const anp_page, page, all->pages, all->page_count) {
+        anp_key *key = page->has_news ? anp_key_in_page(page->keys.first) : NULL;
+        for (; key; key = next_key(key)) {
+            anp_key_permits *own = key->features.permits;
+            bool is_recent = core->now < own->granted_at + ANP_SLOW_AFTER;
+            own->unused = is_recent ? anp_min(own->unused, key->demand.creates) : 0;
+            kept += own->unused;
+        }
     }
     return kept;
 }
@@ -79,7 +65,34 @@ static void warn(anp_core *core, const char *message)
              anp_options_of(core)->global_cap->label, message);
 }
 
-static void set_status(anp_core *core, anp_store_status status, const anypool_error *reason)
+static void review_again(anp_core *core, anp_key *key)
+{
+    if (core->features.permits->status != ANP_STORE_OK) {
+        key->features.permits->unused = 0;
+    }
+    key->quiet = false;
+    anp_key_touch(core, key);
+}
+
+static void review_keys(anp_core *core, const anp_list *keys)
+{
+    for (anp_key *key = anp_key_in_page(keys->first); key; key = next_key(key)) {
+        review_again(core, key);
+    }
+}
+
+static void review_every_key(anp_core *core)
+{
+    const anp_permits *all = core->features.permits;
+    ANP_EACH (const anp_page, page, all->pages, all->page_count) {
+        review_keys(core, &page->keys);
+    }
+    review_keys(core, &all->newcomers);
+    anp_limits_changed(core, false); /* for the keys that have only waiters */
+}
+
+/* Returns whether it has changed. */
+static bool set_status(anp_core *core, anp_store_status status, const anypool_error *reason)
 {
     anp_permits *all = core->features.permits;
     anp_say(&all->view.trouble, "%s", "");
@@ -87,37 +100,57 @@ static void set_status(anp_core *core, anp_store_status status, const anypool_er
         anp_add_store_trouble(&all->view.trouble, anp_options_of(core)->global_cap, status, reason);
         all->flush_until = 0;
     }
-    if (status != all->status && status != ANP_STORE_OK) {
+    bool has_changed = status != all->status;
+    if (has_changed && status != ANP_STORE_OK) {
         warn(core, all->view.trouble.message);
     }
     all->status = status;
-    for (anp_key *key = first_key(core); key; key = next_key(key)) {
-        key->features.permits->unused = status == ANP_STORE_OK ? key->features.permits->unused : 0;
-        key->quiet = false;
-        anp_key_touch(core, key);
+    return has_changed;
+}
+
+void anp_exchange_give_up(anp_core *core, anp_timer *deadline)
+{
+    (void)deadline;
+    set_status(core, ANP_STORE_UNREACHABLE, &(anypool_error){.message = "it does not answer"});
+    review_every_key(core);
+}
+
+static void offer_page_of(anp_core *core, anp_link *slot)
+{
+    anp_page *page = slot ? anp_page_of(core, anp_slot_of(slot)->key) : NULL;
+    if (page) {
+        page->to_offer = true;
     }
 }
 
-static void give_up(anp_core *core, anp_timer *timer)
-{
-    (void)timer;
-    set_status(core, ANP_STORE_UNREACHABLE, &(anypool_error){.message = "it does not answer"});
-}
-
-bool anp_exchange_begin(anp_core *core, anp_member *member)
+/* While somebody waits, the offers of a few pages are enough: those with a key that is wanted, and
+ * those with the resources that are most likely to be free soon. */
+static void choose_offers(anp_core *core, anp_member *member)
 {
     anp_permits *all = core->features.permits;
-    all->began_at = core->now;
-    all->due_at = all->publish_by = ANYPOOL_NEVER;
-    all->deadline.fire = give_up;
-    anp_timer_set(core, &all->deadline, core->now + ANSWER_WITHIN);
-    int64_t unused = drop_unused(core);
-    int64_t room =
-        anp_max(anp_free_places(core, ANP_SOON) + core->demand.reserved.places - unused, 0);
-    anp_row *row = &member->own;
-    row->room = row->count = 0;
-    member->closing = core->closed;
-    for (anp_key *key = first_key(core), *next; key; key = next) {
+    all->pages[0].to_offer = true;
+    if (!member->woken && !all->watched) {
+        return;
+    }
+    for (uint32_t number = 1; number < all->page_count; number++) {
+        const anp_row *row = anp_own_row(member, number);
+        all->pages[number].to_offer |= row && row->is_wanted;
+    }
+    offer_page_of(core, core->idle.first);
+    offer_page_of(core, core->offers.from ? &core->offers.from->link : NULL);
+    offer_page_of(core, core->lent.first);
+    offer_page_of(core, core->lent.last);
+    offer_page_of(core, core->queued.first);
+    offer_page_of(core, anp_first_out_of_service(core));
+}
+
+/* False if out of memory. */
+static bool fill_in(anp_core *core, anp_member *member, uint32_t number, int64_t room)
+{
+    anp_page *page = &core->features.permits->pages[number];
+    anp_row *row = anp_refill_own_row(member, number);
+    bool has_unused = false;
+    for (anp_key *key = anp_key_in_page(page->keys.first), *next; key && row; key = next) {
         anp_key_permits *own = key->features.permits;
         next = next_key(key);
         if (!key->members.first && !own->unused && own->state == ANP_NEEDS_NO_PERMIT) {
@@ -128,11 +161,53 @@ bool anp_exchange_begin(anp_core *core, anp_member *member)
         if (!usage) {
             return false;
         }
-        describe_holdings(core, key, usage);
-        describe_request(core, key, usage, room);
-        row->room = usage->wanted ? anp_max(room, 1) : row->room;
+        describe(core, key, page->to_offer, usage);
+        member->own.room = usage->wanted ? anp_max(room, 1) : member->own.room;
+        has_unused = has_unused || own->unused > 0;
     }
-    return true;
+    page->shows_offers = page->to_offer;
+    page->to_offer = false;
+    page->has_news = has_unused;
+    return row != NULL;
+}
+
+static bool fill_in_pages(anp_core *core, anp_member *member, int64_t room)
+{
+    anp_permits *all = core->features.permits;
+    all->offers_idle = false;
+    member->own.room = member->keys = 0;
+    bool had_memory = true;
+    for (uint32_t number = 0; number < all->page_count; number++) {
+        const anp_page *page = &all->pages[number];
+        anp_row *row = anp_own_row(member, number);
+        if (!row || page->has_news || page->to_offer || page->shows_offers || !row->is_quiet ||
+            (row->is_fresh && !member->has_plan)) {
+            had_memory = had_memory && fill_in(core, member, number, room);
+        } else {
+            row->is_fresh = false;
+        }
+        member->keys += page->keys.count;
+    }
+    return had_memory;
+}
+
+bool anp_exchange_begin(anp_core *core, anp_member *member)
+{
+    anp_permits *all = core->features.permits;
+    all->began_at = core->now;
+    all->due_at = all->publish_by = ANYPOOL_NEVER;
+    anp_timer_set(core, &all->deadline, core->now + ANSWER_WITHIN);
+    member->closing = core->closed;
+    anp_ask_along_the_line(core);
+    if (!anp_place_newcomers(core)) {
+        return false;
+    }
+    int64_t unused = drop_unused(core);
+    int64_t room =
+        anp_max(anp_free_places(core, ANP_SOON) + core->demand.reserved.places - unused, 0);
+    anp_choose_requests(core, room);
+    choose_offers(core, member);
+    return fill_in_pages(core, member, room);
 }
 
 /* The resources that are draining count towards the new orders. Their borrowers may stay for hours,
@@ -157,21 +232,33 @@ static void give_way(anp_core *core, anp_key *key)
             anp_retire(core, slot, reason);
         }
     }
+    anp_slot *unused =
+        orders->give_idle + orders->shed > 0 ? anp_unused_resource_of(core, key) : NULL;
+    anypool_reason reason = unused ? anp_reason_to_give_permit(core, unused) : ANYPOOL_REASON_NONE;
+    if (reason != ANYPOOL_REASON_NONE && unused->state == ANP_CREATING) {
+        anp_cancel_create(core, unused);
+    } else if (reason != ANYPOOL_REASON_NONE) {
+        anp_retire(core, unused, reason);
+    }
     count_on_draining(core, key);
 }
 
 static void take_answer(anp_core *core, anp_key *key, const anp_usage *usage)
 {
     anp_key_permits *own = key->features.permits;
+    anp_permits *all = core->features.permits;
     if (usage->claimed > 0) {
         own->unused += usage->claimed;
         own->granted_at = own->wanted_since = core->now;
         anp_permits_set_state(core, key, ANP_NEEDS_NO_PERMIT, false);
+        anp_permits_note_news(core, key);
     } else if (usage->orders.grant > 0 || own->published.outdated) {
-        own->orders.none_left = false; /* the next exchange may get one */
-    } else if (usage->orders.none_left) {
-        bool asks = own->state != ANP_NEEDS_NO_PERMIT;
-        anp_permits_set_state(core, key, asks ? ANP_PERMIT_REFUSED : own->state, false);
+        own->orders.key_is_full = false; /* the next exchange may get one */
+    } else if (all->has_plan && usage->wanted + usage->optional > 0) {
+        bool refused = anp_permit_admission(core, key) == ANP_REFUSED;
+        anp_permit_state state = refused ? ANP_PERMIT_REFUSED : ANP_PERMIT_ASKED;
+        anp_permits_set_state(core, key, own->state == ANP_NEEDS_NO_PERMIT ? own->state : state,
+                              own->out_of_line && !refused);
     }
 }
 
@@ -188,13 +275,17 @@ static void take_orders(anp_core *core, anp_key *key, const anp_usage *usage)
     give_way(core, key);
 }
 
-/* The keys and the usages are both in order of their serials. Since the row was written, a key may
- * have left the list, or joined it. */
-static void pass_orders_to_keys(anp_core *core, const anp_row *row)
+static bool comes_before(const anp_key_permits *own, const anp_usage *usage)
 {
-    anp_key *key = first_key(core);
+    return own->hash != usage->hash ? own->hash < usage->hash : own->serial < usage->serial;
+}
+
+/* The keys and the usages are in the same order. Since the row was written, a key may have left. */
+static void pass_orders_to_keys(anp_core *core, const anp_page *page, const anp_row *row)
+{
+    anp_key *key = anp_key_in_page(page->keys.first);
     ANP_EACH (const anp_usage, usage, row->usages, row->count) {
-        while (key && key->features.permits->serial < usage->serial) {
+        while (key && comes_before(key->features.permits, usage)) {
             key = next_key(key);
         }
         if (key && key->features.permits->serial == usage->serial) {
@@ -206,26 +297,51 @@ static void pass_orders_to_keys(anp_core *core, const anp_row *row)
     }
 }
 
-void anp_exchange_end(anp_core *core, const anp_member *member, const anp_cap_view *view)
+static void pass_orders_to_pages(anp_core *core, anp_member *member)
 {
     anp_permits *all = core->features.permits;
+    const anp_row *row;
+    for (uint32_t number = 0; number < all->page_count && (row = anp_own_row(member, number));
+         number++) {
+        anp_page *page = &all->pages[number];
+        if (row->is_fresh) {
+            pass_orders_to_keys(core, page, row);
+            review_keys(core, &page->keys);
+        }
+        bool must_offer = row->is_wanted || (number > 0 && !all->offers_idle && !all->was_sought);
+        if (all->sought && must_offer && !page->shows_offers) {
+            anp_permits_publish_by(core, core->now);
+        }
+    }
+}
+
+void anp_exchange_end(anp_core *core, anp_member *member, const anp_cap_view *view)
+{
+    anp_permits *all = core->features.permits;
+    bool is_paused = member->status == ANP_STORE_OK && member->exchange.pause > 0;
+    bool affects_every_key = is_paused != all->is_paused || view->limit != all->view.limit;
     all->view = *view;
     all->has_plan = member->has_plan;
+    all->is_paused = is_paused;
+    all->is_full = member->has_plan && member->plan.is_full && all->released_at < all->began_at;
     anp_timer_set(core, &all->deadline, ANYPOOL_NEVER);
     all->round_trip = core->now - all->began_at;
     all->orders_until = core->now + (2 * ANP_POLL);
+    all->was_sought = all->sought;
     all->sought = member->has_plan && member->plan.sought;
     all->watched = all->sought || (member->has_plan && member->own.active_until);
     if (member->settled && all->publish_by == ANYPOOL_NEVER) {
         all->flush_until = 0;
     }
     all->due_at = member->next_at;
-    set_status(core, member->status, &member->reason);
+    if (set_status(core, member->status, &member->reason) || affects_every_key) {
+        review_every_key(core);
+    }
     anp_permits_publish_by(core, all->publish_by); /* the news that came meanwhile */
     for (int kind = 0; kind < ANP_WARNINGS; kind++) {
         if (member->warnings[kind].message[0]) {
             warn(core, member->warnings[kind].message);
         }
     }
-    pass_orders_to_keys(core, &member->own);
+    pass_orders_to_pages(core, member);
 }

@@ -7,10 +7,60 @@
 #define LONG_IDLE_AFTER ANP_SECOND
 /* How many of a key's resources are looked at. More than that can give way in later exchanges. */
 #define LOOKAHEAD 64
+/* If no worker has taken a job for this long, as while an event loop is not running, then the pool
+ * may not get to it for much longer. */
+#define STALLED_AFTER (250 * ANP_MILLISECOND)
+#define LONGEST_WAIT_FOR_DESTROY (10 * ANP_SECOND)
+
+static bool is_stalled(const anp_core *core, const anp_slot *queued)
+{
+    return queued && core->now - queued->started_at >= STALLED_AFTER;
+}
+
+static bool cannot_destroy(const anp_core *core)
+{
+    return is_stalled(core, anp_slot_of(core->queued_destroys.first));
+}
+
+/* A destroy that is slow still counts, if destroys here always are. */
+int64_t anp_permits_leaving(const anp_core *core, const anp_key *key)
+{
+    const uint32_t *roles = key->counts.roles;
+    int64_t patience = anp_min(2 * core->watch.usual[ANP_JOB_DESTROY], LONGEST_WAIT_FOR_DESTROY);
+    int64_t queued = roles[ANP_ROLE_QUEUED_DESTROY];
+    int64_t running =
+        core->now < key->features.permits->retired_at + patience
+            ? key->counts.states[ANP_DESTROYING] - queued
+            : (int64_t)roles[ANP_ROLE_RUNNING_DESTROY] + roles[ANP_ROLE_INLINE_DESTROY];
+    return running + (cannot_destroy(core) ? 0 : queued);
+}
+
+static bool is_unused(const anp_core *core, const anp_slot *slot)
+{
+    return slot->state == ANP_CREATING
+               ? slot->list == &core->queued && is_stalled(core, slot)
+               : anp_is_on_the_way((anp_state)slot->state) && !cannot_destroy(core);
+}
+
+anp_slot *anp_unused_resource_of(const anp_core *core, const anp_key *key)
+{
+    bool may_have_one =
+        key->counts.states[ANP_CREATING] > 0 || anp_at_rest(&key->counts) > key->idle.count;
+    anp_link *link = may_have_one ? key->members.last : NULL;
+    for (int left = LOOKAHEAD; link && left > 0; left--, link = link->prev) {
+        if (is_unused(core, anp_member_of(link))) {
+            return anp_member_of(link);
+        }
+    }
+    return NULL;
+}
 
 /* A new resource is also kept, during its tenure, for a caller that gave up and may try again. */
 static int64_t idle_in_demand_until(const anp_core *core, const anp_slot *slot)
 {
+    if (anp_is_withheld(core, slot)) { /* its key's callers cannot have it */
+        return 0;
+    }
     int64_t kept_until = slot->uses == 0 ? slot->key->features.permits->kept_until : 0;
     int64_t kept_for = anp_min(kept_until - core->now, anp_tenure_left(core, slot));
     return anp_max(anp_in_demand_until(slot), kept_for > 0 ? core->now + kept_for : 0);
@@ -18,16 +68,19 @@ static int64_t idle_in_demand_until(const anp_core *core, const anp_slot *slot)
 
 static bool is_in_demand(const anp_core *core, const anp_slot *slot)
 {
-    return slot->state != ANP_IDLE || core->now < idle_in_demand_until(core, slot);
+    return slot->state == ANP_IDLE ? core->now < idle_in_demand_until(core, slot)
+                                   : !is_unused(core, slot);
 }
 
 int64_t anp_offer_idle(const anp_core *core, const anp_key *key, anp_usage *usage)
 {
     int64_t next = ANYPOOL_NEVER;
-    anp_link *link = key->waiters.first ? NULL : key->idle.first;
+    usage->idle = usage->long_idle = anp_unused_resource_of(core, key) != NULL;
+    anp_link *link = cannot_destroy(core) ? NULL : key->idle.first;
     for (int left = LOOKAHEAD; link && left > 0; left--, link = link->next) {
         int64_t idle_at = idle_in_demand_until(core, anp_slot_of_key_link(link));
-        int64_t long_idle_at = idle_at + anp_max(LONG_IDLE_AFTER - key->create_time, 0);
+        int64_t long_idle_at =
+            anp_after(idle_at, anp_max(LONG_IDLE_AFTER - anp_time_to_replace(core, key), 0));
         usage->idle += core->now >= idle_at;
         usage->long_idle += core->now >= long_idle_at;
         if (core->now < long_idle_at) {
@@ -39,7 +92,7 @@ int64_t anp_offer_idle(const anp_core *core, const anp_key *key, anp_usage *usag
 
 void anp_offer_busy(const anp_core *core, const anp_key *key, anp_usage *usage)
 {
-    anp_link *link = key->members.first; /* the oldest come first */
+    anp_link *link = cannot_destroy(core) ? NULL : key->members.first; /* the oldest come first */
     for (int left = LOOKAHEAD; link && left > 0; left--, link = link->next) {
         const anp_slot *slot = anp_member_of(link);
         if (anp_is_in_service(slot) && is_in_demand(core, slot) &&
@@ -56,13 +109,20 @@ int64_t anp_permits_wanted(const anp_core *core, const anp_key *key)
     return core->now < key->features.permits->defers_until ? 0 : key->features.permits->wanted;
 }
 
-/* An automatic tenure is unknown, and so 0, until the key's first create has ended. */
+/* A queue that moves is no reason to take a permit from a member that holds no more. An automatic
+ * tenure is unknown, and so 0, until the key's first create has ended. */
 bool anp_has_waited_too_long(const anp_core *core, const anp_key *key)
 {
     const anp_ticket *waiter = anp_first_waiter(key);
     bool in_first_create = key->create_time == 0 && key->counts.states[ANP_CREATING] > 0;
-    return waiter && !in_first_create &&
-           core->now - waiter->since > anp_tenure_for(core, key->create_time);
+    return waiter && !in_first_create && core->now > anp_queue_stalls_at(core, waiter);
+}
+
+/* Whether a key of this pool wants a permit for a waiter that comes before all of this key's. */
+static bool is_outranked(const anp_core *core, const anp_key *key)
+{
+    anp_entry *entry = core->features.permits->askers.first;
+    return entry && entry->order < anp_turn_of(anp_first_waiter(key));
 }
 
 anypool_reason anp_reason_to_give_permit(const anp_core *core, const anp_slot *slot)
@@ -73,7 +133,8 @@ anypool_reason anp_reason_to_give_permit(const anp_core *core, const anp_slot *s
     }
     bool gives =
         orders->shed > 0 || (orders->give_idle > 0 && !is_in_demand(core, slot)) ||
-        (orders->give_busy > 0 && slot->state == ANP_LENT && anp_tenure_left(core, slot) <= 0);
+        (orders->give_busy > 0 && slot->state == ANP_LENT && anp_tenure_left(core, slot) <= 0 &&
+         (orders->for_others || is_outranked(core, slot->key)));
     if (!gives || (!orders->for_others && anp_is_pinned(slot))) {
         return ANYPOOL_REASON_NONE;
     }

@@ -1,4 +1,6 @@
 /* Asks for permits, uses them and releases them. */
+#include <stdlib.h>
+
 #include "core.h"
 
 /* A caller that gives up leaves its request standing until this long after it arrived. */
@@ -7,6 +9,23 @@
  * back at once it would be first in line, so it defers for as long as a hand-over takes. */
 #define HANDOVER_TIME (20 * ANP_MILLISECOND)
 #define HANDOVER_EXCHANGES 5
+
+anp_permits *anp_permits_new(const anypool_global_cap *cap)
+{
+    anp_permits *all = calloc(1, sizeof *all);
+    if (all) {
+        all->view.limit = cap->limit;
+        all->keys_in_row = ANP_KEYS_IN_ROW;
+        all->deadline.fire = anp_exchange_give_up;
+    }
+    return all;
+}
+
+void anp_permits_free(anp_permits *all)
+{
+    free(all ? all->pages : NULL);
+    free(all);
+}
 
 /* A key that has a tag is the host's own name for it, which means nothing to another process. */
 void anp_permits_add_key(anp_core *core, anp_key *key, const anp_key_name *name, void *memory)
@@ -20,30 +39,30 @@ void anp_permits_add_key(anp_core *core, anp_key *key, const anp_key_name *name,
     }
 }
 
-/* A key that has resources may begin and cease to want another with every lease. So until it gets
- * a permit, it calls for exchanges no more often than the member polls. */
-static void publish_request(anp_core *core, const anp_key *key)
+/* A floor always gets a fresh answer, since wait_ready goes by that. Spares may be wanted at every
+ * lease, so if the last plan left none for them, they wait for the next heartbeat. */
+static void ask_in_line(anp_core *core, anp_key *key)
 {
     anp_key_permits *own = key->features.permits;
-    if (!key->members.first) {
-        own->asked_at = core->now;
-    } else if (own->asked_at <= core->features.permits->began_at) {
-        own->asked_at = anp_max(own->asked_at + ANP_POLL, core->now);
+    const anp_demand *demand = &key->demand;
+    bool refused = anp_permit_admission(core, key) == ANP_REFUSED && !demand->floor_missing;
+    anp_permits_add_to_row(core, key);
+    anp_permits_set_state(core, key, refused ? ANP_PERMIT_REFUSED : ANP_PERMIT_ASKED,
+                          own->out_of_line);
+    if (!refused || demand->creates > 0 || key->waiters.first) {
+        anp_permits_publish_request(core, key);
     }
-    anp_permits_publish_by(core, own->asked_at);
+    anp_key_touch(core, key);
 }
 
 void anp_permit_ask(anp_core *core, anp_key *key, bool in_line)
 {
     anp_key_permits *own = key->features.permits;
-    if (in_line) {
-        anp_permits_add_to_row(core, key);
-        anp_permits_set_state(core, key, ANP_PERMIT_ASKED, own->out_of_line);
-        publish_request(core, key);
-        anp_key_touch(core, key);
-    } else if (!own->out_of_line) {
+    if (in_line && own->state == ANP_NEEDS_NO_PERMIT) {
+        ask_in_line(core, key);
+    } else if (!in_line && !own->out_of_line) {
         anp_permits_set_state(core, key, own->state, true);
-        publish_request(core, key);
+        anp_permits_publish_request(core, key);
     }
 }
 
@@ -62,7 +81,8 @@ static void release_permit(anp_core *core, anp_key *key)
     int64_t handover = HANDOVER_TIME + (HANDOVER_EXCHANGES * core->features.permits->round_trip);
     own->defers_until = anp_min(own->defers_until, core->now + handover);
     own->published.outdated = true;
-    own->orders.none_left = false;
+    own->orders.key_is_full = core->features.permits->is_full = false;
+    core->features.permits->released_at = core->now;
     if (own->state == ANP_PERMIT_REFUSED) {
         anp_permits_set_state(core, key, ANP_PERMIT_ASKED, own->out_of_line);
     }
@@ -81,6 +101,10 @@ static void note_draining(anp_core *core, anp_key_permits *own)
 void anp_permits_note_change(anp_core *core, const anp_slot *slot, uint8_t was, uint8_t had)
 {
     anp_key *key = slot->key;
+    if (!anp_is_resource((anp_state)was) != !anp_is_resource((anp_state)slot->state) ||
+        slot->state == ANP_DESTROYING) {
+        anp_permits_note_news(core, key);
+    }
     if (was == ANP_FREE && slot->state == ANP_CREATING) {
         use_permit(core, key);
     } else if (slot->state == ANP_FREE && anp_is_resource((anp_state)was)) {
@@ -101,6 +125,7 @@ void anp_permit_note_retired(anp_core *core, const anp_slot *slot)
     anp_orders *orders = &own->orders;
     bool has_drained = slot->retire_reason == ANYPOOL_REASON_GAVE_WAY;
     own->published.outdated = true;
+    own->retired_at = core->now;
     if (!has_drained && !anp_gives_way(orders)) {
         return;
     }
@@ -117,36 +142,33 @@ void anp_permit_note_retired(anp_core *core, const anp_slot *slot)
     anp_permits_publish_by(core, core->now);
 }
 
-void anp_permit_want_for_later(const anp_ticket *waiter)
+void anp_permit_want_for_later(const anp_core *core, const anp_ticket *waiter)
 {
     anp_key *key = waiter->key;
-    if (key->features.permits->state != ANP_NEEDS_NO_PERMIT &&
-        key->counts.states[ANP_CREATING] == 0) {
+    if (anp_lacks_permit(core, key) && key->counts.states[ANP_CREATING] == 0) {
         key->features.permits->wanted_until =
             anp_max(key->features.permits->wanted_until, waiter->since + WANTED_FOR_LATER);
     }
 }
 
-/* Moves the key's creates from its demand for room to its demand for permits. */
-static void hold_back(anp_core *core, anp_key *key, anp_demand *demand)
+/* Unless a permit is likely to come, takes the key's creates out of its demand for room. */
+static void hold_back(anp_core *core, anp_key *key, anp_review *review)
 {
     anp_key_permits *own = key->features.permits;
-    int64_t creates = demand->creates + demand->optional_creates;
-    if (creates == 0 || anp_permit_admission(core, key) == ANP_ADMITTED) {
+    anp_demand *demand = &review->demand;
+    if (demand->creates + demand->optional_creates == 0 ||
+        anp_permit_admission(core, key) == ANP_ADMITTED) {
         anp_permits_set_state(core, key, ANP_NEEDS_NO_PERMIT, own->out_of_line);
         return;
     }
-    int64_t waiters = demand->waiters_with_room + demand->waiters_without_room;
-    int64_t wanted = anp_max(anp_resources_for(core, waiters), core->now < own->wanted_until);
-    /* A busy key may cease to want a permit with every lease. It keeps its old time all the same.
-     * Otherwise each of two such members would find that the other's row was the older. */
-    own->wanted_since = own->wanted || own->published.wanted ? own->wanted_since : core->now;
-    own->wanted = anp_min(wanted, creates);
-    own->optional = creates - own->wanted;
-    own->may_evict = demand->creates > 0 && !core->sole_key;
+    anp_permits_set_request(core, key, demand);
+    if (anp_permit_is_likely(core, key)) {
+        return;
+    }
+    demand->held_back = own->orders.unserved ? 0 : demand->creates;
     demand->creates = demand->optional_creates = 0;
     if (own->orders.unserved) { /* so its waiters are queueing, as for a full pool */
-        demand->waiters_without_room = waiters;
+        demand->waiters_without_room += demand->waiters_with_room;
         demand->for_waiters = demand->waiters_with_room = 0;
     }
 }
@@ -156,7 +178,7 @@ static void review_request(anp_core *core, const anp_key *key)
 {
     bool wanted = anp_permits_wanted(core, key) > 0;
     if (wanted != key->features.permits->published.wanted && (wanted || !key->members.first)) {
-        publish_request(core, key);
+        anp_permits_publish_request(core, key);
     }
 }
 
@@ -166,8 +188,13 @@ static int64_t review_offer(anp_core *core, const anp_key *key)
     const anp_key_permits *own = key->features.permits;
     anp_usage offer = {0};
     int64_t next = anp_offer_idle(core, key, &offer);
-    if ((offer.idle && !own->published.idle_since) ||
-        (offer.long_idle && !own->published.long_idle)) {
+    anp_page *page = anp_page_of(core, key);
+    bool is_news = (offer.idle && !own->published.idle_since) ||
+                   (offer.long_idle && !own->published.long_idle);
+    if (is_news && (!page || page->shows_offers || !core->features.permits->offers_idle)) {
+        if (page) {
+            page->to_offer = true;
+        }
         anp_permits_publish_by(core, core->now);
     }
     return next;
@@ -184,7 +211,7 @@ void anp_permits_review(anp_core *core, anp_key *key, anp_review *review)
         anp_permits_set_state(core, key, own->state, false);
     }
     if (own->state != ANP_NEEDS_NO_PERMIT) {
-        hold_back(core, key, &review->demand);
+        hold_back(core, key, review);
     }
     review_request(core, key);
     if (core->features.permits->watched) {

@@ -1,9 +1,13 @@
 /* The pool's side of a global cap: holds creates back until they have permits.
  *
  * A key asks for a permit only when a create would otherwise start, so that no other process gives
- * way for a create that this pool has no room for. While it asks, the key is out of the line for
- * room, and holds up no other key. A permit is released as soon as its slot is free, and is never
- * kept for the pool's next create, since another member may have waited longer.
+ * way for a create that this pool has no room for. While a free permit is likely to come, the key
+ * keeps its place in the line for room, so the pool serves its callers as it would without a cap.
+ * Otherwise the key leaves the line and holds up no other, and the permits that come go to the keys
+ * in the order of their waiters.
+ *
+ * A permit is released as soon as its slot is free, and is never kept for the pool's next create,
+ * since another member may have waited longer.
  *
  * engine/membership.c has the thread that makes the exchanges. */
 #ifndef ANP_PERMITS_H
@@ -15,13 +19,14 @@
 /* Whether a key has a create that is held up only by the lack of a permit. */
 typedef enum anp_permit_state {
     ANP_NEEDS_NO_PERMIT,
-    ANP_PERMIT_ASKED,  /* the store has not answered yet */
+    ANP_PERMIT_ASKED,  /* one is likely to be free */
     ANP_PERMIT_REFUSED /* none is free, and the key goes on asking */
 } anp_permit_state;
 
 /* One key's permits. Each resource has one, and 'unused' counts the rest. Times are real time. */
 typedef struct anp_key_permits {
-    anp_link link; /* in the core's list, if 'serial' is not 0 */
+    anp_link link; /* in its page, or among the newcomers, if 'serial' is not 0 */
+    uint32_t page;
     anp_key *key;
     uint64_t serial;
     uint64_t hash; /* fixed */
@@ -31,6 +36,7 @@ typedef struct anp_key_permits {
 
     /* What it asks for. */
     anp_permit_state state;
+    anp_entry entry;  /* among the keys that ask */
     bool out_of_line; /* one for a create outside the line, whatever its state */
     int64_t wanted;   /* for waiters */
     int64_t optional; /* for its other creates */
@@ -39,12 +45,18 @@ typedef struct anp_key_permits {
     int64_t asked_at;     /* the last exchange that it called for, if no permit has come since */
     int64_t defers_until; /* after giving way, it takes only unwanted permits until then */
 
+    struct {
+        int64_t wanted, optional, since;
+        bool overdue;
+    } request; /* what the exchange that is beginning is to ask for */
+
     /* A caller that gave up early may try again. A permit is wanted for that caller until the first
      * of these times, and the new resource is kept for it until the second. */
     int64_t wanted_until, kept_until;
 
     /* What it is to give up. */
-    anp_orders orders;  /* from the last plan, less what has been done */
+    anp_orders orders; /* from the last plan, less what has been done */
+    int64_t retired_at;
     int64_t drained_at; /* when a resource with borrowers last began to give way */
 
     /* What its row said at the last exchange. */
@@ -55,16 +67,37 @@ typedef struct anp_key_permits {
     } published;
 } anp_key_permits;
 
+/* The keys that the member's row lists, or one of its pages. A key stays in one for as long as it
+ * holds a permit. If it moved, a member that read the two at different moments could miss it. */
+typedef struct anp_page {
+    anp_list keys;     /* by hash, and then by serial */
+    bool has_news;     /* for the next exchange */
+    bool to_offer;     /* that exchange is to say what its keys could give up */
+    bool shows_offers; /* the last one did */
+} anp_page;
+
+#define ANP_NO_PAGE UINT32_MAX
+
 typedef struct anp_permits {
-    anp_list keys; /* those that hold a permit or ask for one, by serial */
+    /* The keys that hold a permit or ask for one. */
+    anp_page *pages; /* the first stands for the row */
+    uint32_t page_count;
+    uint32_t keys_in_row; /* fixed */
+    anp_list newcomers;   /* get a page at the next exchange */
     uint64_t last_serial;
+    anp_sorted askers;        /* in the order in which they are to get permits */
     uint32_t asking, refused; /* keys */
+    int64_t released_at;      /* the last permit */
 
     /* The outcome of the last exchange. */
     anp_store_status status;
     anp_cap_view view;
     bool has_plan;
+    bool is_paused; /* the store answered, but grants nothing for now */
+    bool is_full;   /* no permit was left, and the pool has released none since */
+    bool offers_idle;
     bool sought;          /* somebody waits for a resource to give way */
+    bool was_sought;      /* the same, as of the exchange before */
     bool watched;         /* the other members expect to hear of an idle resource at once */
     int64_t orders_until; /* after that, the keys' orders are too old to act on */
     int64_t round_trip;   /* how long it took */
@@ -81,10 +114,28 @@ typedef struct anp_permits {
     anp_descriptor descriptor; /* which signals that thread */
 } anp_permits;
 
-/* requests.c */
+/* pages.c */
 void anp_permits_add_to_row(anp_core *core, anp_key *key);
 void anp_permits_drop_from_row(anp_core *core, anp_key *key);
+anp_page *anp_page_of(const anp_core *core, const anp_key *key); /* NULL if it has none yet */
+void anp_permits_note_news(anp_core *core, const anp_key *key);
+bool anp_place_newcomers(anp_core *core); /* false if out of memory */
+
+static inline anp_key *anp_key_in_page(anp_link *link)
+{
+    return link ? ANP_CONTAINER(link, anp_key_permits, link)->key : NULL;
+}
+
+/* requests.c */
 void anp_permits_set_state(anp_core *core, anp_key *key, anp_permit_state state, bool out_of_line);
+void anp_permits_set_request(anp_core *core, anp_key *key, const anp_demand *demand);
+bool anp_permit_is_likely(const anp_core *core, const anp_key *key);
+/* These two are for the start of an exchange. 'room' is how many more resources have places. */
+void anp_ask_along_the_line(anp_core *core);
+void anp_choose_requests(anp_core *core, int64_t room);
+
+/* schedule.c */
+void anp_permits_publish_request(anp_core *core, const anp_key *key);
 void anp_permits_publish_by(anp_core *core, int64_t time); /* has an exchange made by then */
 void anp_permits_flush(anp_core *core); /* has one made now, and a close waits for it */
 void anp_permits_signal_member(anp_core *core);
@@ -93,6 +144,9 @@ void anp_permits_signal_member(anp_core *core);
 /* Returns when it will have more to offer. */
 int64_t anp_offer_idle(const anp_core *core, const anp_key *key, anp_usage *usage);
 void anp_offer_busy(const anp_core *core, const anp_key *key, anp_usage *usage);
+int64_t anp_permits_leaving(const anp_core *core, const anp_key *key);
+/* A resource that has a permit, but has not entered service and is not about to. Or NULL. */
+anp_slot *anp_unused_resource_of(const anp_core *core, const anp_key *key);
 int64_t anp_permits_wanted(const anp_core *core, const anp_key *key); /* for others to give up */
 bool anp_has_waited_too_long(const anp_core *core, const anp_key *key);
 /* Why the resource must give up its permit now, if it must. */
@@ -100,21 +154,27 @@ anypool_reason anp_reason_to_give_permit(const anp_core *core, const anp_slot *s
 
 /* status.c */
 anp_admission anp_permit_admission(const anp_core *core, const anp_key *key);
+bool anp_lacks_permit(const anp_core *core, const anp_key *key);
 /* Whether the permits that the pool lacks are all in others' hands, so that it can do no more. */
 bool anp_only_lacks_permits(const anp_core *core);
-anypool_status anp_store_failure(const anp_core *core, const anp_key *key, anypool_error *reason);
+anypool_status anp_reason_not_to_wait_for_permit(const anp_core *core, const anp_key *key,
+                                                 anypool_error *reason);
 void anp_explain_permit_wait(const anp_core *core, const anp_key *key, anypool_error *text);
 
 /* permits.c */
+anp_permits *anp_permits_new(const anypool_global_cap *cap); /* NULL if out of memory */
+void anp_permits_free(anp_permits *all);
 void anp_permits_add_key(anp_core *core, anp_key *key, const anp_key_name *name, void *memory);
 void anp_permit_ask(anp_core *core, anp_key *key, bool in_line);
 void anp_permits_note_change(anp_core *core, const anp_slot *slot, uint8_t was, uint8_t had);
 void anp_permit_note_retired(anp_core *core, const anp_slot *slot);
-void anp_permit_want_for_later(const anp_ticket *waiter); /* which is giving up */
+/* For a waiter that is giving up. */
+void anp_permit_want_for_later(const anp_core *core, const anp_ticket *waiter);
 void anp_permits_review(anp_core *core, anp_key *key, anp_review *review);
 
 /* exchange.c */
+void anp_exchange_give_up(anp_core *core, anp_timer *deadline);
 bool anp_exchange_begin(anp_core *core, anp_member *member); /* false if out of memory */
-void anp_exchange_end(anp_core *core, const anp_member *member, const anp_cap_view *view);
+void anp_exchange_end(anp_core *core, anp_member *member, const anp_cap_view *view);
 
 #endif

@@ -1,32 +1,30 @@
-/* Keeps the list of keys that have a part in the global cap, and the time of the next exchange. */
+/* Which keys ask for permits, for how many, and in what order. */
 #include "core.h"
 
-/* Shorter than an idle worker stays, so that one is still there to free a closed pool. */
-#define LONGEST_FLUSH (500 * ANP_MILLISECOND)
-
-void anp_permits_add_to_row(anp_core *core, anp_key *key)
-{
-    if (!key->features.permits->serial) {
-        key->features.permits->serial = ++core->features.permits->last_serial;
-        anp_list_append(&core->features.permits->keys, &key->features.permits->link);
-    }
-}
-
-void anp_permits_drop_from_row(anp_core *core, anp_key *key)
-{
-    if (key->features.permits->serial) {
-        anp_permits_set_state(core, key, ANP_NEEDS_NO_PERMIT, false);
-        anp_list_remove(&core->features.permits->keys, &key->features.permits->link);
-        key->features.permits->serial = 0;
-        key->features.permits->orders = (anp_orders){0};
-        key->features.permits->published.wanted = false;
-    }
-}
+/* A full cap frees few permits at a time. So an exchange asks for only so many of the keys that
+ * have been refused: the first of those with waiters, and the others in rotation. */
+#define KEYS_WITH_WAITERS 256
+#define KEYS_WITHOUT_WAITERS 8
+/* The order of the keys without waiters. */
+#define NOT_YET_REFUSED (ANP_LAST_TURN + 1)
+#define REFUSED (ANP_LAST_TURN + 2)
 
 static void count(anp_permits *all, const anp_key_permits *own, int change)
 {
     all->asking += own->state == ANP_PERMIT_ASKED || own->out_of_line ? (uint32_t)change : 0;
     all->refused += own->state == ANP_PERMIT_REFUSED ? (uint32_t)change : 0;
+}
+
+static void take_place_among_askers(anp_core *core, anp_key *key)
+{
+    anp_key_permits *own = key->features.permits;
+    int64_t order = own->state == ANP_PERMIT_REFUSED ? REFUSED : ANYPOOL_NEVER;
+    if (own->wanted > 0) {
+        order = anp_min(anp_turn_of(anp_oldest_unserved(core, key)), ANP_LAST_TURN);
+    } else if (own->state == ANP_PERMIT_ASKED || own->out_of_line) {
+        order = NOT_YET_REFUSED;
+    }
+    anp_sorted_set(&core->features.permits->askers, &own->entry, order);
 }
 
 void anp_permits_set_state(anp_core *core, anp_key *key, anp_permit_state state, bool out_of_line)
@@ -39,31 +37,114 @@ void anp_permits_set_state(anp_core *core, anp_key *key, anp_permit_state state,
     if (state == ANP_NEEDS_NO_PERMIT) {
         own->wanted = own->optional = 0;
     }
+    take_place_among_askers(core, key);
 }
 
-/* While the store fails, the member's own retries set the pace. */
-void anp_permits_publish_by(anp_core *core, int64_t time)
+bool anp_permit_is_likely(const anp_core *core, const anp_key *key)
+{
+    const anp_permits *all = core->features.permits;
+    const anp_key_permits *own = key->features.permits;
+    return own->state == ANP_PERMIT_ASKED && own->asked_at <= core->now &&
+           all->status == ANP_STORE_OK && !all->is_paused;
+}
+
+void anp_permits_set_request(anp_core *core, anp_key *key, const anp_demand *demand)
+{
+    anp_key_permits *own = key->features.permits;
+    int64_t creates = demand->creates + demand->optional_creates;
+    int64_t waiters = demand->waiters_with_room + demand->waiters_without_room;
+    int64_t wanted = anp_max(anp_resources_for(core, waiters), core->now < own->wanted_until);
+    /* A busy key may cease to want a permit with every lease. It keeps its old time all the same.
+     * Otherwise each of two such members would find that the other's row was the older. */
+    own->wanted_since = own->wanted || own->published.wanted ? own->wanted_since : core->now;
+    own->wanted = anp_min(wanted, creates);
+    own->optional = creates - own->wanted;
+    own->may_evict = demand->creates > 0 && !core->sole_key && !anp_permit_is_likely(core, key);
+    take_place_among_askers(core, key);
+}
+
+/* The keys behind one that waits for its permit would each need an exchange of their own. */
+void anp_ask_along_the_line(anp_core *core)
+{
+    anp_room left = anp_free_room(core);
+    anp_entry *entry = core->line.first;
+    for (int keys = KEYS_WITH_WAITERS; entry && keys > 0; keys--, entry = anp_sorted_next(entry)) {
+        anp_key *key = ANP_CONTAINER(entry, anp_key, line_entry);
+        if (left.places < 1 || left.weight < key->room.weight) {
+            break;
+        }
+        int64_t creates = key->demand.creates + key->demand.optional_creates;
+        anp_room_add(&left, key->room, -anp_min(creates, left.places));
+        if (key->features.permits->state == ANP_NEEDS_NO_PERMIT &&
+            anp_permit_admission(core, key) == ANP_MUST_ASK) {
+            anp_permits_add_to_row(core, key);
+            anp_permits_set_state(core, key, ANP_PERMIT_ASKED, key->features.permits->out_of_line);
+            key->features.permits->asked_at = core->now;
+            anp_permits_set_request(core, key, &key->demand);
+        }
+    }
+}
+
+static anp_key *asker_at(anp_entry *entry)
+{
+    return entry ? ANP_CONTAINER(entry, anp_key_permits, entry)->key : NULL;
+}
+
+static void choose_request(anp_core *core, anp_key *key, int64_t room)
+{
+    anp_key_permits *own = key->features.permits;
+    int64_t usable = anp_max(room, own->may_evict);
+    own->request.wanted = anp_min(anp_permits_wanted(core, key), usable);
+    own->request.optional =
+        anp_min(own->wanted + own->optional, usable) - own->request.wanted + own->out_of_line;
+    own->request.overdue = own->request.wanted > 0 && anp_has_waited_too_long(core, key);
+    anp_permits_note_news(core, key);
+    if (usable == 0) {
+        /* It has lost the place that it asked for, and goes back into the line for places. */
+        anp_permits_set_state(core, key, ANP_NEEDS_NO_PERMIT, own->out_of_line);
+    }
+}
+
+/* A plan serves a member's keys by how long each has wanted a permit, and an overdue one may go
+ * first. So a key takes the earliest time of those behind it, and is overdue if any of them is. */
+static void keep_order(const anp_permits *all)
+{
+    int64_t since = ANYPOOL_NEVER;
+    bool overdue = false;
+    anp_entry *last = NULL;
+    for (anp_entry *entry = all->askers.first; entry && entry->order <= ANP_LAST_TURN;
+         entry = anp_sorted_next(entry)) {
+        last = entry;
+    }
+    for (anp_entry *entry = last; entry; entry = anp_sorted_previous(entry)) {
+        anp_key_permits *own = asker_at(entry)->features.permits;
+        if (own->request.wanted > 0) {
+            since = own->request.since = anp_min(own->wanted_since, since - ANP_ROW_TIME_STEP);
+            overdue = own->request.overdue = own->request.overdue || overdue;
+        }
+    }
+}
+
+void anp_choose_requests(anp_core *core, int64_t room)
 {
     anp_permits *all = core->features.permits;
-    all->publish_by = anp_min(all->publish_by, time);
-    if (all->status == ANP_STORE_OK) {
-        all->due_at = anp_min(all->due_at, time);
+    int64_t with_waiters = KEYS_WITH_WAITERS;
+    int64_t without = anp_min(all->refused, KEYS_WITHOUT_WAITERS);
+    for (anp_entry *entry = all->askers.first, *next;
+         entry && (entry->order < REFUSED || without > 0); entry = next) {
+        next = anp_sorted_next(entry);
+        anp_key *key = asker_at(entry);
+        anp_key_permits *own = key->features.permits;
+        if (entry->order == REFUSED) {
+            without--;
+            anp_sorted_remove(&all->askers, entry);
+            anp_sorted_insert(&all->askers, entry, REFUSED);
+            choose_request(core, key, room);
+        } else if (own->state != ANP_PERMIT_REFUSED || own->orders.key_is_full ||
+                   entry->order == NOT_YET_REFUSED || with_waiters-- > 0) {
+            choose_request(core, key, room);
+        }
+        own->published.wanted = anp_permits_wanted(core, key) > 0;
     }
-}
-
-void anp_permits_flush(anp_core *core)
-{
-    anp_permits_publish_by(core, core->now);
-    if (core->started && core->features.permits->status == ANP_STORE_OK) {
-        core->features.permits->flush_until = core->now + LONGEST_FLUSH;
-    }
-}
-
-void anp_permits_signal_member(anp_core *core)
-{
-    anp_permits *all = core->features.permits;
-    if (all->membership && all->due_at < all->sleeps_until) {
-        all->sleeps_until = all->due_at;
-        anp_descriptor_signal(all->descriptor);
-    }
+    keep_order(all);
 }

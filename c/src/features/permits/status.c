@@ -12,7 +12,17 @@ anp_admission anp_permit_admission(const anp_core *core, const anp_key *key)
         (store_is_down && anp_options_of(core)->global_cap->fail_open)) {
         return ANP_ADMITTED;
     }
-    return key->features.permits->orders.none_left ? ANP_REFUSED : ANP_MUST_ASK;
+    bool none_left = core->features.permits->is_full || key->features.permits->orders.key_is_full;
+    return none_left ? ANP_REFUSED : ANP_MUST_ASK;
+}
+
+/* A key may also be behind one that waits in line for its permit. */
+bool anp_lacks_permit(const anp_core *core, const anp_key *key)
+{
+    const anp_key *next = anp_next_in_line(core);
+    return key->features.permits->state != ANP_NEEDS_NO_PERMIT ||
+           (key->demand.creates > 0 && next->features.permits->state != ANP_NEEDS_NO_PERMIT &&
+            anp_has_room_for(core, key));
 }
 
 bool anp_only_lacks_permits(const anp_core *core)
@@ -23,13 +33,32 @@ bool anp_only_lacks_permits(const anp_core *core)
            !core->failing.first;
 }
 
-anypool_status anp_store_failure(const anp_core *core, const anp_key *key, anypool_error *reason)
+/* A floor never gives way to another key of its own pool. */
+static bool floors_take_all_permits(const anp_core *core, const anp_key *key)
+{
+    int64_t left = core->features.permits->view.limit;
+    anp_link *link = core->floors.places - key->floor >= left ? core->limited.first : NULL;
+    for (; link && left > 0; link = link->next) {
+        const anp_key *other = ANP_CONTAINER(link, anp_key, limits_link);
+        int64_t most = other->features.permits->limit;
+        left -= other == key ? 0 : anp_min(other->floor, most ? most : other->floor);
+    }
+    return left <= 0;
+}
+
+anypool_status anp_reason_not_to_wait_for_permit(const anp_core *core, const anp_key *key,
+                                                 anypool_error *reason)
 {
     const anp_permits *all = core->features.permits;
     const anypool_global_cap *cap = anp_options_of(core)->global_cap;
     bool needs_store =
         key ? key->features.permits->state != ANP_NEEDS_NO_PERMIT && !key->members.first
             : all->asking + all->refused > 0;
+    if (key && !key->members.first && floors_take_all_permits(core, key)) {
+        anp_say(reason, "the key cannot fit: other keys' min_idle take all of %s (%lld)",
+                cap->label, (long long)all->view.limit);
+        return ANYPOOL_NO_ROOM;
+    }
     if (all->status != ANP_STORE_UNUSABLE || cap->fail_open || !needs_store) {
         return ANYPOOL_OK;
     }
@@ -56,8 +85,7 @@ static void add_holders(const anp_cap_view *view, anypool_error *text)
 void anp_explain_permit_wait(const anp_core *core, const anp_key *key, anypool_error *text)
 {
     const anp_permits *all = core->features.permits;
-    if (key ? key->features.permits->state == ANP_NEEDS_NO_PERMIT
-            : all->asking + all->refused == 0) {
+    if (key ? !anp_lacks_permit(core, key) : all->asking + all->refused == 0) {
         return;
     }
     anp_add(text, "; waiting for a permit of %s", anp_options_of(core)->global_cap->label);
