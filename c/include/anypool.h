@@ -300,7 +300,7 @@ typedef struct anypool_global_cap_options {
 } anypool_global_cap_options;
 
 #define ANYPOOL_GLOBAL_CAP_OPTIONS_INIT                                                            \
-    {sizeof(anypool_global_cap_options), NULL, NULL, ANYPOOL_NEVER, 30000, false}
+    {sizeof(anypool_global_cap_options), NULL, NULL, ANYPOOL_NEVER, 20000, false}
 
 /* One member of a global cap. Valid until the visitor returns. */
 typedef struct anypool_holder {

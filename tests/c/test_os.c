@@ -57,8 +57,9 @@ TEST(a_file_keeps_its_lock_and_identity_when_it_is_renamed)
     anp_file file = {0};
     make_locked(&file, "draft", "words");
     CHECK_EQUAL(anp_path_rename(path_to("draft"), path_to("final")), 0);
-    CHECK(anp_file_is_at(&file, path_to("final")));
-    CHECK(!anp_file_is_at(&file, path_to("draft")));
+    CHECK_EQUAL(anp_file_find(&file, path_to("final")), 0);
+    CHECK(!anp_file_is_deleted(&file));
+    CHECK_EQUAL(anp_file_find(&file, path_to("draft")), ENOENT);
     CHECK(is_locked_and_holds("final", "words"));
     CHECK(is_locked_and_holds("final", "words")); /* the first reader did not release the lock */
     anp_file_close(&file);
@@ -75,7 +76,7 @@ TEST(the_name_of_an_open_file_is_free_as_soon_as_it_is_removed)
     anp_path_remove(path_to("row"));
     CHECK_EQUAL(anp_file_read_if_locked(path_to("row"), &(anp_buffer){0}, &(bool){false}), ENOENT);
     make_locked(&fresh, "row", "fresh");
-    CHECK(!anp_file_is_at(&old, path_to("row")));
+    CHECK_EQUAL(anp_file_find(&old, path_to("row")), ENOENT);
     anp_file_close(&old);
     CHECK(is_locked_and_holds("row", "fresh"));
     CHECK_EQUAL(count_entries(folder), 1);
@@ -87,6 +88,7 @@ TEST(nested_folders_are_made_private_with_names_in_utf8)
 {
     folder = make_temporary_folder();
     anp_access access;
+    CHECK_EQUAL(anp_folder_make_last(path_to("a/b")), ENOENT);
     CHECK_EQUAL(anp_folder_access(path_to("a/b"), false, &access), ENOENT);
     CHECK_EQUAL(count_entries(path_to("a/b")), 0);
     CHECK_EQUAL(anp_folder_make(path_to("a/b")), 0);

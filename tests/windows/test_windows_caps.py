@@ -25,7 +25,7 @@ with anypool.Pool(io.StringIO, name="child", global_cap=cap).acquire():
 @pytest.mark.parametrize("ending", ["returns", "is killed"])
 @pytest.mark.parametrize("kind", ["default", "directory", "server"])
 def test_a_permit_passes_from_one_process_to_another(tmp_path, monkeypatch, kind, ending):
-    monkeypatch.setenv("LOCALAPPDATA", str(tmp_path))
+    monkeypatch.setenv("USERPROFILE", str(tmp_path))
     # Wine lacks the keepalive options that redis-py sets by default.
     server = os.environ["ANYPOOL_TEST_REDIS_URL"] + "?socket_keepalive=false"
     store = {"default": "", "directory": str(tmp_path / "Zoë's 上限"), "server": server}[kind]

@@ -136,6 +136,7 @@ void anp_runtime_folder(anp_buffer *path);
 int anp_absolute_path(const char *path, anp_buffer *absolute);
 /* Makes the folder, and any that lead to it, unless they exist. They are private. */
 int anp_folder_make(const char *path);
+int anp_folder_make_last(const char *path); /* and none that lead to it */
 /* Makes the folder unless it exists, and opens it to the group of 'parent', which holds it. */
 int anp_folder_make_for_group(const char *path, const char *parent);
 int anp_folder_access(const char *path, bool follow, anp_access *access);
@@ -162,7 +163,10 @@ int anp_file_make_locked(anp_file *file, const char *path, bool for_group);
 int anp_file_overwrite(const anp_file *file, const anp_buffer *text);
 /* Reads a file if its maker still has the lock. Otherwise 'locked' is false. */
 int anp_file_read_if_locked(const char *path, anp_buffer *text, bool *locked);
-bool anp_file_is_at(const anp_file *file, const char *path);
+int anp_file_read_whole(const anp_file *file, anp_buffer *text);
+/* 0 if the path names the file. ENOENT if it is known not to, or if the file is not open. */
+int anp_file_find(const anp_file *file, const char *path);
+bool anp_file_is_deleted(const anp_file *file);
 void anp_file_close(anp_file *file); /* if it is open */
 /* Makes an empty file, unless it exists. */
 int anp_path_touch(const char *path, bool for_group);

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "abi.h"
 #include "siphash.h"
@@ -31,6 +32,8 @@ static bool resolve(anypool_global_cap_options *options, anypool_error *error)
         anp_say(error, "directory and store cannot both be set");
     } else if (options->directory && !options->directory[0]) {
         anp_say(error, "the store's directory must not be empty");
+    } else if (options->directory && strstr(options->directory, "://")) {
+        anp_say(error, "the store's directory must not be a URL: for a server, set store");
     } else if (options->ttl_ms < SHORTEST_TTL_MS || options->ttl_ms > LONGEST_TTL_MS) {
         anp_say(error, "the ttl must be from 100 ms to a day");
     } else if (options->fail_open != 0 && options->fail_open != 1) {

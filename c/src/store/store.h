@@ -26,14 +26,30 @@ struct anypool_global_cap {
     anypool_store *transport;
 };
 
+#define ANP_ID_DIGITS 16
+/* How long nothing is granted from a directory that may have lost rows. */
+#define ANP_DIRECTORY_PAUSE (300 * ANP_MILLISECOND)
+
+typedef struct anp_roster {
+    anp_file file; /* open only during a listing */
+    anp_buffer text;
+    bool is_ready;
+    int64_t began_at;     /* the last pause, on the wall clock */
+    int64_t paused_until; /* because this member has missed a row */
+} anp_roster;
+
 typedef struct anp_directory_session {
     anp_buffer directory; /* the store */
     anp_buffer folder;    /* the cap's own folder in that */
     bool for_group;
-    anp_file row, pipe;
-    anp_buffer path, text; /* for use within one call */
-    int64_t unready_since; /* 0 while the folder has its 'ready' file */
-    int64_t paused_until;  /* because another member's row was deleted */
+    /* One is this member's row. If the other is open, it is a former row that was moved out of this
+     * member's sight. Others may still see that, so it too is kept locked and up to date. */
+    anp_file rows[2];
+    bool second_is_current;
+    bool owes_pause; /* its row was lost, and it has not yet made another */
+    anp_file pipe;
+    anp_roster roster;
+    anp_buffer path, other_path, text; /* for use within one call */
 } anp_directory_session;
 
 typedef struct anp_server_session {
@@ -73,10 +89,25 @@ void anp_add_store_trouble(anypool_error *text, const anypool_global_cap *cap,
                            anp_store_status status, const anypool_error *reason);
 
 /* folder.c */
+/* Makes room for every path once, so that the next two cannot fail. False if out of memory. */
+bool anp_cap_folder_name(anp_session *session);
+/* Each is valid until its own next call. An id of 0 is left out. */
+const char *anp_cap_path(anp_directory_session *self, uint64_t id, const char *ending);
+const char *anp_cap_other_path(anp_directory_session *self, uint64_t id, const char *ending);
+/* 0 unless the text begins with an id and then 'ending'. */
+uint64_t anp_read_id(const char *text, const char *ending);
 /* Checks who can change the folder. Without 'make', it may be missing. */
 anp_store_status anp_cap_folder_enter(anp_session *session, bool make, anypool_error *reason);
 /* For an errno value. */
 anp_store_status anp_directory_failure(anypool_error *reason, const char *action, int number);
+
+/* roster.c. The calls that return an int return an errno value. */
+void anp_note_departure(anp_directory_session *self, uint64_t id); /* before its row is removed */
+void anp_begin_pause(anp_directory_session *self);
+/* Before a member's listing. It opens the roster's file, which the caller closes. */
+int anp_roster_read(anp_directory_session *self, int64_t *pause);
+/* Before the end of the listing. It pauses if a row has been deleted. */
+int anp_roster_compare(anp_directory_session *self, anp_exchange *exchange);
 
 /* directory.c */
 anp_store_status anp_directory_exchange(anp_session *session, anypool_error *reason);

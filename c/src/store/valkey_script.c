@@ -2,16 +2,25 @@
  * script a row is only text. docs/global-cap.md describes the keys.
  *
  * The server forgets nothing that members need to hear of: a row that expires or is withdrawn stays
- * for a minute as an empty one, so that each reply need list only what has changed. */
+ * for a minute as an empty one, so that each reply need list only what has changed.
+ *
+ * The script of release 0.2 may run on the same keys. It knows nothing of 'heartbeats', and removes
+ * a row at its time in 'expiries'. So that time is the latest that the row may last. */
 #include "store.h"
 
 /* clang-format off */
 const char anp_valkey_script[] =
-    "local meta, rows, expiries, changes = unpack(KEYS)\n"
+    "local meta, rows, expiries, changes, heartbeats = unpack(KEYS)\n"
     "local channel, id, sequence, row, ttl, known_epoch, cursor, registered, wakes = unpack(ARGV, 1, 9)\n"
     "local call = redis.call\n"
     "local time = call('TIME')\n"
     "local now = time[1] * 1000 + math.floor(time[2] / 1000)\n"
+    "local longest_life = 10 * ttl\n"
+    "local function field(name) return tonumber(call('HGET', meta, name) or 0) end\n"
+    "local function score(key, member) return tonumber(call('ZSCORE', key, member)) end\n"
+    "local function up_to(key, last) return ipairs(call('ZRANGEBYSCORE', key, '-inf', last)) end\n"
+
+    /* --- Rows --- */
 
     "local function put(member, text, life)\n"
     "  if call('HGET', rows, member) ~= text then\n"
@@ -19,35 +28,76 @@ const char anp_valkey_script[] =
     "    call('ZADD', changes, call('HINCRBY', meta, 'version', 1), member)\n"
     "  end\n"
     "  call('ZADD', expiries, now + (text == '' and 60000 or life), member)\n"
+    "  if text == '' then call('ZREM', heartbeats, member) end\n"
     "end\n"
 
     "local function forget(member)\n"
     "  call('HDEL', meta, 'sequence:' .. member)\n"
     "  call('HDEL', rows, member)\n"
-    "  call('ZREM', expiries, member)\n"
-    "  call('ZREM', changes, member)\n"
+    "  for _, key in ipairs({expiries, changes, heartbeats}) do call('ZREM', key, member) end\n"
     "end\n"
+
+    /* --- Who is alive --- */
+
+    /* A subscription lasts while its process is stopped or busy, and ends when it dies. PUBLISH
+     * wakes the member, but it also counts any client that listens to a pattern. */
+    "local function is_subscribed(member)\n"
+    "  local count = redis.pcall('PUBLISH', channel .. member, '')\n"
+    "  if type(count) ~= 'number' or count == 0 then return false end\n"
+    "  return redis.pcall('PUBSUB', 'NUMSUB', channel .. member)[2] ~= 0\n"
+    "end\n"
+
+    "local function has_expired(member)\n"
+    "  local function has_passed(key) return (score(key, member) or math.huge) <= now end\n"
+    "  return has_passed(expiries) or has_passed(heartbeats) and not is_subscribed(member)\n"
+    "end\n"
+
+    /* --- Loss of data --- */
 
     /* For a second nobody may take a permit, which is time enough for the holders to write their
      * rows again. */
-    "local function pause() call('HSET', meta, 'paused_until', now + 1000) end\n"
+    "local function pause(from)\n"
+    "  call('HSET', meta, 'paused_until', math.max(field('paused_until'), from + 1000))\n"
+    "end\n"
 
-    /* Builds the two indexes anew, since any key may have been lost alone. A row that has expired
-     * may only come from an old snapshot, so it is dropped, and members that know better can
-     * restore it. */
-    "local function begin_epoch(server)\n"
+    /* Any key may have been lost alone, so each is asked. */
+    "local function named_members()\n"
+    "  local members = {}\n"
+    "  for _, member in ipairs(call('HKEYS', rows)) do members[member] = true end\n"
+    "  for _, key in ipairs({expiries, changes, heartbeats}) do\n"
+    "    for _, member in up_to(key, '+inf') do members[member] = true end\n"
+    "  end\n"
+    "  for _, name in ipairs(call('HKEYS', meta)) do\n"
+    "    if name:find('^sequence:') then members[name:sub(10)] = true end\n"
+    "  end\n"
+    "  return members\n"
+    "end\n"
+
+    /* Builds the indexes anew. A row that has expired may only come from an old snapshot, so it is
+     * dropped, and members that know better can restore it.
+     *
+     * A member is awaited if its row is missing. After a change of server every member is, since it
+     * may still be taking permits from the old one. */
+    "local function begin_epoch(server, has_moved)\n"
     "  call('HSET', meta, 'format', 1, 'epoch', time[1] .. time[2], 'server', server)\n"
-    "  pause()\n"
-    "  local members, ends = call('HKEYS', rows), {}\n"
-    "  for i, member in ipairs(members) do\n"
-    "    ends[i] = tonumber(call('ZSCORE', expiries, member) or now + ttl)\n"
+    "  pause(now)\n"
+    "  local awaited = {call('HGET', meta, 'awaited') or ''}\n"
+    "  for member in pairs(named_members()) do\n"
+    "    local is_kept = call('HEXISTS', rows, member) == 1 and not has_expired(member)\n"
+    "    if is_kept then\n"
+    "      local life = score(heartbeats, member) and longest_life or ttl\n"
+    "      call('ZADD', expiries, 'NX', now + life, member)\n"
+    "      call('ZADD', changes, 0, member)\n"
+    "    else\n"
+    "      forget(member)\n"
+    "    end\n"
+    "    if has_moved or not is_kept then\n"
+    "      call('HDEL', meta, 'sequence:' .. member)\n"
+    "      awaited[#awaited + 1] = member\n"
+    "      redis.pcall('PUBLISH', channel .. member, '')\n"
+    "    end\n"
     "  end\n"
-    "  call('DEL', expiries, changes)\n"
-    "  for i, member in ipairs(members) do\n"
-    "    call('ZADD', expiries, ends[i], member)\n"
-    "    call('ZADD', changes, 0, member)\n"
-    "    if ends[i] <= now then forget(member) end\n"
-    "  end\n"
+    "  call('HSET', meta, 'awaited', table.concat(awaited, ' '), 'awaited_until', now + longest_life)\n"
     "end\n"
 
     /* A new epoch begins whenever rows may have been lost: a key is gone, another server process
@@ -56,69 +106,139 @@ const char anp_valkey_script[] =
     "  local info = redis.pcall('INFO', 'server')\n"
     "  local server = type(info) == 'string' and info:match('run_id:(%x+)') or known_server or ''\n"
     "  local count = call('HLEN', rows)\n"
-    "  local uneven = call('ZCARD', expiries) ~= count or call('ZCARD', changes) ~= count\n"
+    "  local uneven = call('ZCARD', expiries) ~= count or call('ZCARD', changes) ~= count or\n"
+    "    count == 0 and next(named_members())\n"
     "  local forgetful = epoch == known_epoch and (tonumber(cursor) > version or\n"
     "    registered == '1' and call('HEXISTS', rows, id) == 0)\n"
-    "  if not epoch or server ~= known_server or uneven or forgetful then begin_epoch(server) end\n"
-    "end\n"
-
-    /* If this member's row is overdue and nobody has removed it, then nobody has reached the server
-     * lately. The other rows that are about to expire are then likely to be those of live members. */
-    "local function check_outage()\n"
-    "  local ends = tonumber(call('ZSCORE', expiries, id) or now + 1)\n"
-    "  if ends <= now and call('HLEN', rows) > 1 then pause() end\n"
-    "end\n"
-
-    /* A request that timed out may yet arrive, after a newer one. The arguments that follow the
-     * fixed ones are other members' rows, which this member saw before the data was lost. */
-    "local function write()\n"
-    "  if tonumber(sequence) > tonumber(call('HGET', meta, 'sequence:' .. id) or 0) then\n"
-    "    call('HSET', meta, 'sequence:' .. id, sequence)\n"
-    "    put(id, row, ttl)\n"
+    "  local has_moved = known_server and server ~= known_server\n"
+    "  if not epoch or server ~= known_server or uneven or forgetful then\n"
+    "    begin_epoch(server, has_moved)\n"
     "  end\n"
-    "  for i = 10, #ARGV, 3 do\n"
-    "    if call('HEXISTS', rows, ARGV[i]) == 0 then put(ARGV[i], ARGV[i + 1], ARGV[i + 2]) end\n"
-    "  end\n"
-    "  for member in wakes:gmatch('%x+') do redis.pcall('PUBLISH', channel .. member, '') end\n"
     "end\n"
 
-    /* A member whose cursor is behind the horizon has missed a removal, and gets every row. */
+    "local function is_awaited(member)\n"
+    "  if call('HEXISTS', meta, 'sequence:' .. member) == 1 then return false end\n"
+    "  local text = call('HGET', rows, member)\n"
+    "  if text then return text ~= '' and not has_expired(member) end\n"
+    "  return is_subscribed(member)\n"
+    "end\n"
+
+    /* The pause goes on until each awaited member has reported or expired. */
+    "local function await()\n"
+    "  local awaited = call('HGET', meta, 'awaited')\n"
+    "  if not awaited then return end\n"
+    "  for start, member in awaited:gmatch('()(%x+)') do\n"
+    "    if now < field('awaited_until') and is_awaited(member) then\n"
+    "      call('HSET', meta, 'awaited', awaited:sub(start))\n"
+    "      return pause(now)\n"
+    "    end\n"
+    "  end\n"
+    "  call('HDEL', meta, 'awaited', 'awaited_until')\n"
+    "end\n"
+
+    /* --- Time --- */
+
+    /* If the clock has been set back, every time that is stored goes back with it. */
+    "local function follow_clock()\n"
+    "  local step = field('written_at') - now\n"
+    "  if step > 0 then\n"
+    "    for _, name in ipairs({'written_at', 'resumed_at', 'paused_until', 'awaited_until'}) do\n"
+    "      if field(name) > 0 then call('HSET', meta, name, field(name) - step) end\n"
+    "    end\n"
+    "    for _, key in ipairs({expiries, heartbeats}) do\n"
+    "      for _, member in up_to(key, '+inf') do\n"
+    "        call('ZADD', key, score(key, member) - step, member)\n"
+    "      end\n"
+    "    end\n"
+    "  end\n"
+    "  if field('paused_until') > now + 1000 then call('HSET', meta, 'paused_until', now + 1000) end\n"
+    "end\n"
+
+    /* If no member has written lately, the server may have been out of everyone's reach. */
+    "local function note_write()\n"
+    "  if now - field('written_at') > math.min(ttl / 2, 1000) then\n"
+    "    call('HSET', meta, 'resumed_at', now)\n"
+    "  end\n"
+    "  call('HSET', meta, 'written_at', now)\n"
+    "end\n"
+
+    /* A row that expires just after an outage is likely to be a live member's. A member whose
+     * cursor is behind the horizon has missed a removal, and gets every row. */
+    "local function remove(member)\n"
+    "  local text = call('HGET', rows, member)\n"
+    "  if text and text ~= '' then\n"
+    "    put(member, '')\n"
+    "    pause(field('resumed_at'))\n"
+    "  else\n"
+    "    call('HSET', meta, 'horizon', math.max(field('horizon'), score(changes, member) or 0))\n"
+    "    forget(member)\n"
+    "  end\n"
+    "end\n"
+
     "local function expire()\n"
-    "  for _, member in ipairs(call('ZRANGEBYSCORE', expiries, '-inf', now)) do\n"
-    "    if call('HGET', rows, member) ~= '' then\n"
-    "      put(member, '')\n"
+    "  for _, member in up_to(expiries, now) do remove(member) end\n"
+    "  for _, member in up_to(heartbeats, now) do\n"
+    "    if is_subscribed(member) then\n"
+    "      call('ZADD', heartbeats, now + 250, member)\n"
     "    else\n"
-    "      local horizon = math.max(call('HGET', meta, 'horizon') or 0,\n"
-    "        call('ZSCORE', changes, member) or 0)\n"
-    "      call('HSET', meta, 'horizon', horizon)\n"
-    "      forget(member)\n"
+    "      remove(member)\n"
     "    end\n"
     "  end\n"
     "end\n"
 
+    /* --- The exchange --- */
+
+    /* A request that timed out may yet arrive, after a newer one. */
+    "local function write()\n"
+    "  if tonumber(sequence) > field('sequence:' .. id) then\n"
+    "    call('HSET', meta, 'sequence:' .. id, sequence)\n"
+    "    call('ZADD', heartbeats, now + ttl, id)\n"
+    "    put(id, row, longest_life)\n"
+    "  end\n"
+    "  for member in wakes:gmatch('%x+') do redis.pcall('PUBLISH', channel .. member, '') end\n"
+    "end\n"
+
+    /* The arguments that follow the fixed ones are other members' rows, which this member saw
+     * before the data was lost. A restored row counts as its member's report. */
+    "local function restore()\n"
+    "  for i = 10, #ARGV, 3 do\n"
+    "    local member, text, life = unpack(ARGV, i, i + 2)\n"
+    "    if call('HEXISTS', rows, member) == 0 then\n"
+    "      call('HSET', meta, 'sequence:' .. member, 0)\n"
+    "      put(member, text, is_subscribed(member) and longest_life or life)\n"
+    "    end\n"
+    "  end\n"
+    "end\n"
+
+    /* A reader only leaves out the rows that have expired. If it removed them during an outage, the
+     * pause could be over before their members were back. */
     "local function list()\n"
-    "  local epoch, version, horizon, paused_until =\n"
-    "    unpack(call('HMGET', meta, 'epoch', 'version', 'horizon', 'paused_until'))\n"
-    "  local whole = epoch ~= known_epoch or tonumber(cursor) < tonumber(horizon or 0)\n"
+    "  local epoch, version, paused_until = unpack(call('HMGET', meta, 'epoch', 'version', 'paused_until'))\n"
+    "  local whole = epoch ~= known_epoch or tonumber(cursor) < field('horizon')\n"
     "  local reply = {table.concat({'rows', epoch, version or 0, whole and 1 or 0, time[1], time[2],\n"
-    "    math.min(math.max(paused_until - now, 0), 1000)}, ' ') .. '\\n'}\n"
+    "    math.max(paused_until - now, 0)}, ' ') .. '\\n'}\n"
     "  for _, member in ipairs(call('ZRANGEBYSCORE', changes, whole and 0 or cursor + 1, '+inf')) do\n"
-    "    local text = call('HGET', rows, member) or '?'\n"
-    "    if member ~= id then reply[#reply + 1] = member .. ' ' .. #text .. '\\n' .. text end\n"
+    "    if member ~= id and not (id == '' and has_expired(member)) then\n"
+    "      local text = call('HGET', rows, member) or '?'\n"
+    "      reply[#reply + 1] = member .. ' ' .. #text .. '\\n' .. text\n"
+    "    end\n"
     "  end\n"
     "  return table.concat(reply)\n"
     "end\n"
 
     "local function exchange()\n"
-    "  local format, epoch, server, version =\n"
-    "    unpack(call('HMGET', meta, 'format', 'epoch', 'server', 'version'))\n"
+    "  local format, epoch, server = unpack(call('HMGET', meta, 'format', 'epoch', 'server'))\n"
     "  if format and format ~= '1' then return 'format ' .. (format:match('^%d+$') or '') end\n"
-    "  check_epoch(epoch, server, tonumber(version or 0))\n"
+    "  follow_clock()\n"
+    "  check_epoch(epoch, server, field('version'))\n"
     "  if id ~= '' then\n"
-    "    check_outage()\n"
+    "    note_write()\n"
     "    write()\n"
+    "    restore()\n"
+    "    expire()\n"
     "  end\n"
-    "  expire()\n"
+    "  await()\n"
+    "  for _, key in ipairs(KEYS) do redis.pcall('EXPIRE', key, 30 * 86400) end\n"
     "  return list()\n"
     "end\n"
 

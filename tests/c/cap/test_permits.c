@@ -468,6 +468,7 @@ CAP_TEST(bad_arguments_are_refused_by_name)
     check_refused("orders", ANP_MAX_PERMITS + 1, cap_options, "limit must be from 1");
     CHECK_OPTION_REFUSED(struct_size, 0, "struct_size");
     CHECK_OPTION_REFUSED(directory, "", "directory");
+    CHECK_OPTION_REFUSED(directory, "redis://cache", "must not be a URL");
     CHECK_OPTION_REFUSED(per_key, 0, "per_key");
     CHECK_OPTION_REFUSED(per_key, -1, "per_key");
     CHECK_OPTION_REFUSED(ttl_ms, 99, "ttl");

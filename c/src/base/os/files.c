@@ -16,7 +16,7 @@ int anp_file_overwrite(const anp_file *file, const anp_buffer *text)
     return anp_file_write(file, 0, text->text, text->size);
 }
 
-static int read_whole(const anp_file *file, anp_buffer *text)
+int anp_file_read_whole(const anp_file *file, anp_buffer *text)
 {
     anp_buffer_clear(text);
     for (size_t more = 1024; more <= LARGEST_FILE; more *= 2) {
@@ -45,7 +45,7 @@ int anp_file_read_if_locked(const char *path, anp_buffer *text, bool *locked)
         failure = anp_file_lock(&file, false);
         *locked = failure == EAGAIN;
     }
-    failure = *locked ? read_whole(&file, text) : failure;
+    failure = *locked ? anp_file_read_whole(&file, text) : failure;
     anp_file_close(&file);
     return failure;
 }

@@ -55,10 +55,12 @@ int anp_descriptor_open(anp_descriptor *descriptor)
 }
 
 /* Not /tmp, which cleaners empty and services get their own copy of. Not XDG_RUNTIME_DIR, which a
- * user's cron jobs and services lack. */
+ * user's cron jobs and services lack. Some containers have no /dev/shm. */
 void anp_runtime_folder(anp_buffer *path)
 {
-    anp_buffer_print(path, "/dev/shm/anypool-%u", (unsigned)geteuid());
+    bool is_missing = access("/dev/shm", F_OK) != 0 && errno == ENOENT;
+    anp_buffer_print(path, "%s/anypool-%u", is_missing ? "/var/tmp" : "/dev/shm",
+                     (unsigned)geteuid());
 }
 
 #endif

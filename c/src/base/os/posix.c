@@ -36,14 +36,15 @@ __attribute__((no_sanitize_address)) void anp_cond_wait_until(anp_cond *cond, an
         pthread_cond_wait(cond, mutex);
         return;
     }
-#ifdef __APPLE__
-    struct timespec span = anp_timespec(anp_max(deadline - anp_now(), 0));
-    pthread_cond_timedwait_relative_np(cond, mutex, &span);
-#else
     /* A time_t may have only 32 bits. */
-    struct timespec until = anp_timespec(anp_min(deadline, INT32_MAX * ANP_SECOND));
-    pthread_cond_timedwait(cond, mutex, &until);
+    deadline = anp_min(deadline, INT32_MAX * ANP_SECOND);
+#ifdef __APPLE__
+    /* macOS takes only the wall clock, but at once turns the deadline into a span. Its own call for
+     * a span, pthread_cond_timedwait_relative_np, is no cancellation point. */
+    deadline += anp_wall_time() - anp_now();
 #endif
+    struct timespec until = anp_timespec(deadline);
+    pthread_cond_timedwait(cond, mutex, &until);
 }
 
 int anp_thread_start(anp_thread *thread, void *(*run)(void *), void *argument)

@@ -114,6 +114,12 @@ int anp_absolute_path(const char *path, anp_buffer *absolute)
     return absolute->failed ? ENOMEM : 0;
 }
 
+int anp_folder_make_last(const char *path)
+{
+    int failure = errno_if(mkdir(path, 0700) != 0);
+    return failure && anp_path_exists(path) ? 0 : failure;
+}
+
 int anp_folder_make(const char *path)
 {
     char start[PATH_MAX];
@@ -122,8 +128,7 @@ int anp_folder_make(const char *path)
     for (size_t end = 1; end <= length && !failure; end++) {
         if (path[end] == '/' || end == length) {
             snprintf(start, sizeof start, "%.*s", (int)end, path);
-            failure = errno_if(mkdir(start, 0700) != 0);
-            failure = failure && anp_path_exists(start) ? 0 : failure;
+            failure = anp_folder_make_last(start);
         }
     }
     return failure;
@@ -223,12 +228,23 @@ int anp_file_lock(const anp_file *file, bool exclusive)
                     0);
 }
 
-bool anp_file_is_at(const anp_file *file, const char *path)
+int anp_file_find(const anp_file *file, const char *path)
 {
     struct stat own;
     struct stat named;
-    return file->is_open && fstat(file->descriptor, &own) == 0 && lstat(path, &named) == 0 &&
-           own.st_dev == named.st_dev && own.st_ino == named.st_ino;
+    if (!file->is_open) {
+        return ENOENT;
+    }
+    if (fstat(file->descriptor, &own) != 0 || lstat(path, &named) != 0) {
+        return errno == ENOTDIR ? ENOENT : errno;
+    }
+    return own.st_dev == named.st_dev && own.st_ino == named.st_ino ? 0 : ENOENT;
+}
+
+bool anp_file_is_deleted(const anp_file *file)
+{
+    struct stat status;
+    return fstat(file->descriptor, &status) == 0 && status.st_nlink == 0;
 }
 
 bool anp_path_exists(const char *path)

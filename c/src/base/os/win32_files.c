@@ -88,15 +88,17 @@ int anp_file_lock(const anp_file *file, bool exclusive)
     return errno_if(!LockFileEx(file->handle, flags, 0, 1, 0, &position));
 }
 
+/* Not LOCALAPPDATA, of which a packaged program, such as the Microsoft Store's Python, gets a
+ * private copy. */
 void anp_runtime_folder(anp_buffer *path)
 {
     WCHAR folder[LONGEST_PATH] = L"";
-    GetEnvironmentVariableW(L"LOCALAPPDATA", folder, LONGEST_PATH);
+    GetEnvironmentVariableW(L"USERPROFILE", folder, LONGEST_PATH);
     if (!folder[0]) {
         GetTempPathW(LONGEST_PATH, folder); /* a service may have no profile */
     }
     append_narrow(path, folder);
-    anp_buffer_print(path, "\\anypool");
+    anp_buffer_print(path, "\\.anypool");
 }
 
 int anp_absolute_path(const char *path, anp_buffer *absolute)
@@ -121,7 +123,12 @@ int anp_folder_make(const char *path)
             *next = L'\\';
         }
     }
-    int failure = errno_if(!CreateDirectoryW(start.text, NULL));
+    return anp_folder_make_last(path);
+}
+
+int anp_folder_make_last(const char *path)
+{
+    int failure = errno_if(!CreateDirectoryW(WIDE(path), NULL));
     return failure && anp_path_exists(path) ? 0 : failure;
 }
 
@@ -213,15 +220,29 @@ int anp_file_open(anp_file *file, const char *path, anp_file_mode mode, bool for
     return is_new && !failure ? identify(file) : failure;
 }
 
-bool anp_file_is_at(const anp_file *file, const char *path)
+/* A deleted file may keep its name while it is open, and then nobody can open it. */
+int anp_file_find(const anp_file *file, const char *path)
 {
-    anp_file named;
-    if (!file->is_open || open_file(&named.handle, path, 0, OPEN_EXISTING) != 0) {
-        return false;
+    if (!file->is_open || anp_file_is_deleted(file)) {
+        return ENOENT;
     }
-    bool same = identify(&named) == 0 && named.volume == file->volume && named.index == file->index;
-    CloseHandle(named.handle);
-    return same;
+    anp_file named;
+    int failure = open_file(&named.handle, path, 0, OPEN_EXISTING);
+    if (!failure) {
+        failure = identify(&named);
+        CloseHandle(named.handle);
+    }
+    if (failure) {
+        return failure;
+    }
+    return named.volume == file->volume && named.index == file->index ? 0 : ENOENT;
+}
+
+bool anp_file_is_deleted(const anp_file *file)
+{
+    FILE_STANDARD_INFO facts;
+    return GetFileInformationByHandleEx(file->handle, FileStandardInfo, &facts, sizeof facts) &&
+           facts.DeletePending;
 }
 
 void anp_file_close(anp_file *file)
