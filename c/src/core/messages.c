@@ -153,7 +153,7 @@ void anp_explain_timeout(const anp_core *core, anp_ticket *ticket)
     add_key(core, text, key);
     add_own_leases(core, text, ticket->caller);
     add_oldest_call(core, text);
-    anp_explain_feature_wait(core, key, text);
+    anp_explain_feature_wait(core, ticket, text);
     if (!key && core->demand.floor_missing) {
         key = ANP_CONTAINER(core->failing.first, anp_key, failing_link);
     }
@@ -174,5 +174,5 @@ void anp_explain_rejection(const anp_core *core, anp_ticket *waiter)
             core->label, core->counts.states[ANP_LENT], core->config.max_size, core->waiters.count,
             (long long)core->config.max_waiters);
     add_key(core, text, waiter->key);
-    anp_explain_feature_wait(core, waiter->key, text);
+    anp_explain_feature_wait(core, waiter, text);
 }

@@ -97,10 +97,10 @@ void anp_add_feature_stats(const anp_core *core, const anp_key *key, anypool_sta
     stats->spares_target = (uint64_t)(key ? anp_idle_target(key) : core->features.spares.target);
 }
 
-void anp_explain_feature_wait(const anp_core *core, const anp_key *key, anypool_error *text)
+void anp_explain_feature_wait(const anp_core *core, const anp_ticket *ticket, anypool_error *text)
 {
     if (permits_of(core)) {
-        anp_explain_permit_wait(core, key, text);
+        anp_explain_permit_wait(core, ticket, text);
     }
 }
 

@@ -18,9 +18,9 @@ bool anp_is_ready(const anp_core *core, bool floors_are_filled);
 /* How many creates the features may want. An evict call waits for no more than that. */
 int64_t anp_feature_creates(const anp_core *core);
 bool anp_features_delay_close(const anp_core *core);
-/* For these two, a NULL key stands for the whole pool. */
+/* For these two, no key stands for the whole pool. */
 void anp_add_feature_stats(const anp_core *core, const anp_key *key, anypool_stats *stats);
-void anp_explain_feature_wait(const anp_core *core, const anp_key *key, anypool_error *text);
+void anp_explain_feature_wait(const anp_core *core, const anp_ticket *ticket, anypool_error *text);
 
 /* --- Dispatch. The first two take one step, and return false if there is none to take. --- */
 

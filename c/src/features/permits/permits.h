@@ -103,7 +103,7 @@ anp_admission anp_permit_admission(const anp_core *core, const anp_key *key);
 /* Whether the permits that the pool lacks are all in others' hands, so that it can do no more. */
 bool anp_only_lacks_permits(const anp_core *core);
 anypool_status anp_store_failure(const anp_core *core, const anp_key *key, anypool_error *reason);
-void anp_explain_permit_wait(const anp_core *core, const anp_key *key, anypool_error *text);
+void anp_explain_permit_wait(const anp_core *core, const anp_ticket *ticket, anypool_error *text);
 
 /* permits.c */
 void anp_permits_add_key(anp_core *core, anp_key *key, const anp_key_name *name, void *memory);

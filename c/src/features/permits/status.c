@@ -53,11 +53,23 @@ static void add_holders(const anp_cap_view *view, anypool_error *text)
     }
 }
 
-void anp_explain_permit_wait(const anp_core *core, const anp_key *key, anypool_error *text)
+/* If the permit came after most of the wait, the create that is running is not what was slow. */
+static void add_late_permit(const anp_core *core, const anp_ticket *ticket, anypool_error *text)
 {
+    int64_t waited = ticket->key ? ticket->key->features.permits->granted_at - ticket->since : 0;
+    if (2 * waited > core->now - ticket->since) {
+        anp_add(text, "; a permit of %s came only after ", anp_options_of(core)->global_cap->label);
+        anp_add_span(text, waited);
+    }
+}
+
+void anp_explain_permit_wait(const anp_core *core, const anp_ticket *ticket, anypool_error *text)
+{
+    const anp_key *key = ticket->key;
     const anp_permits *all = core->features.permits;
     if (key ? key->features.permits->state == ANP_NEEDS_NO_PERMIT
             : all->asking + all->refused == 0) {
+        add_late_permit(core, ticket, text);
         return;
     }
     anp_add(text, "; waiting for a permit of %s", anp_options_of(core)->global_cap->label);
