@@ -3,10 +3,11 @@
  *
  * Each pool makes two connections, from a thread of its own, and makes them again if they break. A
  * connect or a command fails after a second without progress. Looking a name up adds to that,
- * within the resolver's own limits. The adapter raises no SIGPIPE, and its sockets close on exec.
+ * within the resolver's own limits. The adapter raises no SIGPIPE, and its sockets close on exec
+ * and in a forked child.
  *
- * There is no TLS, and Sentinel and a cluster's redirections are not followed. For those, give the
- * address of a local proxy. No message holds the password. */
+ * The URL may be that of any node of a cluster. There is no TLS, and Sentinel is not asked. For
+ * those, give the address of a local proxy. No message holds the password. */
 #ifndef ANYPOOL_VALKEY_H
 #define ANYPOOL_VALKEY_H
 

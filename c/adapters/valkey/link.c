@@ -6,6 +6,7 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <poll.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -15,6 +16,64 @@
 #include "valkey.h"
 
 #define LONGEST_SILENCE ANP_SECOND
+
+/* The server takes a subscription as a sign of life. A child that kept the socket open would keep
+ * its parent's permits after the parent had died. */
+static anp_list open_links;
+static pthread_mutex_t open_links_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void lock_open_links(void)
+{
+    pthread_mutex_lock(&open_links_lock);
+}
+
+static void unlock_open_links(void)
+{
+    pthread_mutex_unlock(&open_links_lock);
+}
+
+static void close_and_unlist(anp_valkey_link *link)
+{
+    if (link->socket >= 0) {
+        anp_list_remove(&open_links, &link->place);
+        close(link->socket);
+        link->socket = -1;
+    }
+}
+
+static void close_in_child(void)
+{
+    while (open_links.first) {
+        close_and_unlist(ANP_CONTAINER(open_links.first, anp_valkey_link, place));
+    }
+    unlock_open_links();
+}
+
+/* If this fails, a dead parent's permits are only kept for longer. */
+static void add_fork_handlers(void)
+{
+    pthread_atfork(lock_open_links, unlock_open_links, close_in_child);
+}
+
+static bool open_socket(anp_valkey_link *link, int family)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, add_fork_handlers);
+    lock_open_links();
+    link->socket = anp_open_socket(family);
+    if (link->socket >= 0) {
+        anp_list_append(&open_links, &link->place);
+    }
+    unlock_open_links();
+    return link->socket >= 0;
+}
+
+static void close_socket(anp_valkey_link *link)
+{
+    lock_open_links();
+    close_and_unlist(link);
+    unlock_open_links();
+}
 
 /* The calls that return a bool leave the cause of a failure in errno. */
 static anp_store_status fail(anypool_error *reason, const char *action)
@@ -39,59 +98,57 @@ static bool finish_connect(int socket)
     return failure == 0;
 }
 
-/* Returns the socket, or -1. */
-static int connect_to(const struct sockaddr *address, socklen_t size, anypool_error *reason)
+static bool connect_to(anp_valkey_link *link, const struct sockaddr *address, socklen_t size,
+                       anypool_error *reason)
 {
-    int made = anp_open_socket(address->sa_family);
-    if (made >= 0 &&
-        (connect(made, address, size) == 0 || (errno == EINPROGRESS && finish_connect(made)))) {
-        return made;
+    if (open_socket(link, address->sa_family) &&
+        (connect(link->socket, address, size) == 0 ||
+         (errno == EINPROGRESS && finish_connect(link->socket)))) {
+        return true;
     }
     fail(reason, "connect");
-    if (made >= 0) {
-        close(made);
-    }
-    return -1;
+    close_socket(link);
+    return false;
 }
 
-static int connect_to_path(const char *path, anypool_error *reason)
+static bool connect_to_path(anp_valkey_link *link, const char *path, anypool_error *reason)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     snprintf(address.sun_path, sizeof address.sun_path, "%s", path);
-    return connect_to((const struct sockaddr *)&address, sizeof address, reason);
+    return connect_to(link, (const struct sockaddr *)&address, sizeof address, reason);
 }
 
 /* The name is looked up each time, since a failover may have moved it. */
-static int connect_to_host(const anp_valkey_url *url, anypool_error *reason)
+static bool connect_to_host(anp_valkey_link *link, const anp_valkey_url *url, anypool_error *reason)
 {
     struct addrinfo *found;
     int failure =
         getaddrinfo(url->host, url->port, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
     if (failure) {
         anp_say(reason, "cannot look up its host: %s", gai_strerror(failure));
-        return -1;
+        return false;
     }
-    int made = -1;
-    for (const struct addrinfo *each = found; each && made < 0; each = each->ai_next) {
-        made = connect_to(each->ai_addr, each->ai_addrlen, reason);
+    bool connected = false;
+    for (const struct addrinfo *each = found; each && !connected; each = each->ai_next) {
+        connected = connect_to(link, each->ai_addr, each->ai_addrlen, reason);
     }
     freeaddrinfo(found);
-    if (made >= 0) {
-        setsockopt(made, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    if (connected) {
+        setsockopt(link->socket, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     }
-    return made;
+    return connected;
 }
 
 anp_store_status anp_valkey_connect(anp_valkey_link *link, const anp_valkey_url *url,
                                     anypool_error *reason)
 {
-    link->socket = url->path ? connect_to_path(url->path, reason) : connect_to_host(url, reason);
-    if (link->socket < 0) {
+    if (!(url->path ? connect_to_path(link, url->path, reason)
+                    : connect_to_host(link, url, reason))) {
         return ANP_STORE_UNREACHABLE;
     }
     link->reader = redisReaderCreate();
     if (!link->reader) {
-        close(link->socket);
+        close_socket(link);
     }
     return link->reader ? ANP_STORE_OK : ANP_STORE_NO_MEMORY;
 }
@@ -152,8 +209,8 @@ bool anp_valkey_discard(const anp_valkey_link *link)
 void anp_valkey_close(anp_valkey_link *link)
 {
     if (link->reader) {
-        shutdown(link->socket, SHUT_RDWR); /* a forked child may have a copy */
-        close(link->socket);
+        shutdown(link->socket, SHUT_RDWR); /* a child may not have closed its copy yet */
+        close_socket(link);
         redisReaderFree(link->reader);
         link->reader = NULL;
     }

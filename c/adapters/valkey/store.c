@@ -1,4 +1,5 @@
 /* The transport that the core calls: one link for a member's commands, and one for its wake-ups. */
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -19,7 +20,9 @@ typedef struct valkey_store {
 } valkey_store;
 
 struct anp_connection {
-    const anp_valkey_url *url;
+    const anp_valkey_url *given_url;
+    anp_valkey_url url; /* the same, unless a cluster has named another node */
+    char node[272];     /* that node's host and port */
     anp_valkey_link commands, wake_ups;
     int64_t subscribe_at;
     redisReply *reply; /* the last call's */
@@ -80,7 +83,7 @@ static anp_store_status ask(anp_connection *self, anp_valkey_link *link, const a
 
 static anp_store_status log_in(anp_connection *self, anp_valkey_link *link, anypool_error *reason)
 {
-    const anp_valkey_url *url = self->url;
+    const anp_valkey_url *url = &self->url;
     anp_store_status status = anp_valkey_connect(link, url, reason);
     if (status == ANP_STORE_OK && (url->user || url->password)) {
         const char *password = url->password ? url->password : "";
@@ -106,13 +109,18 @@ static void subscribe(anp_connection *self)
     }
 }
 
-static anp_store_status call(anp_connection *self, const anp_command *command, const char **reply,
-                             size_t *size, anypool_error *reason)
+/* The server takes the subscription as a sign of life, so a failure does not end it. It is made
+ * again once a server answers, since that may be another. */
+static anp_store_status call_once(anp_connection *self, const anp_command *command,
+                                  anypool_error *reason)
 {
     anp_store_status status = ANP_STORE_OK;
     if (!self->commands.reader) {
         status = log_in(self, &self->commands, reason);
-        self->subscribe_at = 0;
+        if (status == ANP_STORE_OK) {
+            anp_valkey_close(&self->wake_ups);
+            self->subscribe_at = 0;
+        }
     }
     if (status == ANP_STORE_OK) {
         subscribe(self); /* first, so that no wake-up is missed that the command brings about */
@@ -122,13 +130,42 @@ static anp_store_status call(anp_connection *self, const anp_command *command, c
         anp_say(reason, "what answers there is not a Valkey or Redis server");
         status = ANP_STORE_UNREACHABLE;
     }
+    if (status != ANP_STORE_OK) {
+        /* Also after a refusal: this may be an old primary, whose name now leads to the new one. */
+        anp_valkey_close(&self->commands);
+    }
+    return status;
+}
+
+/* After a refusal such as "MOVED 3999 10.0.0.7:6379", in which the host may be left out. */
+static bool follow_redirection(anp_connection *self)
+{
+    const char *refusal = self->reply ? self->reply->str : "";
+    const char *node = strrchr(refusal, ' ');
+    const char *colon = node ? strrchr(node, ':') : NULL;
+    if (self->url.path || strncmp(refusal, "MOVED ", 6) != 0 || !colon ||
+        strlen(node) > sizeof self->node) {
+        return false;
+    }
+    snprintf(self->node, sizeof self->node, "%s", node + 1);
+    self->node[colon - node - 1] = '\0';
+    self->url.host = self->node[0] ? self->node : self->given_url->host;
+    self->url.port = self->node + (colon - node);
+    return true;
+}
+
+static anp_store_status call(anp_connection *self, const anp_command *command, const char **reply,
+                             size_t *size, anypool_error *reason)
+{
+    anp_store_status status = call_once(self, command, reason);
+    if (status == ANP_STORE_UNUSABLE && follow_redirection(self)) {
+        status = call_once(self, command, reason);
+    }
     if (status == ANP_STORE_OK) {
         *reply = self->reply->str;
         *size = self->reply->len;
     } else {
-        /* Also after a refusal: this may be an old primary, whose name now leads to the new one. */
-        anp_valkey_close(&self->commands);
-        anp_valkey_close(&self->wake_ups);
+        self->url = *self->given_url;
     }
     return status;
 }
@@ -139,7 +176,8 @@ static anp_connection *open_connection(anypool_store *store, const char *channel
     size_t size = strlen(channel) + 1;
     anp_connection *self = calloc(1, sizeof *self + size);
     if (self) {
-        self->url = &((valkey_store *)store)->url;
+        self->given_url = &((valkey_store *)store)->url;
+        self->url = *self->given_url;
         memcpy(self->channel, channel, size);
     }
     return self;

@@ -5,6 +5,7 @@
 #include <hiredis.h>
 
 #include "adapter.h"
+#include "list.h"
 #include "transport.h"
 
 /* url.c */
@@ -23,10 +24,11 @@ const char *anp_valkey_url_read(char *text, anp_valkey_url *url);
 
 /* link.c */
 
-/* One socket to the server. A zeroed link is closed. */
+/* One socket to the server. A zeroed link is closed. It must stay at one address. */
 typedef struct anp_valkey_link {
     redisReader *reader; /* NULL while it is closed */
     int socket;
+    anp_link place; /* among those that a forked child closes */
 } anp_valkey_link;
 
 /* After any of these has failed, the link must be closed. */

@@ -1,8 +1,8 @@
 """One limit for the pools of many processes. The core has its rules."""
 
 import os
-import re
 from collections.abc import Callable, Hashable
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, Self, TypeAlias
@@ -20,10 +20,9 @@ from .._util.arguments import (
     milliseconds,
     wrong_type,
 )
-from .server import SCHEMES, Server, ServerAtUrl, ServerOfClient
-
-# It also matches "localhost:6379", and most ways to mistype a URL, which may hold a password.
-_MEANT_AS_URL = re.compile(r"[\w.+-]{2,}:|[^/]*:.*@|\[|(redis|valkey)s?//", re.IGNORECASE | re.S)
+from .link import Link
+from .server import Server, ServerOfClient
+from .stores import KnownDirectory, find_store
 
 
 class Client(Protocol):
@@ -73,34 +72,6 @@ def encode_key(key: object) -> bytes:
     )
 
 
-def _find_server(store: Any) -> Server | None:
-    """None if the store is a directory."""
-    if store is None or isinstance(store, os.PathLike):
-        return None
-    if isinstance(store, str):
-        scheme, is_url, rest = store.strip().partition("://")
-        if is_url and scheme.lower() in SCHEMES:
-            return ServerAtUrl(scheme.lower(), rest)
-        if _MEANT_AS_URL.match(store.strip()) and not Path(store).is_absolute():  # as C:\a@b is
-            raise ValueError(
-                "store looks like an address, but does not begin with redis://, rediss://, "
-                "valkey:// or unix://; if it is a directory, give its whole path"
-            )
-        return None
-    if not (hasattr(store, "execute_command") and hasattr(store, "pubsub")):
-        raise wrong_type("store", "a directory, a URL, or a redis-py or valkey-py client", store)
-    if is_async(store.execute_command):
-        raise TypeError("store must be a synchronous client, even for an AsyncPool")
-    return ServerOfClient(store)
-
-
-def _absolute_directory(store: Any) -> str:
-    path = os.fsdecode(store)
-    if not path.strip() or "\0" in path:
-        raise ValueError("store must not be empty, or contain a NUL character")
-    return str(Path(path).expanduser().absolute())
-
-
 class GlobalCap:
     """At most `limit` resources, in all the pools that give this name and store.
 
@@ -118,7 +89,7 @@ class GlobalCap:
         *,
         store: Store = None,
         per_key: int | Callable[[Any], int] | None = None,
-        ttl: Duration = 30,
+        ttl: Duration = 20,
         fail_open: bool = False,
     ) -> None:
         if not isinstance(name, str):
@@ -126,13 +97,12 @@ class GlobalCap:
         if is_async(per_key):
             raise TypeError("per_key must be a plain function: it must not wait")
         check_one_argument("per_key", per_key, "key")
-        self._server = _find_server(store)
-        if store is not None and self._server is None:
-            store = _absolute_directory(store)
+        found = find_store(store)
+        self._server = found if isinstance(found, Server) else None
         self._arguments: dict[str, Any] = {
             "name": name,
             "limit": count("limit", limit),
-            "store": store,
+            "store": store if self._server else found,
             "per_key": per_key,
             "ttl": ttl,
             "fail_open": flag("fail_open", fail_open),
@@ -181,8 +151,8 @@ class GlobalCap:
         session = ffi.gc(session, lib.anp_session_free)
         reason, raw = ffi.new("anypool_error *"), ffi.new("anp_holder_info *")
         if self._server:
-            with self._server.client() as client:
-                status = self._server.exchange(client, session, reason)
+            with closing(Link(self._server.new_route)) as link:
+                status = self._server.exchange(link, session, reason)
         else:
             status = lib.anp_session_exchange(session, reason)
         if lib.anp_session_check(session, status, reason, reason) != lib.ANYPOOL_OK:
@@ -214,6 +184,9 @@ class GlobalCap:
         return self._arguments
 
     def __setstate__(self, arguments: dict[str, Any]) -> None:
+        store = arguments["store"]
+        if store and Path(store).is_absolute():
+            arguments = arguments | {"store": KnownDirectory(store)}
         GlobalCap.__init__(self, **arguments)
 
     def __copy__(self) -> Self:

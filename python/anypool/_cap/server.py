@@ -1,22 +1,22 @@
-"""Reaches the Valkey or Redis server of a global cap, through redis-py or the user's own client.
+"""The Valkey or Redis server of a global cap, as a URL or the user's own client describes it.
 
 This only carries commands. The script, and the meaning of its replies, are the core's.
 """
 
 import re
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import suppress
 from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
 
 from .._binding import ffi, lib
 from .._util.extras import require_extra
+from .link import Link, kinds_of
+from .routes import TIMEOUTS, Route, route_of
 
 # redis-py knows Valkey's schemes only by their older names.
 SCHEMES = {"redis": "redis", "rediss": "rediss", "valkey": "redis", "valkeys": "rediss"}
 SCHEMES["unix"] = "unix"
 
-_TIMEOUT = 1.0
 # Errors that a retry will not cure. c/adapters/valkey/store.c sorts the raw replies in the same
 # way, and a test checks that the two agree. A client turns some replies into exception classes,
 # which are matched by name, since redis-py and valkey-py each have their own.
@@ -30,27 +30,22 @@ _HOST = re.compile(r"[\w.-]+|[\da-f:.]+(%\w+)?")
 _PASSWORD_IN_PATH = re.compile(r":.*@|password=", re.IGNORECASE | re.DOTALL)
 
 
-def kinds_of(error: Exception) -> set[str]:
-    return {kind.__name__ for kind in type(error).__mro__}
-
-
 class Server:
     address: str
     """For messages, so without the password."""
     _secrets: list[str]
 
-    def client(self) -> AbstractContextManager[Any]:
+    def new_route(self) -> Route:
         raise NotImplementedError
 
-    def exchange(self, client: Any, session: Any, reason: Any) -> int:
+    def exchange(self, link: Link, session: Any, reason: Any) -> int:
         """Makes one exchange. Returns its anp_store_status, and fills in `reason`."""
         command = lib.anp_session_command(session)
         if not command:
             return int(lib.ANP_STORE_NO_MEMORY)
         try:
-            words = [ffi.string(word).decode() for word in command.words[0 : command.count]]
-            # A row is counted in bytes, and a damaged one may not be text.
-            data = bytes(memoryview(client.execute_command(*words, NEVER_DECODE=True)))
+            words = [ffi.string(word) for word in command.words[0 : command.count]]
+            data = bytes(memoryview(link.call(words)))
         except MemoryError:
             return int(lib.ANP_STORE_NO_MEMORY)
         except Exception as error:
@@ -83,8 +78,8 @@ class ServerOfClient(Server):
         password = settings.get("password") or ""
         self._secrets = [password.decode(errors="replace") if type(password) is bytes else password]
 
-    def client(self) -> AbstractContextManager[Any]:
-        return nullcontext(self._client)
+    def new_route(self) -> Route:
+        return route_of(self._client)
 
 
 class ServerAtUrl(Server):
@@ -100,6 +95,8 @@ class ServerAtUrl(Server):
 
     def _read_url(self, scheme: str) -> str:
         """Returns what is wrong with the URL, if anything is."""
+        from redis import ConnectionPool
+
         parts = urlsplit(self._url)
         options = parse_qs(parts.query)
         is_socket = scheme == "unix"
@@ -117,31 +114,9 @@ class ServerAtUrl(Server):
         host = f"[{parts.hostname}]" if ":" in (parts.hostname or "") else parts.hostname or ""
         self.address = f"{scheme}://{host}{port}{parts.path}"
         self._secrets = [unquote(parts.password or ""), *options.get("password", [])]
-        with self.client() as client:  # this connects to nothing
-            client.connection_pool.make_connection()
+        self._pool = ConnectionPool.from_url(self._url, **TIMEOUTS)
+        self.new_route().new_connection(None)  # this checks the options, and connects to nothing
         return ""
 
-    def exchange(self, client: Any, session: Any, reason: Any) -> int:
-        status = super().exchange(client, session, reason)
-        if status == lib.ANP_STORE_UNREACHABLE:
-            # This may be an old primary, whose name now leads to the new one.
-            client.connection_pool.disconnect(inuse_connections=False)
-        return status
-
-    @contextmanager
-    def client(self) -> Iterator[Any]:
-        from redis import Redis
-        from redis.backoff import NoBackoff
-        from redis.retry import Retry
-
-        # The core retries, at its own pace.
-        client = Redis.from_url(
-            self._url,
-            socket_timeout=_TIMEOUT,
-            socket_connect_timeout=_TIMEOUT,
-            retry=Retry(NoBackoff(), 0),
-        )
-        try:
-            yield client
-        finally:
-            client.connection_pool.disconnect()
+    def new_route(self) -> Route:
+        return Route(self._pool, timeouts={})  # the URL may give its own

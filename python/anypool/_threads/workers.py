@@ -21,6 +21,7 @@ from .._host.callbacks import Callbacks, coroutine_error
 from .._host.jobs import NO_JOB, JobRunner
 from .._host.workers import Workers, find_caller
 from .._util.descriptors import wait_until_readable
+from .._util.greenlets import find_getcurrent
 from .._util.threads import Ready, find_thread, start_thread, start_thread_for_caller
 from .waiting import sleep, wait
 
@@ -29,13 +30,6 @@ def make_call(runner: JobRunner) -> None:
     runner.make_call()
     if type(result := runner.result) is CoroutineType:
         runner.result, runner.error = None, coroutine_error(result)
-
-
-def _find_getcurrent() -> Callable[[], object] | None:
-    """Under gevent many callers share one thread, so the core must know them by their greenlets."""
-    monkey = sys.modules.get("gevent.monkey")
-    patched = monkey and monkey.is_module_patched("threading")
-    return sys.modules["gevent"].getcurrent if patched else None
 
 
 class ThreadWorkers(Workers):
@@ -49,7 +43,8 @@ class ThreadWorkers(Workers):
 
     def start(self) -> None:
         """Safe to race, or to interrupt and repeat: a second notifier thread ends at once."""
-        self.getcurrent = _find_getcurrent()
+        # Under gevent many callers share one thread, so the core must know them by their greenlets.
+        self.getcurrent = find_getcurrent()
         if self.getcurrent:
             self.core.use_tasks()
         if sys.is_finalizing():  # a new thread would never run

@@ -9,6 +9,7 @@ from time import monotonic
 from typing import Any, Generic, TypeAlias, TypeVar
 
 from .._errors import PoolError
+from .greenlets import ending_at_fork
 from .registry import Registry
 
 R = TypeVar("R")
@@ -86,7 +87,7 @@ def start_thread(
     name: str, target: Callable[[], object], *, shielded: bool = False
 ) -> threading.Thread:
     """Runs `target` on a daemon thread. A `shielded` start is slower, but safe from Ctrl-C."""
-    thread = threading.Thread(target=target, name=name, daemon=True)
+    thread = threading.Thread(target=ending_at_fork(target), name=name, daemon=True)
     _started.add(thread)
     if shielded:
         _call_shielded(thread.start)
