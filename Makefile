@@ -59,7 +59,7 @@ EXTRA_TESTS := $(wildcard $(patsubst %,tests/integration/test_%*.py,django metri
 WHEEL_TESTS := $(patsubst %,tests/python/test_%.py,async_pool builds collection leases singletons)
 
 .PHONY: help demo quick test lint format test-c test-python test-pythons test-valkey test-wakeups bench soak \
-    clean FORCE $(PYTHON_RUNS)
+    test-releases clean FORCE $(PYTHON_RUNS)
 
 # Installs into .venv must not overlap. Only this make, started after them, runs jobs in parallel.
 OVERLAPPING_MAKE = $(MAKE) OVERLAP=1 -j $(TEST_JOBS) --keep-going --output-sync \
@@ -80,6 +80,7 @@ help:
 	@echo '  test-cap             the global cap under faults, with real processes'
 	@echo 'make test-pythons  the Python tests on each installed Python, or on PYTHONS="..."'
 	@echo 'make test-valkey   the tests of the global cap, on Valkey in place of Redis'
+	@echo 'make test-releases share a global cap with real members of the last release'
 	@echo 'make test-wakeups  check that a test fails without any one timer or review of a key'
 	@echo 'make wheels        wheels for Linux, Windows and macOS, in dist'
 	@echo 'make test-ports    the tests under Wine and qemu, on musl and on 32-bit x86'
@@ -181,7 +182,19 @@ bench: .venv/bench build/plain .venv/anypool
 	$(BIN)/python tests/integration/servers.py postgres -- build/plain/tests/bench/bench_pq
 	for script in tests/bench/bench_*.py; do $(BIN)/python $$script || exit; done
 
-soak: .venv/tools .venv/anypool build/plain
+# The commit of the last release.
+LAST_RELEASE := ce67a6a
+
+build/last-release/$(LAST_RELEASE): | .venv/anypool
+	rm -rf $(@D) && mkdir -p $(@D)/source
+	git archive $(LAST_RELEASE) | tar -x -C $(@D)/source
+	CFLAGS='-O0 -g0' $(PIP) --no-deps --target $(@D)/python $(@D)/source
+	touch $@
+
+test-releases: .venv/tools .venv/anypool build/plain build/last-release/$(LAST_RELEASE)
+	$(BIN)/pytest -q tests/integration/cap/mixed_releases.py
+
+soak: .venv/tools .venv/anypool build/plain test-releases
 	build/plain/tests/c/test_fork 1000
 	build/plain/tests/c/stress 600
 	build/plain/tests/c/loop/loop_stress 600

@@ -123,3 +123,30 @@ def test_exit_destroys_what_is_idle_even_if_it_is_thread_bound(run):
             print(bound.call(len))
     """)
     assert output == "9\ndestroyed"
+
+
+def test_the_pools_greenlets_end_quietly_at_a_fork(run):
+    output = run("""
+        import contextlib, gevent.event
+
+        def create():
+            calls.append("began")
+            may_end.wait()
+            calls.append("ended")
+
+        calls, may_end = [], gevent.event.Event()
+        with anypool.Pool(create, id) as pool:
+            with contextlib.suppress(anypool.PoolTimeout):
+                pool.acquire(0)
+            while not calls:
+                gevent.sleep(0.001)
+            child = os.fork()
+            gevent.sleep(0)
+            may_end.set()
+            pool.acquire().release()
+            if not child:
+                print(calls, flush=True)
+                os._exit(0)
+            os.waitpid(child, 0)
+    """)
+    assert output == "['began', 'began', 'ended']"

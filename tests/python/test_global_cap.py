@@ -15,6 +15,7 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
 from datetime import timedelta
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 import pytest
@@ -116,6 +117,38 @@ def test_a_mistyped_url_is_not_taken_for_a_directory_or_quoted(store):
     assert "Secret" not in str(caught.value)
 
 
+MAY_NOT_BE_DIRECTORIES = {
+    "looks like an address": [
+        *("REDIS_URL=redis://:Secret@cache", "redis ://cache", Path("redis://:Secret@cache/0")),
+        *("/srv/redis:/cache", ":6379", "[::1]", "10.0.0.7", Path("10.0.0.7"), Path("localhost")),
+        *("cache", "cache.internal/0", "None"),
+    ],
+    "begins or ends with": ['"redis://:Secret@cache"', "\ufeffredis://cache", " /caps", "/caps\n"],
+    "has not been expanded": ["${REDIS_URL}", "$HOME/caps", Path("%TEMP%/caps"), "{{ store }}"],
+}
+
+
+@pytest.mark.parametrize("message", MAY_NOT_BE_DIRECTORIES)
+def test_text_that_may_not_mean_a_directory_is_refused(message):
+    for store in MAY_NOT_BE_DIRECTORIES[message]:
+        with pytest.raises(ValueError, match=message) as caught:
+            GlobalCap("db", 4, store=store)
+        assert "Secret" not in str(caught.value)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows guesses another user's home")
+def test_an_unknown_home_is_a_value_error():
+    with pytest.raises(ValueError, match="home directory is not known"):
+        GlobalCap("db", 4, store="~no-such-user/caps")
+
+
+def test_a_cap_pickles_whatever_the_working_directory_is_called(tmp_path, monkeypatch):
+    (tmp_path / "$work").mkdir()
+    monkeypatch.chdir(tmp_path / "$work")
+    cap = GlobalCap("db", 4, store="./caps")
+    assert repr(pickle.loads(pickle.dumps(cap))) == repr(cap)
+
+
 def test_a_pool_refuses_what_makes_no_sense(tmp_path):
     with pytest.raises(TypeError, match=r"global_cap must be an anypool\.GlobalCap, not int"):
         anypool.Pool(object, global_cap=40)
@@ -134,7 +167,8 @@ def test_every_way_to_write_a_directory_gives_the_same_cap(cap, tmp_path, monkey
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("USERPROFILE", str(tmp_path))
     monkeypatch.chdir(tmp_path)
-    others = [GlobalCap("orders", 1, store=each) for each in ("caps", "./caps/", "~/caps")]
+    spellings = Path("caps"), "./caps", "caps/", "~/caps"
+    others = [GlobalCap("orders", 1, store=each) for each in spellings]
     monkeypatch.chdir("/")
     with rival(cap) as pool, pool.acquire():
         for other in others:

@@ -4,13 +4,13 @@
  * The server forgets nothing that members need to hear of: a row that expires or is withdrawn stays
  * for a minute as an empty one, so that each reply need list only what has changed.
  *
- * The script of release 0.2 may run on the same keys. It knows nothing of 'heartbeats', and removes
+ * The script of release 0.2 may run on the same keys. It knows nothing of 'renewals', and removes
  * a row at its time in 'expiries'. So that time is the latest that the row may last. */
 #include "store.h"
 
 /* clang-format off */
 const char anp_valkey_script[] =
-    "local meta, rows, expiries, changes, heartbeats = unpack(KEYS)\n"
+    "local meta, rows, expiries, changes, renewals = unpack(KEYS)\n"
     "local channel, id, sequence, row, ttl, known_epoch, cursor, registered, wakes = unpack(ARGV, 1, 9)\n"
     "local call = redis.call\n"
     "local time = call('TIME')\n"
@@ -28,13 +28,13 @@ const char anp_valkey_script[] =
     "    call('ZADD', changes, call('HINCRBY', meta, 'version', 1), member)\n"
     "  end\n"
     "  call('ZADD', expiries, now + (text == '' and 60000 or life), member)\n"
-    "  if text == '' then call('ZREM', heartbeats, member) end\n"
+    "  if text == '' then call('ZREM', renewals, member) end\n"
     "end\n"
 
     "local function forget(member)\n"
     "  call('HDEL', meta, 'sequence:' .. member)\n"
     "  call('HDEL', rows, member)\n"
-    "  for _, key in ipairs({expiries, changes, heartbeats}) do call('ZREM', key, member) end\n"
+    "  for _, key in ipairs({expiries, changes, renewals}) do call('ZREM', key, member) end\n"
     "end\n"
 
     /* --- Who is alive --- */
@@ -49,7 +49,7 @@ const char anp_valkey_script[] =
 
     "local function has_expired(member)\n"
     "  local function has_passed(key) return (score(key, member) or math.huge) <= now end\n"
-    "  return has_passed(expiries) or has_passed(heartbeats) and not is_subscribed(member)\n"
+    "  return has_passed(expiries) or has_passed(renewals) and not is_subscribed(member)\n"
     "end\n"
 
     /* --- Loss of data --- */
@@ -64,7 +64,7 @@ const char anp_valkey_script[] =
     "local function named_members()\n"
     "  local members = {}\n"
     "  for _, member in ipairs(call('HKEYS', rows)) do members[member] = true end\n"
-    "  for _, key in ipairs({expiries, changes, heartbeats}) do\n"
+    "  for _, key in ipairs({expiries, changes, renewals}) do\n"
     "    for _, member in up_to(key, '+inf') do members[member] = true end\n"
     "  end\n"
     "  for _, name in ipairs(call('HKEYS', meta)) do\n"
@@ -85,7 +85,7 @@ const char anp_valkey_script[] =
     "  for member in pairs(named_members()) do\n"
     "    local is_kept = call('HEXISTS', rows, member) == 1 and not has_expired(member)\n"
     "    if is_kept then\n"
-    "      local life = score(heartbeats, member) and longest_life or ttl\n"
+    "      local life = score(renewals, member) and longest_life or ttl\n"
     "      call('ZADD', expiries, 'NX', now + life, member)\n"
     "      call('ZADD', changes, 0, member)\n"
     "    else\n"
@@ -145,7 +145,7 @@ const char anp_valkey_script[] =
     "    for _, name in ipairs({'written_at', 'resumed_at', 'paused_until', 'awaited_until'}) do\n"
     "      if field(name) > 0 then call('HSET', meta, name, field(name) - step) end\n"
     "    end\n"
-    "    for _, key in ipairs({expiries, heartbeats}) do\n"
+    "    for _, key in ipairs({expiries, renewals}) do\n"
     "      for _, member in up_to(key, '+inf') do\n"
     "        call('ZADD', key, score(key, member) - step, member)\n"
     "      end\n"
@@ -177,9 +177,9 @@ const char anp_valkey_script[] =
 
     "local function expire()\n"
     "  for _, member in up_to(expiries, now) do remove(member) end\n"
-    "  for _, member in up_to(heartbeats, now) do\n"
+    "  for _, member in up_to(renewals, now) do\n"
     "    if is_subscribed(member) then\n"
-    "      call('ZADD', heartbeats, now + 250, member)\n"
+    "      call('ZADD', renewals, now + 250, member)\n"
     "    else\n"
     "      remove(member)\n"
     "    end\n"
@@ -192,7 +192,7 @@ const char anp_valkey_script[] =
     "local function write()\n"
     "  if tonumber(sequence) > field('sequence:' .. id) then\n"
     "    call('HSET', meta, 'sequence:' .. id, sequence)\n"
-    "    call('ZADD', heartbeats, now + ttl, id)\n"
+    "    call('ZADD', renewals, now + ttl, id)\n"
     "    put(id, row, longest_life)\n"
     "  end\n"
     "  for member in wakes:gmatch('%x+') do redis.pcall('PUBLISH', channel .. member, '') end\n"

@@ -18,6 +18,7 @@ from .routes import Address, Route
 # A member can do without wake-ups, since it also polls. So a server that refuses the subscription
 # is asked again only this often.
 _SUBSCRIBE_AGAIN_AFTER = 5.0
+# A newer client leaves out the first word.
 _MOVED = re.compile(r"(?:MOVED )?\d+ (\S*):(\d+)")
 
 
@@ -70,7 +71,7 @@ class Link:
         try:
             return self._call_once(route, words)
         except Exception as error:
-            if not ("MovedError" in kinds_of(error) and (moved := _MOVED.fullmatch(str(error)))):
+            if not ("ResponseError" in kinds_of(error) and (moved := _MOVED.fullmatch(str(error)))):
                 raise
             # A node that does not know its own name leaves the host out.
             host = moved[1] or route.new_connection(self._address).host

@@ -273,6 +273,26 @@ CAP_TEST(a_timeout_names_the_cap_and_its_holders_and_is_no_failed_create)
     CHECK_EQUAL(stats().create_failures + stats().backing_off, 0);
 }
 
+static void *put_back_late(void *held)
+{
+    sleep_us(800000);
+    put_back(held);
+    return NULL;
+}
+
+CAP_TEST(a_timeout_names_the_cap_if_its_permit_came_late)
+{
+    use_cap(1);
+    request *held = take(open_rival(), NULL);
+    open_pool();
+    fake.create.hang_next = 1;
+    pthread_t thread = start_thread(put_back_late, held);
+    CHECK_EQUAL(refusal(1000), ANYPOOL_TIMEOUT);
+    CHECK_CONTAINS(error.message, "a permit of global cap 'orders' came only after 8");
+    pthread_join(thread, NULL);
+    let_go(&fake.create);
+}
+
 CAP_TEST(the_lowest_limit_holds_with_a_warning_until_its_member_leaves)
 {
     use_cap(3);

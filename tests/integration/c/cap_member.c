@@ -51,8 +51,10 @@ static void *work(void *unused)
 {
     for (size_t turn = 0;; turn++) {
         anypool_lease lease;
+        anypool_error error;
         if (anypool_acquire_keyed(pool, &letters[turn % strlen(letters)], 1, ANYPOOL_NEVER, &lease,
-                                  NULL) != ANYPOOL_OK) {
+                                  &error) != ANYPOOL_OK) {
+            fprintf(stderr, "cap_member: %s\n", error.message);
             abort();
         }
         usleep(10000);

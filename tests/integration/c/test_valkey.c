@@ -10,6 +10,7 @@
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/un.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <anypool_valkey.h>
@@ -333,6 +334,22 @@ TEST(a_member_has_two_sockets_which_close_on_exec)
     anypool_release(pool, take(pool));
     CHECK_EQUAL(count_sockets(false), before + 2);
     CHECK_EQUAL(count_sockets(true), inheritable);
+    anypool_free(pool);
+}
+
+TEST(a_forked_child_has_none_of_a_members_sockets)
+{
+    empty_store_without_pause();
+    int before = count_sockets(false);
+    anypool *pool = pool_at(plain_url());
+    anypool_release(pool, take(pool));
+    pid_t child = fork();
+    if (child == 0) {
+        _exit(count_sockets(false) - before);
+    }
+    int status;
+    CHECK_EQUAL(waitpid(child, &status, 0), child);
+    CHECK_EQUAL(status, 0);
     anypool_free(pool);
 }
 

@@ -119,6 +119,9 @@ class Member:
     def holders(self):
         return [holder.pid for holder in self.cap.holders()]
 
+    def package(self):
+        return anypool.__file__
+
     def read(self, attribute):
         return getattr(self, attribute)
 

@@ -303,6 +303,13 @@ class DirectoryStore:
     def lose_everything(self):
         shutil.rmtree(self.address, ignore_errors=True)  # a member may be back before it is done
 
+    def parts(self):
+        return sorted(path.name for path in self.folder.iterdir())
+
+    def delete(self, *parts):
+        for name in parts:
+            (self.folder / name).unlink(missing_ok=True)
+
     def rows(self):
         rows = {}
         for path in self.folder.glob("*.row"):
@@ -319,10 +326,34 @@ class ServerStore:
     is_server = True
 
     def __init__(self, scene, *options):
-        self.server = scene.enter_context(Redis(*options))
+        self._scene = scene
+        self._start(*options)
+
+    def _start(self, *options):
+        self.server = self._scene.enter_context(Redis(*options))
         self.address = self.server.url
-        self.client = redis.Redis(unix_socket_path=self.server.address)
-        scene.callback(self.client.close)
+        self.client = self._scene.enter_context(redis.Redis(unix_socket_path=self.server.address))
+
+    def promote_replica(self):
+        """The store is then a copy of the old server, which it returns, and which runs on."""
+        old = self.server
+        self.client.config_set("repl-diskless-sync-delay", 0)
+        self._start()
+        self.client.replicaof("127.0.0.1", old.port)
+        wait_until(lambda: self.client.info("replication")["master_link_status"] == "up")
+        self.client.replicaof("NO", "ONE")
+        (self.server.folder / "dump.rdb").unlink(missing_ok=True)  # so that it restarts empty
+        return old
+
+    def now(self):
+        seconds, microseconds = self.client.time()
+        return seconds * 1000 + microseconds // 1000
+
+    def parts(self):
+        return ["meta", "rows", "expiries", "changes", "renewals"]
+
+    def delete(self, *parts):
+        self.client.delete(*map(self.key, parts))
 
     def key(self, name):
         return f"anypool:{{{HASH}}}:{name}"
@@ -370,20 +401,16 @@ class Scene(ExitStack):
         self.store.skip_first_pause()
         return self
 
-    def process(self):
-        """One that has no cap yet."""
+    def member(self, limit, *, user=None, groups=(), origin=None, **cap):
         with _forking:
-            return self._origin.fork(self)
-
-    def member(self, limit, *, user=None, groups=(), **cap):
-        member = self.process()
+            member = (origin or self._origin).fork(self)
         member.ask("describe", **{"name": NAME, "store": self.store.address, **cap}, limit=limit)
         if user is not None:
             member.ask("become", user=user, groups=groups)
         assert member.ask("open", backend=self.backend.server_address) is None
         return member
 
-    def c_member(self, limit, *, store=None, per_key=0, ttl=30):
+    def c_member(self, limit, *, store=None, per_key=0, ttl=20):
         numbers = map(str, [limit, per_key, round(ttl * 1000)])
         return CMember(
             self, [self.backend.server_address, store or self.store.address, NAME, *numbers]
@@ -410,11 +437,11 @@ class Scene(ExitStack):
 
 
 @contextmanager
-def origin():
+def origin(**environment):
     """The process from which members are forked, which is quicker than starting each."""
     with Scene(None) as scene, closing((scene.folder / "output").open("w+")) as output:
         command = [sys.executable, HERE / "cap_member.py", scene.control.getsockname()]
-        with subprocess.Popen(command, stdout=output, stderr=output):
+        with subprocess.Popen(command, stdout=output, stderr=output, env=os.environ | environment):
             first = Member(scene, scene.control.accept()[0])
             try:
                 yield first

@@ -3,7 +3,9 @@
 Every part of each password here is "zq".
 """
 
+import os
 import re
+import socket
 import socketserver
 import subprocess
 import sys
@@ -14,7 +16,9 @@ from contextlib import closing, suppress
 import pytest
 import redis
 import valkey
-from cap_scene import BRIEFLY, NAME, serving
+from cap_scene import BRIEFLY, HERE, NAME, serving
+from redis.backoff import ConstantBackoff
+from redis.retry import Retry
 from servers import Redis, TlsRedis
 from support import PATIENCE, use, wait_until
 
@@ -206,7 +210,17 @@ def test_c_and_python_judge_a_refusal_alike(bare_scene, refusal, verdict):
     wait_until(lambda: verdict in member.take(timeout=0.01))
 
 
-def test_the_least_that_an_account_needs_is_as_documented(on_server):
+def test_the_documented_account_is_refused_nothing(on_server):
+    page = (HERE.parents[2] / "docs/global-cap.md").read_text()
+    store = on_server.store
+    store.client.execute_command(*re.search("^ACL SETUSER .*", page, re.M)[0].split())
+    url = f"unix://anypool:password@{store.server.address}"
+    on_server.member(1, store=url, ttl=0.1).hold("a").stop()
+    on_server.member(1, store=url).hold("a")
+    assert [each for each in store.client.acl_log() if each["context"] == "lua"] == []
+
+
+def test_an_account_without_channels_or_info_is_enough(on_server):
     commands = "eval time hget hmget hset hdel hlen hkeys hexists hincrby del"
     commands += " zadd zrem zscore zcard zrangebyscore"
     add_user(on_server, "zq", "~anypool:*", *(f"+{command}" for command in commands.split()))
@@ -237,6 +251,51 @@ def test_the_users_own_client_works_and_stays_open(on_server, library, options):
 def test_the_users_own_client_may_have_a_wrong_password(on_server, library):
     with closing(library.from_url(f"unix://app:zq@{on_server.store.server.address}")) as client:
         assert "it refuses the user or the password" in failure_at(client)
+
+
+def test_a_cap_takes_none_of_the_clients_connections_or_locks(on_server):
+    connections = redis.BlockingConnectionPool.from_url(on_server.store.address, max_connections=1)
+    with closing(redis.Redis(connection_pool=connections)) as client, client.pubsub() as only_one:
+        only_one.subscribe("news")
+        hand_back_and_forth(client, client)
+    client = redis.Redis.from_url(on_server.store.address)
+    with client.connection_pool._lock:  # as a forked child may find it
+        hand_back_and_forth(client, client)
+    connections.disconnect()
+
+
+def test_a_cap_does_not_wait_for_the_clients_retries(on_server):
+    server = on_server.store.server
+    client = redis.Redis("127.0.0.1", server.port, retry=Retry(ConstantBackoff(3600), 3))
+    with pool_at(client) as pool, pool.acquire(PATIENCE):
+        server.stop()
+        with pytest.raises(anypool.PoolError, match="is unreachable"):
+            anypool.GlobalCap(NAME, 1, store=client).holders()
+        server.start()
+        wait_until(lambda: on_server.holders() == {os.getpid(): (1, 0)})
+
+
+def test_any_node_of_a_cluster_leads_to_the_one_with_the_caps_keys(bare_scene):
+    def start_node():
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            bus = probe.getsockname()[1]
+        options = ["--cluster-enabled", "yes", "--cluster-port", str(bus)]
+        node = bare_scene.enter_context(Redis(*options, "--cluster-announce-ip", "127.0.0.1"))
+        return node, bus, bare_scene.enter_context(redis.Redis(unix_socket_path=node.address))
+
+    (owner, bus, owners_client), (other, _, others_client) = start_node(), start_node()
+    owners_client.execute_command("CLUSTER ADDSLOTSRANGE", 0, 16383)
+    others_client.execute_command("CLUSTER MEET", "127.0.0.1", owner.port, bus)
+    for client in owners_client, others_client:
+        wait_until(lambda client=client: client.cluster("INFO")["cluster_state"] == "ok")
+
+    member = bare_scene.c_member(1, store=other.url).hold("a")
+    assert len(owners_client.pubsub_channels()) == 1
+    member.release()
+    for library in redis.RedisCluster, valkey.ValkeyCluster:
+        with closing(library("127.0.0.1", other.port)) as client:
+            hand_back_and_forth(other.url, client)
+    assert bare_scene.backend.count() == 0
 
 
 def test_a_pool_that_was_opened_before_its_server_works_once_that_is_up(on_server):

@@ -3,17 +3,22 @@
 import os
 import shutil
 import stat
+import subprocess
+import sys
+import time
 import uuid
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 from cap_scene import BRIEFLY, NAME, DirectoryStore
-from support import use, wait_until
+from support import PATIENCE, use, wait_until
 
 import anypool
 
 # They need not exist. A process that is root becomes one of them.
 ALICE, BOB, SHOP = 61001, 61002, 61003
+PAUSE = 0.3
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as two other users")
 
 
@@ -52,6 +57,70 @@ def test_the_cap_holds_when_only_the_holders_row_has_been_deleted_so_far(in_dire
     wait_until(row.exists)
     holder.release()
     assert (waiter.answer(), in_directory.backend.peak) == ("ok", 1)
+
+
+@pytest.mark.parametrize("others", [[], [".wake"], [".wake", "departed"]], ids=str)
+def test_a_newcomer_notices_a_deleted_row_that_it_never_saw(in_directory, others):
+    store = in_directory.store
+    holder, newcomer = in_directory.member(1).hold("a"), in_directory.member(1)
+    holder.stop()
+    member = in_directory.id_of(holder)
+    store.delete(*(member + name if name[0] == "." else name for name in [".row", *others]))
+    deleted_at = time.monotonic()
+    newcomer.hold("a")
+    assert time.monotonic() - deleted_at > PAUSE
+
+
+@needs_root
+def test_a_holder_that_can_no_longer_see_its_row_keeps_its_permits(in_directory):
+    holder = in_directory.member(1).hold("a")
+    holder.ask("become", user=ALICE, groups=[])
+    assert "Permission denied" in holder.wait_for_warning("cannot be used")
+    other = in_directory.member(1)
+    assert other.take(timeout=BRIEFLY) != "ok"
+    holder.release()
+    holder.ask("close")
+    assert (other.take(), in_directory.backend.peak) == ("ok", 1)
+
+
+def test_a_row_that_is_moved_out_of_its_holders_sight_still_counts(in_directory):
+    holder = in_directory.member(2).hold("a")
+    moved = Path(in_directory.store.address).rename(in_directory.folder / "moved")
+    holder.wait_for_warning("has lost")
+    holder.hold("a")
+    cap = anypool.GlobalCap(NAME, 1, store=moved)
+    wait_until(lambda: [each.held for each in cap.holders()] == [2])
+
+
+def test_the_first_pause_ends_although_no_member_stays_for_it(directory):
+    def short_run():
+        pool = anypool.Pool(object, id, global_cap=anypool.GlobalCap(NAME, 1, store=directory))
+        with pool, suppress(anypool.PoolTimeout), pool.acquire(PAUSE / 3):
+            return True
+
+    wait_until(short_run)
+
+
+def test_a_pause_ends_although_the_clock_has_been_set_back(in_directory):
+    in_directory.store.delete("ready")
+    (in_directory.store.folder / "paused").write_text(f"{time.time_ns() + 10**13:016x}\n")
+    assert in_directory.member(1).take() == "ok"
+
+
+@needs_root
+def test_without_dev_shm_the_default_directory_is_in_var_tmp(tmp_path):
+    """The process changes its root to a folder that has only /dev and /var/tmp."""
+    for name in "dev", "var/tmp":
+        (tmp_path / name).mkdir(parents=True)
+    program = """if True:
+        import anypool, os, sys
+        pool = anypool.Pool(object, id, global_cap=anypool.GlobalCap("db", 1))
+        os.chroot(sys.argv[1])
+        with pool, pool.acquire():
+            print(os.listdir("/dev"), os.listdir("/var/tmp"))
+    """
+    command = [sys.executable, "-c", program, tmp_path]
+    assert subprocess.check_output(command, text=True, timeout=PATIENCE) == "[] ['anypool-0']\n"
 
 
 def test_a_breach_behind_a_stopped_holder_is_reported_and_repaired(in_directory):

@@ -214,6 +214,66 @@ def test_any_text_names_a_cap_of_its_own_and_a_pool(scene):
     assert all(each.startswith("anypool") and len(each) <= 51 for each in names)
 
 
+BLOCKED_PROGRAMS = {
+    "the GIL is held": "import ctypes; block = ctypes.PyDLL(None).read",
+    "gevent": "import ctypes, gevent.monkey as m; m.patch_all(); block = ctypes.CDLL(None).read",
+}
+HOLD_AND_BLOCK = """
+import anypool, sys
+cap = anypool.GlobalCap(sys.argv[1], 1, store=sys.argv[2], ttl=1)
+with anypool.Pool(object, id, global_cap=cap) as pool, pool.acquire():
+    print(flush=True)
+    block(0, ctypes.create_string_buffer(1), 1)
+"""
+
+
+@pytest.mark.parametrize("cause", BLOCKED_PROGRAMS)
+def test_a_holder_keeps_its_permit_while_no_python_can_run(on_server, cause):
+    store, program = on_server.store, BLOCKED_PROGRAMS[cause] + HOLD_AND_BLOCK
+    command = [sys.executable, "-c", program, NAME, store.address]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+        holder.stdout.readline()
+        wait_until(lambda: store.client.zcount(store.key("renewals"), 0, store.now()))
+        other = on_server.member(1)
+        other.begin_take()
+        on_server.wait_until_waiting(other)
+        assert holder.pid in on_server.holders()
+    assert (holder.returncode, other.answer()) == (0, "ok")
+
+
+def test_a_forked_child_does_not_keep_its_parents_subscription(on_server):
+    parent = on_server.member(1).hold("a")
+    child = parent.fork()
+    parent.kill()
+    wait_until(lambda: not on_server.store.client.pubsub_channels())
+    assert not child.has_ended()
+
+
+FORK_UNDER_GEVENT = """
+from gevent import monkey; monkey.patch_all()
+import anypool, gevent, os, sys
+cap = anypool.GlobalCap(sys.argv[1], 2, store=sys.argv[2])
+with anypool.Pool(object, id, global_cap=cap) as pool:
+    lease = pool.acquire()
+    if os.fork():
+        os._exit(0)
+    gevent.sleep(0.01)
+    with pool.acquire():
+        print(os.getpid(), flush=True)
+        sys.stdin.read()
+"""
+
+
+def test_nor_does_one_under_gevent_whose_greenlets_outlive_the_fork(on_server):
+    command = [sys.executable, "-c", FORK_UNDER_GEVENT, NAME, on_server.store.address]
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    with subprocess.Popen(command, text=True, **pipes) as parent:
+        child = int(parent.stdout.readline())
+        wait_until(lambda: len(on_server.store.client.pubsub_channels()) == 1)
+        assert parent.communicate(timeout=PATIENCE) == ("", "")
+    assert child not in on_server.holders()
+
+
 PROGRAMS = {
     "asyncio": """
         import asyncio, anypool

@@ -54,6 +54,8 @@ def revive(scene):
                 store.client.hset(key, mapping=fields)
             else:
                 store.client.zadd(key, fields)
+        # Another server would wait for the member to report.
+        store.client.hset(store.key("meta"), "server", store.client.info("server")["run_id"])
         (member,) = store.rows()
         store.client.zadd(store.key("expiries"), {member: (store.client.time()[0] + 600) * 1000})
     else:
