@@ -80,7 +80,7 @@ static anp_store_status enter_own_folder(const anp_directory_session *self, bool
     int failure = 0;
     if (make) {
         failure = self->for_group ? anp_folder_make_for_group(path, self->directory.text)
-                                  : anp_folder_make_last(path);
+                                  : anp_folder_make(path);
     }
     anp_access access = ANP_ACCESS_PRIVATE;
     failure = failure ? failure : anp_folder_access(path, false, &access);
