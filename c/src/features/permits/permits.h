@@ -159,7 +159,7 @@ bool anp_lacks_permit(const anp_core *core, const anp_key *key);
 bool anp_only_lacks_permits(const anp_core *core);
 anypool_status anp_reason_not_to_wait_for_permit(const anp_core *core, const anp_key *key,
                                                  anypool_error *reason);
-void anp_explain_permit_wait(const anp_core *core, const anp_key *key, anypool_error *text);
+void anp_explain_permit_wait(const anp_core *core, const anp_ticket *ticket, anypool_error *text);
 
 /* permits.c */
 anp_permits *anp_permits_new(const anypool_global_cap *cap); /* NULL if out of memory */
