@@ -10,11 +10,11 @@ from ._binding import version as _version
 from ._cap.global_cap import GlobalCap
 from ._errors import CreateError, PoolClosed, PoolError, PoolTimeout, TooManyWaiters
 from ._host.pool import pools
+from ._host.thread_bound import ThreadBound
 from ._observing.events import Event
 from ._observing.lease_info import LeaseInfo
 from ._stats import Stats
 from ._threads.pool import KeyedPool, Pool
-from ._threads.thread_bound import ThreadBound
 
 if _typing.TYPE_CHECKING:
     from ._asyncio import AsyncKeyedPool, AsyncLease, AsyncPool

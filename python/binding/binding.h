@@ -31,6 +31,7 @@ typedef enum anp_py_name {
     ANP_PY_MODULE_NAME,
     ANP_PY_OWN_NAME,
     ANP_PY_RESET,
+    ANP_PY_RESOURCE,
     ANP_PY_RUN_JOB,
     ANP_PY_RUNNING_LOOP,
     ANP_PY_THREAD_NAME,
@@ -72,6 +73,7 @@ typedef struct anp_py_core {
     PyObject *caller_kind;  /* "thread" or "task" */
     bool resets;            /* the factory has a reset */
     bool destroys_inline;
+    bool holds_entries;        /* see anypool._host.entries */
     atomic_bool tracing;       /* an acquire records its Origin */
     atomic_bool has_tasks;     /* callers are identified by host.caller, not by their thread */
     atomic_bool abandoned;     /* it will never have a worker again */

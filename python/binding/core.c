@@ -198,6 +198,24 @@ static PyObject *core_use_tasks(anp_py_core *self, PyObject *Py_UNUSED(ignored))
     Py_RETURN_NONE;
 }
 
+static PyObject *core_hold_entries(anp_py_core *self, PyObject *Py_UNUSED(ignored))
+{
+    self->holds_entries = true;
+    Py_RETURN_NONE;
+}
+
+static PyObject *core_report_loss(anp_py_core *self, PyObject *args)
+{
+    PyObject *entry;
+    PyObject *failure;
+    anypool_error error;
+    if (!PyArg_ParseTuple(args, "OO", &entry, &failure) || !anp_py_read_failure(failure, &error)) {
+        return NULL;
+    }
+    anp_core_report_loss(self->core, entry, &error);
+    Py_RETURN_NONE;
+}
+
 static PyObject *core_is_on_loop(anp_py_core *self, PyObject *host)
 {
     int on_loop = anp_py_is_on_loop(self, host);
@@ -238,6 +256,8 @@ static PyMethodDef methods[] = {
     {"abandon", ANP_PY_METHOD(core_abandon), METH_O, NULL},
     {"set_tracing", ANP_PY_METHOD(core_set_tracing), METH_O, NULL},
     {"use_tasks", ANP_PY_METHOD(core_use_tasks), METH_NOARGS, NULL},
+    {"hold_entries", ANP_PY_METHOD(core_hold_entries), METH_NOARGS, NULL},
+    {"report_loss", ANP_PY_METHOD(core_report_loss), METH_VARARGS, NULL},
     {"attach_factory", ANP_PY_METHOD(anp_py_native_attach), METH_VARARGS, NULL},
     {"join_workers", ANP_PY_METHOD(anp_py_native_join), METH_NOARGS, NULL},
     {"is_on_loop", ANP_PY_METHOD(core_is_on_loop), METH_O, NULL},

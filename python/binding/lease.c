@@ -126,13 +126,20 @@ static lease_state new_state(anp_py_core *owner, PyObject *host, uint64_t id)
         .owner = (anp_py_core *)Py_NewRef((PyObject *)owner), .host = Py_NewRef(host), .id = id};
 }
 
+/* What the user knows as the resource, given what the core holds. */
+static inline PyObject *resource_in(const anp_py_core *owner, void *held)
+{
+    return owner->holds_entries ? PyObject_GetAttr(held, owner->py->names[ANP_PY_RESOURCE])
+                                : Py_NewRef((PyObject *)held);
+}
+
 PyObject *anp_py_lease_new(anp_py_core *owner, PyObject *host, const anp_py_caller *borrower,
                            anypool_lease taken)
 {
     lease_state state = new_state(owner, host, taken.id);
     state.task = Py_XNewRef(borrower->task);
     state.resource = owner->native.c_host ? anp_py_native_wrap(&owner->native, taken.resource)
-                                          : Py_NewRef((PyObject *)taken.resource);
+                                          : resource_in(owner, taken.resource);
     bool tracing = atomic_load_explicit(&owner->tracing, memory_order_relaxed);
     bool ready = state.resource && (!tracing || trace(&state, borrower));
     lease *self = ready ? PyObject_GC_New(lease, owner->py->lease_type) : NULL;
@@ -165,8 +172,11 @@ static int run_callback(const anp_py_core *owner, PyObject *host, anp_job_kind k
         return !anp_py_native_run(&owner->native, &job, error).failure;
     }
     anp_py_name method = kind == ANP_JOB_RESET ? ANP_PY_RESET : ANP_PY_VALIDATE;
+    PyObject *subject = resource_in(owner, resource);
     PyObject *failure =
-        PyObject_CallMethodObjArgs(host, owner->py->names[method], resource, raised, NULL);
+        subject ? PyObject_CallMethodObjArgs(host, owner->py->names[method], subject, raised, NULL)
+                : NULL;
+    Py_XDECREF(subject);
     int succeeded = failure == Py_None;
     if (!succeeded && !(failure && anp_py_read_failure(failure, error))) {
         succeeded = -1;

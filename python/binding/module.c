@@ -64,6 +64,7 @@ static bool intern_names(anp_py_state *py)
         [ANP_PY_MODULE_NAME] = "__name__",
         [ANP_PY_OWN_NAME] = "own_name",
         [ANP_PY_RESET] = "reset",
+        [ANP_PY_RESOURCE] = "resource",
         [ANP_PY_RUN_JOB] = "run_job",
         [ANP_PY_RUNNING_LOOP] = "running_loop",
         [ANP_PY_THREAD_NAME] = "_name",

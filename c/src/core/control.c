@@ -68,9 +68,8 @@ bool anp_clear_a_keys_limits(anp_core *core)
     return key != NULL;
 }
 
-void anp_invalidate_slot(anp_core *core, anp_slot *slot)
+void anp_withdraw(anp_core *core, anp_slot *slot, anypool_reason reason)
 {
-    anypool_reason reason = core->closed ? ANYPOOL_REASON_CLOSED : ANYPOOL_REASON_INVALIDATED;
     if (is_queued_create(core, slot)) {
         cancel_create(core, slot);
     } else if (anp_is_at_rest(slot) || slot->list == &core->queued) {
@@ -81,6 +80,11 @@ void anp_invalidate_slot(anp_core *core, anp_slot *slot)
             anp_slot_unassign(core, slot);
         }
     }
+}
+
+void anp_invalidate_slot(anp_core *core, anp_slot *slot)
+{
+    anp_withdraw(core, slot, core->closed ? ANYPOOL_REASON_CLOSED : ANYPOOL_REASON_INVALIDATED);
 }
 
 void anp_check_if_idle(anp_core *core, anp_slot *slot)

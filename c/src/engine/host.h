@@ -64,6 +64,13 @@ void anp_core_close(anp_core *core);
 /* Lets a closed core finish although leases are out. Their resources are left to their holders. */
 void anp_core_abandon_leases(anp_core *core);
 
+/* --- One resource, which ends without the pool's asking --- */
+
+/* Retires it: now if it is idle, or else once it is free. If it has 'failed', its key's others are
+ * suspect, and refills back off as after a failed first check. */
+void anp_core_retire(anp_core *core, const void *resource, bool failed);
+void anp_core_report_loss(anp_core *core, const void *resource, const anypool_error *cause);
+
 /* --- Looking at the pool --- */
 
 /* Returns the wait time in seconds, which is more exact than the struct's. */

@@ -18,8 +18,8 @@ from .._util.threads import SerialThread
 OnDone: TypeAlias = Callable[[Any, BaseException | None], object]
 """Takes a result and an error."""
 
+CANCEL_AGAIN_AFTER = 1.0
 _START_AGAIN_AFTER = 0.02
-_CANCEL_AGAIN_AFTER = 1.0
 _CREATE: int = lib.ANP_JOB_CREATE
 _DESTROY: int = lib.ANP_JOB_DESTROY
 _RESET: int = lib.ANP_JOB_RESET
@@ -88,6 +88,10 @@ class CallbackCall:
     @property
     def is_on_thread(self) -> bool:
         return bool(self._on_thread)
+
+    @property
+    def is_create(self) -> bool:
+        return self._kind == _CREATE
 
     @property
     def must_finish(self) -> bool:
@@ -213,7 +217,7 @@ class CallbackCall:
         if not task.done():
             self._is_cancelled = True
             task.cancel()
-            self._workers.loop.call_later(_CANCEL_AGAIN_AFTER, self._cancel_until_done, task)
+            self._workers.loop.call_later(CANCEL_AGAIN_AFTER, self._cancel_until_done, task)
 
     async def _run_on_loop(self) -> None:
         self.ran_on_loop = True

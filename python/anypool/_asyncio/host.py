@@ -214,6 +214,7 @@ class LoopHost(Host):
     def begin_close(self) -> None:
         super().begin_close()
         self.workers.outlives_loop = False
+        self.workers.cancel_entering()
 
     def is_closed(self) -> bool:
         return super().is_closed() and not self.workers.outlives_loop

@@ -15,6 +15,7 @@ from functools import partial
 from inspect import isawaitable, iscoroutine
 
 from .._binding import PENDING, Ticket, lib
+from .._host.entries import Entry
 from .._host.host import CLOSE_TIMEOUT
 from .._stats import snapshot
 from .._util.arguments import is_async
@@ -141,10 +142,13 @@ class ClosingWorkers(LoopWorkers):
     def destroy_without_loop(self, resource: object) -> bool:
         """Returns whether that could be done."""
         callbacks = self.callbacks()
-        destroy = (callbacks.config.destroy or self.close_resource) if callbacks else None
-        if destroy is None or is_async(destroy):
+        if callbacks is None or is_async(
+            destroy := callbacks.config.destroy or self.close_resource
+        ):
             return False
         try:
+            if callbacks.config.opener:  # a late check or reset has only the entry's resource
+                return isinstance(resource, Entry) and resource.leave_without_loop()
             result = destroy(resource)
         except Exception:
             logger.debug("%s: destroy failed without its event loop", self.label, exc_info=True)
@@ -159,6 +163,7 @@ class ClosingWorkers(LoopWorkers):
                 self.abandon()
             return None
         lib.anp_core_close(self.pointer)
+        self.cancel_entering()
         ticket, drained = Ticket(self.core), threading.Event()
 
         def queue_ticket() -> None:

@@ -1,7 +1,8 @@
 """The pools for asyncio."""
 
 from collections.abc import Awaitable, Callable, Hashable
-from typing import Any, Generic, Self, TypeVar, Unpack, overload
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
+from typing import Any, Generic, Self, TypeAlias, TypeVar, Unpack, overload
 
 from .. import _pickling
 from .._binding import lib
@@ -12,8 +13,11 @@ from .._util.arguments import Duration, Timeout, timeout_seconds
 from .host import LoopHost
 from .lease import Acquisition
 
+J = TypeVar("J", bound=Hashable)
 K = TypeVar("K", bound=Hashable)
+R = TypeVar("R")
 T = TypeVar("T")
+_Manager: TypeAlias = AbstractAsyncContextManager[R] | AbstractContextManager[R]
 
 
 class _ForTasks(_pickling.PicklablePool):
@@ -102,6 +106,20 @@ class AsyncPool(_ForTasks, Generic[T]):
     ) -> None:
         self._open(Config(create, destroy, validate, reset, options))
 
+    @classmethod
+    def from_context(
+        cls,
+        open: Callable[[], _Manager[R]],
+        validate: Callable[[R], object] | None = None,
+        reset: Callable[[R], object] | None = None,
+        **options: Unpack[Options],
+    ) -> "AsyncPool[R]":
+        """As `Pool.from_context`, for async managers too. One task enters and leaves each, so it
+        may hold a task group open. If that task ends early, its resource is retired.
+        """
+        pool: AsyncPool[R] = cls._from_context(open, validate, reset, options)
+        return pool
+
     def acquire(self, timeout: Timeout = ..., *, head_start: Duration = 0) -> Acquisition[T]:
         """Borrow a resource: `async with` gives the resource, and `await` gives an AsyncLease.
 
@@ -146,6 +164,18 @@ class AsyncKeyedPool(_ForTasks, Keyed, Generic[K, T]):
         **options: Unpack[KeyedOptions],
     ) -> None:
         self._open(Config(create, destroy, validate, reset, options, keyed=True))
+
+    @classmethod
+    def from_context(
+        cls,
+        open: Callable[[J], _Manager[R]],
+        validate: Callable[[R], object] | None = None,
+        reset: Callable[[R], object] | None = None,
+        **options: Unpack[KeyedOptions],
+    ) -> "AsyncKeyedPool[J, R]":
+        """As `AsyncPool.from_context`, but `open` is given the key."""
+        pool: AsyncKeyedPool[J, R] = cls._from_context(open, validate, reset, options)
+        return pool
 
     def acquire(
         self, key: K, timeout: Timeout = ..., *, head_start: Duration = 0

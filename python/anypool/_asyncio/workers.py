@@ -17,8 +17,10 @@ from .._host.callbacks import Callbacks
 from .._host.jobs import NO_JOB, JobRunner
 from .._host.workers import Workers, find_caller
 from .._util.arguments import is_async
+from .._util.managers import makes_async_manager
 from .._util.threads import SerialThread
 from .callback_call import CallbackCall, OnDone, enclosing_caller
+from .entries import Entries
 from .proactor import ProactorWatch
 
 _MAX_IDLE_THREADS = 8
@@ -65,6 +67,10 @@ class LoopWorkers(Workers):
         self.resets_inline = "reset" in callbacks.config.inline
         if self.resets_inline:
             given.pop("reset", None)
+        opener = callbacks.config.opener
+        self._entries = Entries(self, opener) if opener else None
+        if opener and makes_async_manager(opener.open):
+            del given["create"]
         self._needs_threads = not all(map(is_async, given.values()))
         self._standby: SerialThread | None = None
         """Runs plain callbacks, one at a time, while no other thread can be started."""
@@ -158,6 +164,22 @@ class LoopWorkers(Workers):
     def _spawn_worker(self, ticket: Ticket) -> None:
         assert self.loop
         _Worker(self, self.loop, ticket).join()
+
+    def entering(self, open: Callable[[], object]) -> partial[Any]:
+        assert self._entries
+        return self._entries.create_call(open)
+
+    def cancel_entering(self) -> None:
+        """For a core that has been closed. It works from any thread."""
+
+        def cancel() -> None:
+            for call in self.calls.values():
+                if call.is_create:
+                    call.cancel()
+
+        if self._entries and self.loop:
+            with suppress(RuntimeError):  # the loop has closed
+                self.loop.call_soon_threadsafe(cancel, context=Context())
 
     def new_thread(self) -> SerialThread:
         return SerialThread(f"{self.name}-worker")

@@ -61,6 +61,10 @@ class Core:
         """
     def set_tracing(self, on: bool, /) -> None: ...
     def use_tasks(self) -> None: ...
+    def hold_entries(self) -> None:
+        """What a create returns is then an `Entry`, and a lease gives that entry's `resource`."""
+    def report_loss(self, entry: object, failure: Failure, /) -> None:
+        """Sends the event for an entry that has ended early."""
     def attach_factory(
         self, factory: int, wrap: Callable[[int], object], revoke: object, keep_alive: object, /
     ) -> None:

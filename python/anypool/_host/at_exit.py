@@ -10,6 +10,7 @@ from typing import Any, Protocol
 
 from .._binding import IN_SUBINTERPRETER, Core, lib
 from .._errors import ClosedByExit
+from .._util.registry import Registry
 from .._util.threads import join_all
 
 _EXIT_TIMEOUT = 5.0
@@ -24,8 +25,17 @@ class _Workers(Protocol):
     def close_at_exit(self) -> Callable[[float], object] | None: ...
 
 
+class _Bound(Protocol):
+    """What the exit handler needs of a `ThreadBound`."""
+
+    def _close_at_exit(self) -> Callable[[float], object] | None: ...
+
+
 running: set[_Workers] = set()
 """The workers of every pool that has started and not finished."""
+
+after_pools: Registry[_Bound] = Registry()
+"""Closed last, since a pool's callbacks may use them."""
 
 _closing: list[_Workers] = []
 
@@ -40,14 +50,18 @@ def _silence_daemon_threads() -> None:
     threading.excepthook = lambda ended: None if ended.exc_type is ClosedByExit else report(ended)
 
 
+def _wait_for(waits: list[Callable[[float], object] | None], deadline: float) -> None:
+    for wait in filter(None, waits):
+        wait(deadline - monotonic())
+
+
 def _close_all() -> None:
     _silence_daemon_threads()
     deadline = monotonic() + _EXIT_TIMEOUT
     own = [each for each in running.copy() if not each.core.inherited and each not in _closing]
     _closing.extend(own)
-    for wait in [workers.close_at_exit() for workers in own]:
-        if wait:
-            wait(deadline - monotonic())
+    _wait_for([workers.close_at_exit() for workers in own], deadline)
+    _wait_for([bound._close_at_exit() for bound in after_pools.members()], deadline)
     if IN_SUBINTERPRETER:
         # Python aborts the process if a subinterpreter ends while it still has a thread.
         for workers in own:

@@ -21,7 +21,9 @@ from .._util.arguments import (
     milliseconds,
     wrong_type,
 )
+from .._util.managers import refuse_manager_function
 from .clock import ManualClock
+from .entries import Opener
 from .error_filters import ErrorFilter, check_error_filter
 
 CallbackName: TypeAlias = Literal["create", "validate", "destroy", "reset"]
@@ -85,6 +87,7 @@ class AnyOptions(Options, KeyedOptions, total=False):
 _KEY_FUNCTIONS = "weight", "describe_key"
 _ARGUMENT_OF = {"on_event": "event", **dict.fromkeys(_KEY_FUNCTIONS, "key")}
 _C_FIELDS = {name for name, _ in ffi.typeof("anypool_options").fields}
+_ENTER_AND_LEAVE = frozenset({"create", "destroy"})
 _AUTO_BY_DEFAULT = "eviction_interval", "callback_timeout"
 _INLINE_FLAGS = {
     "create": lib.ANYPOOL_INLINE_CREATE,
@@ -211,6 +214,19 @@ class Config:
             raise wrong_type("global_cap", "an anypool.GlobalCap", cap)
         if "inline" in self.options:
             self.options["inline"] = self.inline  # a copy, since the user's list may change
+        refuse_manager_function(self.create)
+        if self.opener and self.destroy is not None:
+            raise TypeError("from_context takes no destroy: leaving the manager is the destroy")
+        if self.opener and self.inline & _ENTER_AND_LEAVE:
+            raise ValueError(
+                "with from_context, inline cannot name 'create' or 'destroy': "
+                "one thread or task must both enter and leave each manager"
+            )
+
+    @property
+    def opener(self) -> Opener | None:
+        """None unless the pool is from `from_context`."""
+        return self.create if isinstance(self.create, Opener) else None
 
     @property
     def inline(self) -> frozenset[CallbackName]:
@@ -236,6 +252,8 @@ class Config:
             merged.pop("max_weight", None)
         if not self.keyed and merged.get("global_cap") is None:
             merged.pop("tenure", None)
+        if self.opener and "inline" in merged:
+            merged["inline"] = inline_names(merged["inline"]) - _ENTER_AND_LEAVE
         return replace(self, options=cast(AnyOptions, merged))
 
     def new_core(self, capabilities: int) -> Any:

@@ -46,6 +46,8 @@ class Host(Finalizable, ABC):
         self.core = Core(
             address_of(self.pointer), self.caller_kind, resets, "destroy" in config.inline
         )
+        if config.opener:
+            self.core.hold_entries()
         default_ms = lib.anp_core_acquire_timeout_ms(self.pointer)
         self.default_timeout: float = math.inf if default_ms == NEVER else default_ms / 1000
         block_errors = BlockErrors(config, resets=resets, validates=validates)

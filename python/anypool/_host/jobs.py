@@ -102,12 +102,16 @@ class JobRunner:
         if self.kind == lib.ANP_JOB_CREATE:
             callbacks.create_errors.note_retry(self._token)
             key = (self._token.key,) if self._token else ()
-            return partial(config.create, *key)
+            create = partial(config.create, *key)
+            return self._workers.entering(create) if config.opener else create
         if self.kind == lib.ANP_JOB_DESTROY:
+            if config.opener:
+                return partial(self._subject.leave)
             callback = self._workers.close_resource if config.destroy is None else config.destroy
             return partial(callback, self._subject)
         if self.kind == lib.ANP_JOB_VALIDATE:
-            return None if config.validate is None else partial(config.validate, self._subject)
+            resource = self._subject.resource if config.opener else self._subject
+            return None if config.validate is None else partial(config.validate, resource)
         raw = ffi.from_buffer("anp_event *", self._subject)
         event = self._workers.read_event(callbacks, raw, self._token)
         on_event = config.options.get("on_event")

@@ -9,8 +9,10 @@ from .._binding.keys import name_in_core
 from .._observing.lease_info import LeaseInfo, list_leases
 from .._stats import Stats, snapshot
 from .._util.arguments import Duration, Timeout, finite_count, head_start_ms, timeout_seconds
+from .._util.managers import check_open
 from .._util.registry import Registry
 from .config import Config
+from .entries import Opener
 from .host import Host
 from .statuses import call_core
 
@@ -32,6 +34,14 @@ class CommonPool(PoolBase):
         all_pools.add(self)
         for callback in new_pool_callbacks.copy():
             callback(self)
+
+    @classmethod
+    def _from_context(
+        cls: Any, open: Any, validate: object, reset: object, options: Any, *before: object
+    ) -> Any:
+        """`before` are any arguments that the constructor takes before `create`."""
+        check_open(open, has_loop=bool(cls._host_type.capabilities & lib.ANP_HAS_TASKS))
+        return cls(*before, Opener(open), validate=validate, reset=reset, **options)
 
     def _own_host(self) -> Any:
         """This process's host. A forked child makes a new host, since the lock of the inherited

@@ -4,6 +4,7 @@ import threading
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import partial
 from typing import Any, ClassVar
 
 from .._binding import Core, Ticket, callers, ffi, lib, text
@@ -15,6 +16,7 @@ from .._stats import REASONS
 from .._util.processes import killer_for
 from . import at_exit
 from .callbacks import Callbacks
+from .entries import enter_on_thread
 from .statuses import call_core
 
 
@@ -100,6 +102,10 @@ class Workers(ABC):
         """From now on, no resource is destroyed for its age or after an interruption."""
         lib.anp_core_stop_evicting(self.pointer)
         callbacks.block_errors.discards_on_interrupt = False
+
+    def entering(self, open: Callable[[], object]) -> partial[Any]:
+        """The create of a pool from `from_context`. It gives an `Entry`."""
+        return partial(enter_on_thread, open)
 
     def close_resource(self, resource: object) -> object:
         """The default `destroy`."""

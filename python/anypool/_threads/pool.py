@@ -1,6 +1,7 @@
 """The pools for threads."""
 
 from collections.abc import Callable, Hashable
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Generic, Self, TypeVar, Unpack
 
 from .. import _pickling
@@ -11,7 +12,9 @@ from .._host.pool import Keyed
 from .._util.arguments import Duration, Timeout, timeout_seconds
 from .host import ThreadHost
 
+J = TypeVar("J", bound=Hashable)
 K = TypeVar("K", bound=Hashable)
+R = TypeVar("R")
 T = TypeVar("T")
 
 
@@ -83,6 +86,22 @@ class Pool(_ForThreads, Generic[T]):
     ) -> None:
         self._open(Config(create, destroy, validate, reset, options))
 
+    @classmethod
+    def from_context(
+        cls,
+        open: Callable[[], AbstractContextManager[R]],
+        validate: Callable[[R], object] | None = None,
+        reset: Callable[[R], object] | None = None,
+        **options: Unpack[Options],
+    ) -> "Pool[R]":
+        """A pool of what a context manager gives. `open()` returns a new manager each time.
+
+        Entering it is the create, and leaving it is the destroy. One thread does both, and a
+        borrower's exception is never thrown into the manager.
+        """
+        pool: Pool[R] = cls._from_context(open, validate, reset, options)
+        return pool
+
     if TYPE_CHECKING:
 
         def acquire(self, timeout: Timeout = ..., *, head_start: Duration = 0) -> Lease[T]:
@@ -117,6 +136,18 @@ class KeyedPool(_ForThreads, Keyed, Generic[K, T]):
         **options: Unpack[KeyedOptions],
     ) -> None:
         self._open(Config(create, destroy, validate, reset, options, keyed=True))
+
+    @classmethod
+    def from_context(
+        cls,
+        open: Callable[[J], AbstractContextManager[R]],
+        validate: Callable[[R], object] | None = None,
+        reset: Callable[[R], object] | None = None,
+        **options: Unpack[KeyedOptions],
+    ) -> "KeyedPool[J, R]":
+        """As `Pool.from_context`, but `open` is given the key."""
+        pool: KeyedPool[J, R] = cls._from_context(open, validate, reset, options)
+        return pool
 
     if TYPE_CHECKING:
 

@@ -123,7 +123,7 @@ def find_thread(ident: int | None) -> threading.Thread | None:
     return threading._active.get(ident)  # type: ignore[attr-defined, no-any-return]
 
 
-def _serve(inbox: "queue.SimpleQueue[Callable[[], object] | None]") -> None:
+def _serve(inbox: "queue.SimpleQueue[Callable[[], object] | None]", _held: object) -> None:
     while (work := inbox.get()) is not None:
         work()
         del work  # otherwise it would keep a resource alive until the next call
@@ -136,8 +136,11 @@ class SerialThread:
 
     def __init__(self, name: str, *, shielded: bool = False) -> None:
         self._inbox: queue.SimpleQueue[Callable[[], object] | None] = queue.SimpleQueue()
+        self.held: list[object] = []
+        """The thread's frame holds these, so a forked child never finalises them."""
+        serve = partial(_serve, self._inbox, self.held)
         try:
-            self.thread = start_thread(name, partial(_serve, self._inbox), shielded=shielded)
+            self.thread = start_thread(name, serve, shielded=shielded)
         except BaseException:
             self.stop()  # the thread may be running even so
             raise

@@ -3,14 +3,17 @@
 import os
 import threading
 from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
 from functools import partial
 from typing import Concatenate, Generic, ParamSpec, Self, TypeVar
 
 from .._binding import call_locked
 from .._errors import PoolError
 from .._util.arguments import wrong_type
+from .._util.managers import check_open, plain_manager, refuse_manager_function
 from .._util.processes import killer_for
 from .._util.threads import Reply, SerialThread, join_interruptibly
+from . import at_exit
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -61,6 +64,7 @@ class ThreadBound(Generic[T]):
             raise wrong_type("create", "callable", create)
         if destroy is not None and not callable(destroy):
             raise wrong_type("destroy", "callable", destroy)
+        refuse_manager_function(create)
         self._cell: _Cell[T] = _Cell(_close if destroy is None else destroy)
         self._lock = threading.RLock()  # so that no work is submitted after the close
         self._closing: Reply[None] | None = None
@@ -71,6 +75,18 @@ class ThreadBound(Generic[T]):
         except BaseException:
             self._begin_close()  # after an interrupt, the object may still be created
             raise
+
+    @classmethod
+    def from_context(cls, open: Callable[[], AbstractContextManager[R]]) -> "ThreadBound[R]":
+        """Enter `open()` on the thread, and hold what it gives. `close` leaves it there."""
+        check_open(open, has_loop=False)
+        stack = ExitStack()
+        make: Callable[..., ThreadBound[R]] = cls  # type: ignore[assignment]
+        bound = make(lambda: stack.enter_context(plain_manager(open())), lambda _: stack.close())
+        # Otherwise an exit, a forked child's too, would finalise the manager on the main thread.
+        bound._serial.held.append(stack)
+        at_exit.after_pools.add(bound)
+        return bound
 
     def call(self, fn: Callable[Concatenate[T, P], R], /, *args: P.args, **kwargs: P.kwargs) -> R:
         """Run `fn(obj, *args, **kwargs)` on the object's thread, and return or raise as it does."""
@@ -94,6 +110,9 @@ class ThreadBound(Generic[T]):
 
     def __del__(self) -> None:
         self._begin_close()
+
+    def _close_at_exit(self) -> Callable[[float], object] | None:
+        return self._serial.thread.join if self._begin_close() else None
 
     def _run(self, work: Callable[[], R]) -> R:
         if self._process != os.getpid():
