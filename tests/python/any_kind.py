@@ -14,9 +14,10 @@ KINDS = [Pool, KeyedPool, AsyncPool, AsyncKeyedPool]
 class AnyKind:
     """A keyed pool gets one key, which `create` is not given. An async pool gets a thread."""
 
-    def __init__(self, kind, create, *callbacks, **options):
+    def __init__(self, kind, create, *callbacks, from_context=False, **options):
         self._key = ["key"] if kind in (KeyedPool, AsyncKeyedPool) else []
-        self.pool = kind((lambda _: create()) if self._key else create, *callbacks, **options)
+        make = kind.from_context if from_context else kind
+        self.pool = make((lambda _: create()) if self._key else create, *callbacks, **options)
         self._loop = asyncio.new_event_loop() if kind in (AsyncPool, AsyncKeyedPool) else None
         if self._loop:
             self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)

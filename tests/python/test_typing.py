@@ -12,10 +12,12 @@ import anypool
 # Under --strict an ignore that is not needed is an error, so each stands for a refusal.
 PROGRAM = """
 import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from typing import assert_type
 
-from anypool import KeyedPool, Lease, Pool, Stats
+from anypool import KeyedPool, Lease, Pool, Stats, ThreadBound
 from anypool.testing import FakeFactory, FakeResource, ManualClock, override
 
 def connect() -> sqlite3.Connection:
@@ -51,11 +53,24 @@ pool.acquire("5")  # type: ignore[arg-type]
 pool.stats().size = 1  # type: ignore[misc]
 override(maxsize=1)  # type: ignore[call-arg]
 FakeFactory().fail_next("close")  # type: ignore[arg-type]
+
+@contextmanager
+def tunnel(host: str) -> Iterator[int]:
+    yield 22
+
+assert_type(Pool.from_context(lambda: tunnel("db"), lambda port: port + 1), Pool[int])
+assert_type(Pool.from_context(connect, max_size=1), Pool[sqlite3.Connection])
+assert_type(KeyedPool.from_context(tunnel, max_per_key=1), KeyedPool[str, int])
+assert_type(ThreadBound.from_context(lambda: tunnel("db")), ThreadBound[int])
+Pool.from_context(connect, destroy=print)  # type: ignore[call-arg]
+Pool.from_context(lambda: 1)  # type: ignore[arg-type, return-value]
 """
 
 ASYNC_PROGRAM = """
 import asyncio
 import sqlite3
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, nullcontext
 from typing import assert_type
 
 from anypool import AsyncKeyedPool, AsyncLease, AsyncPool, Pool, ThreadBound
@@ -71,6 +86,16 @@ def count(connection: sqlite3.Connection, table: str) -> int:
 
 async def dial(host: str) -> bytes:
     return b""
+
+@asynccontextmanager
+async def session(user: str = "") -> AsyncIterator[bytes]:
+    yield b""
+
+assert_type(AsyncPool.from_context(session, validate=check), AsyncPool[bytes])
+assert_type(AsyncPool.from_context(asyncio.TaskGroup), AsyncPool[asyncio.TaskGroup])
+assert_type(AsyncPool.from_context(lambda: sqlite3.connect("")), AsyncPool[sqlite3.Connection])
+assert_type(AsyncPool.from_context(lambda: nullcontext(1.5)), AsyncPool[float])
+assert_type(AsyncKeyedPool.from_context(session), AsyncKeyedPool[str, bytes])
 
 async def main() -> None:
     assert_type(await AsyncKeyedPool(dial).acquire("db"), AsyncLease[bytes])

@@ -14,13 +14,14 @@ from support import PATIENCE, use
 import anypool
 
 APPLICATION = """
-import warnings
+import contextlib, warnings
 import anypool
 
 warnings.simplefilter("ignore", ResourceWarning)
 pool = anypool.Pool(object, id)
 ended, still_lent = pool.acquire(), pool.acquire()
 ended.release()
+still_entered = anypool.Pool.from_context(contextlib.nullcontext).acquire()
 assert type(ended) is anypool.Lease
 assert pool.leases()[0].holder == "thread 'MainThread'", pool.leases()
 try:
