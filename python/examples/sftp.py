@@ -7,8 +7,9 @@ It needs paramiko. Servers must be in ~/.ssh/known_hosts, and take one of your k
 
 import socket
 import sys
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 import paramiko
@@ -27,46 +28,36 @@ class Account(NamedTuple):
     key_file: str = ""
 
 
-class Session:
-    def __init__(self, account: Account) -> None:
-        with ExitStack() as on_failure:
-            self._socket = socket.create_connection((account.host, account.port), TIMEOUT)
-            on_failure.enter_context(self._socket)
-            self.client = on_failure.enter_context(paramiko.SSHClient())
-            self.client.load_system_host_keys()
-            self.client.connect(
-                account.host,
-                account.port,
-                account.user,
-                key_filename=account.key_file or None,
-                sock=self._socket,
-            )
-            self.sftp = self.client.open_sftp()
-            on_failure.pop_all()
-        self.sftp.sock.settimeout(TIMEOUT)
-
-    def ping(self) -> None:
-        self.sftp.normalize(".")
-
-    def close(self) -> None:
-        """Waits for the server to hang up, so that its own count never passes the pool's caps."""
+@contextmanager
+def connect(account: Account) -> Iterator[paramiko.SFTPClient]:
+    user, host, port, key_file = account
+    with socket.create_connection((host, port), TIMEOUT) as sock, paramiko.SSHClient() as client:
+        client.load_system_host_keys()
+        client.connect(host, port, user, key_filename=key_file or None, sock=sock)
+        sftp = client.open_sftp()
+        sftp.sock.settimeout(TIMEOUT)
+        yield sftp
+        # Wait for the server to hang up, so that its own count never passes the pool's caps.
         with suppress(OSError):
-            self._socket.shutdown(socket.SHUT_WR)
-        if transport := self.client.get_transport():
+            sock.shutdown(socket.SHUT_WR)
+        if transport := client.get_transport():
             transport.join(TIMEOUT)
-        self.client.close()
 
 
-def make_pool() -> anypool.KeyedPool[Account, Session]:
-    return anypool.KeyedPool(Session, validate=Session.ping, max_per_key=2, idle_timeout=60)
+def ping(sftp: paramiko.SFTPClient) -> None:
+    sftp.normalize(".")
+
+
+def make_pool() -> anypool.KeyedPool[Account, paramiko.SFTPClient]:
+    return anypool.KeyedPool.from_context(connect, ping, max_per_key=2, idle_timeout=60)
 
 
 def main(places: list[str]) -> None:
     def list_folder(place: str) -> list[str]:
         login, _, folder = place.partition(":")
         user, _, host = login.rpartition("@")
-        with sessions.acquire(Account(user, host)) as session:
-            return session.sftp.listdir(folder or ".")
+        with sessions.acquire(Account(user, host)) as sftp:
+            return sftp.listdir(folder or ".")
 
     with make_pool() as sessions, ThreadPoolExecutor(32) as threads:
         for place, names in zip(places, threads.map(list_folder, places), strict=True):

@@ -145,7 +145,7 @@ def test_celery_children_stay_within_each_partners_limit_and_no_upload_fails(tmp
         environment = {
             "HOME": str(tmp_path),
             "SSH_AUTH_SOCK": "",
-            "PYTHONPATH": str(ROOT / "python/examples"),
+            "PYTHONPATH": os.pathsep.join([str(ROOT / "python/examples"), *sys.path]),
             "CELERY_BROKER_URL": redis.url,
             "CAP_STORE": redis.url,
         }

@@ -103,8 +103,8 @@ def test_the_server_never_sees_more_than_either_cap(server):
     def visit_every_account(thread):
         for turn in range(ACCOUNTS // 4):
             account = server.account((thread // 4 * 5 + turn) % ACCOUNTS)
-            with sessions.acquire(account, None) as session:
-                assert session.sftp.stat("report").st_size == 100_000
+            with sessions.acquire(account, None) as sftp:
+                assert sftp.stat("report").st_size == 100_000
 
     with example.make_pool() as sessions:
         # Both caps are reached for certain, so that the log is known to show them.
@@ -129,12 +129,12 @@ def test_a_shared_connection_is_invalidated_without_cutting_anyone_off(server):
     midway = threading.Barrier(borrowers + 1, timeout=PATIENCE)
 
     def download(pause):
-        with pool.acquire() as session, session.client.open_sftp() as channel:
+        with pool.acquire() as sftp, sftp.sock.get_transport().open_sftp_client() as channel:
             with channel.open("report") as file:
                 start = file.read(1000)
                 pause()
                 assert len(start + file.read()) == 100_000
-            return session
+            return sftp
 
     def keep_downloading():
         first = download(lambda: (midway.wait(), midway.wait()))
@@ -142,7 +142,10 @@ def test_a_shared_connection_is_invalidated_without_cutting_anyone_off(server):
             download(lambda: None)
         return first
 
-    with Pool(lambda: example.Session(server.account(0)), max_size=2, max_shares=borrowers) as pool:
+    account = server.account(0)
+    with Pool.from_context(
+        lambda: example.connect(account), max_size=2, max_shares=borrowers
+    ) as pool:
         downloads = [in_thread(keep_downloading) for _ in range(borrowers)]
         midway.wait()
         pool.invalidate()

@@ -244,11 +244,11 @@ def test_an_async_manager_needs_an_async_pool():
 
 def test_exit_leaves_what_is_idle_or_thread_bound_and_not_what_is_lent():
     ledger = run("contexts", "exit_with_managers_open")
-    assert (len(ledger["made"]), [number for _, number in ledger.survivors()]) == (3, [1])
+    assert (len(ledger["made"]), [number for _, number in ledger.survivors()]) == (4, [1])
 
 
 @pytest.mark.needs("fork")
-@pytest.mark.parametrize("scenario", ["fork_of_threads", "fork_in_a_loop"])
+@pytest.mark.parametrize("scenario", ["fork_of_threads", "fork_with_a_loop"])
 def test_a_forked_child_leaves_its_own_managers_and_never_its_parents(scenario):
     ledger = run("contexts", scenario)
     assert (len(ledger.makers()), ledger.survivors()) == (2, set())

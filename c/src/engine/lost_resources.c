@@ -2,14 +2,15 @@
  * rare, so the slot is searched for, and no resource pays for an index. */
 #include "engine.h"
 
-/* A slot that is being created may still hold the pointer of its last resource. */
+/* A slot that is being created, or whose create was written off, may still hold the pointer of its
+ * last resource. */
 static anp_slot *slot_holding(const anp_core *core, const void *resource)
 {
     uint32_t count = atomic_load_explicit(&core->head.slots_made, memory_order_relaxed);
     for (uint32_t index = 0; index < count; index++) {
         anp_slot *slot = anp_slot_at(core, index);
-        if (slot->state >= ANP_STANDBY && slot->state <= ANP_DESTROYING &&
-            slot->head.resource == resource) {
+        if (anp_is_resource((anp_state)slot->state) && slot->state != ANP_CREATING &&
+            slot->state != ANP_WRITTEN_OFF && slot->head.resource == resource) {
             return slot;
         }
     }
@@ -20,9 +21,8 @@ static void note_failure(anp_core *core, const anp_slot *slot)
 {
     slot->key->suspect_epoch++;
     if (slot->uses == 0 && !slot->passed_check && anp_refills_fail(core, slot)) {
-        anp_emit(
-            core, ANYPOOL_EVENT_WARNING, slot->key, NULL,
-            "new resources keep ending before their first use, so refills and spares back off");
+        anp_emit(core, ANYPOOL_EVENT_WARNING, slot->key, NULL,
+                 "new resources keep ending before their first use, so refills back off");
     }
 }
 

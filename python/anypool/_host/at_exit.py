@@ -6,7 +6,7 @@ import multiprocessing.util
 import threading
 from collections.abc import Callable
 from time import monotonic
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeAlias
 
 from .._binding import IN_SUBINTERPRETER, Core, lib
 from .._errors import ClosedByExit
@@ -15,6 +15,9 @@ from .._util.threads import join_all
 
 _EXIT_TIMEOUT = 5.0
 
+_Wait: TypeAlias = Callable[[float], object] | None
+"""Waits for a close that has begun, up to a time limit."""
+
 
 class _Workers(Protocol):
     """What the exit handler needs of a `Workers`."""
@@ -22,20 +25,14 @@ class _Workers(Protocol):
     core: Core
     pointer: Any
 
-    def close_at_exit(self) -> Callable[[float], object] | None: ...
-
-
-class _Bound(Protocol):
-    """What the exit handler needs of a `ThreadBound`."""
-
-    def _close_at_exit(self) -> Callable[[float], object] | None: ...
+    def close_at_exit(self) -> _Wait: ...
 
 
 running: set[_Workers] = set()
 """The workers of every pool that has started and not finished."""
 
-after_pools: Registry[_Bound] = Registry()
-"""Closed last, since a pool's callbacks may use them."""
+after_pools: Registry[Callable[[], _Wait]] = Registry()
+"""Each is as `close_at_exit`, for something that a pool's callbacks may use. It is held weakly."""
 
 _closing: list[_Workers] = []
 
@@ -50,7 +47,7 @@ def _silence_daemon_threads() -> None:
     threading.excepthook = lambda ended: None if ended.exc_type is ClosedByExit else report(ended)
 
 
-def _wait_for(waits: list[Callable[[float], object] | None], deadline: float) -> None:
+def _wait_for(waits: list[_Wait], deadline: float) -> None:
     for wait in filter(None, waits):
         wait(deadline - monotonic())
 
@@ -61,7 +58,7 @@ def _close_all() -> None:
     own = [each for each in running.copy() if not each.core.inherited and each not in _closing]
     _closing.extend(own)
     _wait_for([workers.close_at_exit() for workers in own], deadline)
-    _wait_for([bound._close_at_exit() for bound in after_pools.members()], deadline)
+    _wait_for([close() for close in after_pools.members()], deadline)
     if IN_SUBINTERPRETER:
         # Python aborts the process if a subinterpreter ends while it still has a thread.
         for workers in own:

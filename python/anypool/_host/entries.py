@@ -12,7 +12,6 @@ from typing import Any
 
 from .._binding import IN_SUBINTERPRETER
 from .._util.managers import plain_manager
-from . import at_exit
 from .thread_bound import ThreadBound
 
 
@@ -47,7 +46,7 @@ class ThreadEntry(Entry):
     def __init__(self) -> None:
         self._bound: ThreadBound[ExitStack[Any]] = ThreadBound(ExitStack)
         if IN_SUBINTERPRETER:  # it must have no thread when it ends, even for a lent resource
-            at_exit.after_pools.add(self._bound)
+            self._bound._close_at_exit()
 
     def call(self, function: Callable[[], object]) -> Any:
         """Calls the function on the entry's thread. If it raises, the entry has ended."""

@@ -2,6 +2,7 @@
 
 import os
 import threading
+import weakref
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 from functools import partial
@@ -83,9 +84,8 @@ class ThreadBound(Generic[T]):
         stack = ExitStack()
         make: Callable[..., ThreadBound[R]] = cls  # type: ignore[assignment]
         bound = make(lambda: stack.enter_context(plain_manager(open())), lambda _: stack.close())
-        # Otherwise an exit, a forked child's too, would finalise the manager on the main thread.
-        bound._serial.held.append(stack)
-        at_exit.after_pools.add(bound)
+        bound._serial.held.append(stack)  # or a forked child's exit would finalise the manager
+        bound._close_at_exit()
         return bound
 
     def call(self, fn: Callable[Concatenate[T, P], R], /, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -111,8 +111,17 @@ class ThreadBound(Generic[T]):
     def __del__(self) -> None:
         self._begin_close()
 
-    def _close_at_exit(self) -> Callable[[float], object] | None:
-        return self._serial.thread.join if self._begin_close() else None
+    def _close_at_exit(self) -> None:
+        """The exit then also waits for a close that has begun, as when this object is collected."""
+        reference, thread, process = weakref.ref(self), self._serial.thread, self._process
+
+        def close() -> Callable[[float], object] | None:
+            if bound := reference():
+                bound._begin_close()
+            return thread.join if process == os.getpid() else None
+
+        self._serial.held.append(close)
+        at_exit.after_pools.add(close)
 
     def _run(self, work: Callable[[], R]) -> R:
         if self._process != os.getpid():

@@ -137,7 +137,7 @@ class SerialThread:
     def __init__(self, name: str, *, shielded: bool = False) -> None:
         self._inbox: queue.SimpleQueue[Callable[[], object] | None] = queue.SimpleQueue()
         self.held: list[object] = []
-        """The thread's frame holds these, so a forked child never finalises them."""
+        """The thread's frame holds these while it runs, and in a forked child for ever."""
         serve = partial(_serve, self._inbox, self.held)
         try:
             self.thread = start_thread(name, serve, shielded=shielded)

@@ -5,6 +5,7 @@ import gc
 import os
 import sys
 import threading
+import time
 import warnings
 from contextlib import asynccontextmanager, contextmanager
 
@@ -27,6 +28,13 @@ def plain():
         assert threading.current_thread() is thread
 
 
+@contextmanager
+def slow_to_leave():
+    with plain():
+        yield
+        time.sleep(0.1)
+
+
 @asynccontextmanager
 async def in_task():
     resource, task = Recorded(), asyncio.current_task()
@@ -41,6 +49,7 @@ def exit_with_managers_open():
     pool = anypool.Pool.from_context(plain)
     kept.extend([pool, pool.acquire(), anypool.ThreadBound.from_context(plain)])
     use(pool)
+    anypool.ThreadBound.from_context(slow_to_leave)  # it is collected at once
 
 
 def fork_of_threads():
@@ -56,19 +65,15 @@ def fork_of_threads():
     use(pool).use()
 
 
-def fork_in_a_loop():
-    async def parent():
-        await use_async(pool)
-        if not (pid := os.fork()):
-            child = threading.Thread(target=asyncio.run, args=[use_async(pool)])
-            child.start()
-            child.join()
-            return  # so the child's copy of the loop ends, and cancels its tasks
-        assert os.waitpid(pid, 0)[1] == 0
-        (await use_async(pool)).use()
-
+def fork_with_a_loop():
     pool = anypool.AsyncPool.from_context(in_task)
-    asyncio.run(parent())
+    with asyncio.Runner() as runner:
+        runner.run(use_async(pool))
+        if not (pid := os.fork()):
+            asyncio.run(use_async(pool))
+            sys.exit()  # the child's copy of the parent's loop now ends, and cancels its tasks
+        assert os.waitpid(pid, 0)[1] == 0
+        runner.run(use_async(pool)).use()
 
 
 def loop_that_is_only_closed():
