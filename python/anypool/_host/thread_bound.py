@@ -2,15 +2,19 @@
 
 import os
 import threading
+import weakref
 from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
 from functools import partial
 from typing import Concatenate, Generic, ParamSpec, Self, TypeVar
 
 from .._binding import call_locked
 from .._errors import PoolError
 from .._util.arguments import wrong_type
+from .._util.managers import check_open, plain_manager, refuse_manager_function
 from .._util.processes import killer_for
 from .._util.threads import Reply, SerialThread, join_interruptibly
+from . import at_exit
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -61,6 +65,7 @@ class ThreadBound(Generic[T]):
             raise wrong_type("create", "callable", create)
         if destroy is not None and not callable(destroy):
             raise wrong_type("destroy", "callable", destroy)
+        refuse_manager_function(create)
         self._cell: _Cell[T] = _Cell(_close if destroy is None else destroy)
         self._lock = threading.RLock()  # so that no work is submitted after the close
         self._closing: Reply[None] | None = None
@@ -71,6 +76,17 @@ class ThreadBound(Generic[T]):
         except BaseException:
             self._begin_close()  # after an interrupt, the object may still be created
             raise
+
+    @classmethod
+    def from_context(cls, open: Callable[[], AbstractContextManager[R]]) -> "ThreadBound[R]":
+        """Enter `open()` on the thread, and hold what it gives. `close` leaves it there."""
+        check_open(open, has_loop=False)
+        stack = ExitStack()
+        make: Callable[..., ThreadBound[R]] = cls  # type: ignore[assignment]
+        bound = make(lambda: stack.enter_context(plain_manager(open())), lambda _: stack.close())
+        bound._serial.held.append(stack)  # or a forked child's exit would finalise the manager
+        bound._close_at_exit()
+        return bound
 
     def call(self, fn: Callable[Concatenate[T, P], R], /, *args: P.args, **kwargs: P.kwargs) -> R:
         """Run `fn(obj, *args, **kwargs)` on the object's thread, and return or raise as it does."""
@@ -94,6 +110,18 @@ class ThreadBound(Generic[T]):
 
     def __del__(self) -> None:
         self._begin_close()
+
+    def _close_at_exit(self) -> None:
+        """The exit then also waits for a close that has begun, as when this object is collected."""
+        reference, thread, process = weakref.ref(self), self._serial.thread, self._process
+
+        def close() -> Callable[[float], object] | None:
+            if bound := reference():
+                bound._begin_close()
+            return thread.join if process == os.getpid() else None
+
+        self._serial.held.append(close)
+        at_exit.after_pools.add(close)
 
     def _run(self, work: Callable[[], R]) -> R:
         if self._process != os.getpid():
