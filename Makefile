@@ -25,7 +25,8 @@ SYSTEM_PYTHON := $(filter /usr/bin/% /bin/%,$(shell command -v $(PYTHON) || echo
 BUILD_PACKAGES := gcc libc6-dev $(if $(SYSTEM_PYTHON),python3 python3-dev python3-venv)
 LIBRARY_PACKAGES := clang g++ pkg-config spin \
     libaprutil1-dev libpq-dev libffi-dev libhiredis-dev libsqlite3-dev libuv1-dev
-INTEGRATION_PACKAGES := git chromium openssh-server prometheus postgresql pgbouncer redis-server
+INTEGRATION_PACKAGES := git chromium openssh-server prometheus postgresql pgbouncer redis-server \
+    libimage-exiftool-perl
 BENCH_PACKAGES := default-jdk-headless libhikaricp-java libcommons-pool2-java
 JARS := $(patsubst %,/usr/share/java/%.jar,HikariCP commons-pool2 slf4j-api slf4j-nop)
 
@@ -191,7 +192,8 @@ soak: .venv/tools .venv/anypool build/plain
 	ANYPOOL_SOAK=1 $(BIN)/pytest -q -m soak
 
 clean:
-	rm -rf .venv build dist python/*.egg-info python/anypool/*.so python/anypool/*.pyd
+	rm -rf .venv build dist python/*.egg-info python/anypool/*.so python/anypool/*.pyd \
+	    python/anypool/process/_watchdog
 
 $(BUILDS:%=build/%): build/%: .venv/unit-tools FORCE
 	$(BIN)/cmake -S . -B $@ --log-level=NOTICE -DCMAKE_EXPORT_COMPILE_COMMANDS=ON \

@@ -7,9 +7,25 @@ from pathlib import Path
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
+BUILD = "python/binding/build.py"
+build = runpy.run_path(BUILD)
+WATCHDOG = Extension(build["WATCHDOG"], [build["WATCHDOG_SOURCE"]])
+
 
 class BuildExt(build_ext):
+    """Builds the watchdog as if it were an extension, so that every kind of install includes it."""
+
+    def build_extension(self, ext: Extension) -> None:
+        if ext.name != WATCHDOG.name:
+            super().build_extension(ext)
+            return
+        flags = build["WATCHDOG_FLAGS"]
+        objects = self.compiler.compile(ext.sources, self.build_temp, extra_postargs=flags)
+        self.compiler.link_executable(objects, self.get_ext_fullpath(ext.name))
+
     def get_ext_filename(self, fullname: str) -> str:
+        if fullname.endswith("_watchdog"):
+            return fullname.replace(".", "/")
         # On Python 3.15 the name holds the platform, as in _pq.abi3-x86_64-linux-gnu.so. Earlier
         # versions, which the wheel is also for, do not look for such a name.
         name = super().get_ext_filename(fullname)  # type: ignore[no-untyped-call]
@@ -18,14 +34,11 @@ class BuildExt(build_ext):
 
 header = Path("c/include/anypool.h").read_text(encoding="utf-8")
 
-BUILD = "python/binding/build.py"
-build = runpy.run_path(BUILD)
-
 # Without its library an adapter is left out, and importing it says what to install.
 cffi_modules = [f"{BUILD}:core"]
 if build["can_build_adapter"]("libffi >= 3.3"):
     cffi_modules.append(f"{BUILD}:libffi_adapter")
-ext_modules = []
+ext_modules = [] if build["PLATFORM"].startswith(build["WINDOWS"]) else [WATCHDOG]
 if build["can_build_adapter"]("libpq >= 14"):
     ext_modules.append(Extension("anypool._pq", **build["adapter_settings"]("pq")))
 

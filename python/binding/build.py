@@ -22,6 +22,11 @@ LAYERS = ["base", "protocol", "cap", "store", "model", "limits", "core", "engine
 # No other library uses an extension's functions or thread-locals, so they need no indirection.
 LOCAL_SYMBOLS = ["-fvisibility=hidden", "-fno-plt", "-ftls-model=local-dynamic"]
 
+# A program, not an extension. Windows has job objects, and needs none.
+WATCHDOG = "anypool.process._watchdog"
+WATCHDOG_SOURCE = "python/binding/watchdog/watchdog.c"
+WATCHDOG_FLAGS = ["-std=c11", "-D_GNU_SOURCE"]
+
 
 def declarations(header: str) -> str:
     """A header as CFFI can read it: no preprocessor lines, and nothing that is for C++."""

@@ -61,17 +61,19 @@ def target_flags(target: Target) -> list[str]:
 
 
 def compile_extension(tree: Path, target: Target, package: Path) -> None:
-    """Compiles the sources in `tree`, and puts the extension in the folder `package`."""
+    """Compiles the sources in `tree`, and puts the extension and the watchdog in `package`."""
     folder = WORK / target.tag
     folder.mkdir(parents=True, exist_ok=True)
     generated = folder / "_cffi.c"
     extension = folder / ("_cffi.pyd" if target.platform == "mingw" else "_cffi.abi3.so")
+    compiler = "zig", "cc", "-target", target.triple, "-O2", "-DNDEBUG", "-s"
     with contextlib.chdir(tree):
         description = runpy.run_path("python/binding/build.py")
         description["core"]().emit_c_code(str(generated))
         settings = description["core_settings"](target.platform)
         command = [
-            *("zig", "cc", "-target", target.triple, "-shared", "-O2", "-DNDEBUG", "-s"),
+            *compiler,
+            "-shared",
             *settings["extra_compile_args"],
             *(f"-D{name}={value}" for name, value in settings["define_macros"]),
             *(f"-I{path}" for path in settings["include_dirs"]),
@@ -84,6 +86,9 @@ def compile_extension(tree: Path, target: Target, package: Path) -> None:
         ]
         if subprocess.call(command) != 0:
             sys.exit(f"The extension did not compile for {target.tag}.")
+        if target.platform != "mingw":
+            source = *description["WATCHDOG_FLAGS"], description["WATCHDOG_SOURCE"]
+            subprocess.check_call([*compiler, *source, "-o", package / "process/_watchdog"])
     shutil.copy(extension, package)
 
 

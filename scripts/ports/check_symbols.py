@@ -105,7 +105,7 @@ def wheel_faults(path: Path) -> Iterator[str]:
         extensions = [name for name in wheel.namelist() if name.endswith((".so", ".pyd"))]
         if not extensions:
             yield "has no extension"
-        for name in extensions:
+        for name in extensions + [name for name in wheel.namelist() if name.endswith("_watchdog")]:
             yield from faults(wheel.read(name), tag=path.stem.rpartition("-")[2])
 
 

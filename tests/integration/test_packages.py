@@ -79,7 +79,8 @@ def test_the_wheel_holds_every_file_of_the_package(repository, built):
     with zipfile.ZipFile(built[1]) as wheel:
         shipped = {name for name in wheel.namelist() if name.startswith("anypool/")}
     sources = run("git", "ls-files", "anypool", cwd=repository / "python").split()
-    assert {name for name in shipped if not name.endswith(".abi3.so")} == set(sources)
+    expected = {*sources, "anypool/process/_watchdog"}
+    assert {name for name in shipped if not name.endswith(".abi3.so")} == expected
 
 
 def test_the_wheel_installs_with_its_adapters_and_needs_only_cffi(built, install):

@@ -33,6 +33,7 @@ INTEGRATIONS = [
     "django",
     "monitor",
     "otel",
+    "process",
     "prometheus",
     "psycopg",
     "sqlalchemy",
