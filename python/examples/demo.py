@@ -6,7 +6,6 @@ Then a subprocess is recycled, first while its caller waits, and then without an
 import argparse
 import logging
 import sqlite3
-import subprocess
 import sys
 import tempfile
 import time
@@ -18,6 +17,8 @@ from typing import Any
 
 import anypool
 import anypool.monitor
+import anypool.process
+from anypool.process import Process
 
 BURST_SECONDS = 5
 TROUBLE_SECONDS = 8
@@ -25,36 +26,17 @@ THREADS = 8
 
 SQUARER = """
 import sys, time
+time.sleep(float(sys.argv[1]))  # stands for imports, or a browser's launch
+print("ready")
 for line in sys.stdin:
     time.sleep(0.05)
-    print(int(line) ** 2, flush=True)
+    print(int(line) ** 2)
 """
 
 
-class Tool:
-    """A long-lived subprocess that answers one line with another."""
-
-    def __init__(self) -> None:
-        command = [sys.executable, "-c", SQUARER]
-        pipe = subprocess.PIPE
-        self.process = subprocess.Popen(
-            command, stdin=pipe, stdout=pipe, bufsize=0, process_group=0
-        )
-
-    def square(self, number: int) -> int:
-        assert self.process.stdin
-        assert self.process.stdout
-        self.process.stdin.write(b"%d\n" % number)
-        if not (answer := self.process.stdout.readline()):
-            raise BrokenPipeError(f"tool {self.process.pid} has died")
-        return int(answer)
-
-    def is_alive(self) -> bool:
-        return self.process.poll() is None
-
-    def close(self) -> None:
-        with self.process:
-            self.process.kill()
+def squarers(start_up: float, **options: Any) -> anypool.Pool[Process]:
+    command = [sys.executable, "-u", "-c", SQUARER, str(start_up)]
+    return anypool.process.pool(command, ready="ready", min_idle=1, **options)
 
 
 def query(connections: anypool.Pool[sqlite3.Connection]) -> None:
@@ -63,12 +45,9 @@ def query(connections: anypool.Pool[sqlite3.Connection]) -> None:
         time.sleep(0.03)  # the rest of a request
 
 
-def job(tools: anypool.Pool[Tool]) -> None:
-    try:
-        with tools.acquire() as tool:
-            tool.square(12)
-    except OSError:
-        pass  # the pool has destroyed the tool, and the next job gets another
+def job(tools: anypool.Pool[Process]) -> None:
+    with tools.acquire() as tool:
+        tool.ask("12")
 
 
 def burst(work: Callable[[Any], None], pool: anypool.Pool[Any], thread: int) -> None:
@@ -109,7 +88,7 @@ class Display:
         return f"{pool.name} [{places}] {now.size} open, {now.waiting} wait"
 
 
-def run(connections: anypool.Pool[sqlite3.Connection], tools: anypool.Pool[Tool]) -> None:
+def run(connections: anypool.Pool[sqlite3.Connection], tools: anypool.Pool[Process]) -> None:
     display = Display(connections, tools)
     display.note(f"A burst: {THREADS} threads on each pool.  (# in use, o idle, . free)")
     with ThreadPoolExecutor(2 * THREADS) as threads:
@@ -117,8 +96,8 @@ def run(connections: anypool.Pool[sqlite3.Connection], tools: anypool.Pool[Tool]
         tasks += [threads.submit(burst, job, tools, n) for n in range(THREADS)]
         display.show_until(lambda: time.monotonic() - display.began > BURST_SECONDS / 2)
         with tools.acquire() as victim:
-            victim.process.kill()
-        display.note(f"Killed tool {victim.process.pid}. The pool will replace it.")
+            victim.close(grace=0)
+        display.note(f"Killed tool {victim.pid}. The pool will replace it.")
         display.show_until(lambda: all(task.done() for task in tasks))
     for task in tasks:
         task.result()
@@ -135,21 +114,16 @@ def run(connections: anypool.Pool[sqlite3.Connection], tools: anypool.Pool[Tool]
         )
 
 
-def start_slowly() -> Tool:
-    time.sleep(0.2)  # stands for imports, or a browser's launch
-    return Tool()
-
-
 def recycle(max_surge: int) -> None:
-    pool = anypool.Pool(start_slowly, min_idle=1, max_size=1, max_uses=12, max_surge=max_surge)
-    with pool:
+    # A check before each lease would count in `waited`.
+    with squarers(0.2, max_size=1, max_uses=12, max_surge=max_surge, validate_after=None) as pool:
         print(f"max_surge={max_surge}  ", end="")
         last, longest_wait = None, 0.0
         for number in range(30):
             began = time.monotonic()
             with pool.acquire() as tool:
                 longest_wait = max(longest_wait, time.monotonic() - began)
-                tool.square(number)
+                tool.ask(str(number))
             print("." if last in (None, tool) else "|.", end="", flush=True)
             last = tool
     print(f"  {pool.stats().waited} jobs waited; the longest wait was {longest_wait * 1000:.0f} ms")
@@ -162,7 +136,7 @@ def show_recycling() -> None:
 
 
 def cause_trouble(
-    connections: anypool.Pool[sqlite3.Connection], tools: anypool.Pool[Tool], database: Path
+    connections: anypool.Pool[sqlite3.Connection], tools: anypool.Pool[Process], database: Path
 ) -> None:
     display = Display(connections, tools)
     display.note("Trouble: the database has gone missing, and a job sits on its tool.")
@@ -196,15 +170,7 @@ def main() -> None:
             max_size=8,
             idle_timeout=3,
         )
-        tools = anypool.Pool(
-            Tool,
-            validate=Tool.is_alive,
-            name="tools",
-            min_idle=1,
-            max_size=6,
-            idle_timeout=3,
-            leak_timeout=2,
-        )
+        tools = squarers(0, name="tools", max_size=6, idle_timeout=3, leak_timeout=2)
         with connections, tools:
             if not monitored:
                 run(connections, tools)

@@ -1,4 +1,4 @@
-"""What `anypool.process` costs and what it leaves running, beside processkit-py and a plain Popen."""
+"""What `anypool.process` costs and leaves running, beside processkit-py and a plain Popen."""
 
 import asyncio
 import os
@@ -42,7 +42,9 @@ def with_anypool(args):
 def with_processkit(args):
     command = processkit.Command(args[0], args[1:]).keep_stdin_open().kill_on_parent_death()
     with command.start() as process:
-        yield LOOP.run_until_complete(processkit.wait_for_line(process.stdout_lines(), "ready", timeout=30))
+        yield LOOP.run_until_complete(
+            processkit.wait_for_line(process.stdout_lines(), "ready", timeout=30)
+        )
 
 
 @contextmanager
@@ -72,7 +74,7 @@ def megabytes(pid, field):
 
 
 def added_memory(starter):
-    """Of processes other than the program: all that is resident, and the part that is not shared."""
+    """Of processes other than the program: all that is resident, and what is not shared."""
     with starter(SAYS_READY):
         extra = [pid for pid in children(os.getpid()) if children(pid)]
         return [sum(megabytes(pid, field) for pid in extra) for field in ("Rss:", "Private_Dirty:")]
@@ -114,7 +116,7 @@ def compare_starts():
     print(f"Added memory: {verdict(added_memory(with_anypool)[0], ' MB', at_most=4)}")
 
 
-def each_of_many(call, times=500):
+def each_of_many(call, times=50):
     began = time.perf_counter()
     for _ in range(times):
         call("a request")
@@ -132,7 +134,7 @@ def compare_requests(name, args):
             return plain.stdout.readline()
 
         asked, written = interleave(
-            partial(each_of_many, ours.ask), partial(each_of_many, bare), rounds=31
+            partial(each_of_many, ours.ask), partial(each_of_many, bare), rounds=301
         )
     times = ratio(asked, written)
     cells = f"{median(asked):.1f}", f"{median(written):.1f}", f"{times:.2f}x"

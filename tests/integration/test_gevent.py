@@ -123,3 +123,22 @@ def test_exit_destroys_what_is_idle_even_if_it_is_thread_bound(run):
             print(bound.call(len))
     """)
     assert output == "9\ndestroyed"
+
+
+def test_a_request_to_a_process_lets_other_greenlets_run(run):
+    output = run("""
+        import anypool.process
+
+        def ask(request, **how):
+            with pool.acquire() as cat:
+                return cat.ask(request, **how)
+
+        with anypool.process.pool("cat", max_size=3) as pool:
+            with pool.acquire() as slow:
+                stuck = gevent.spawn(slow.ask, "", until="never", timeout=None)
+                requests = [str(number) * 100_000 for number in range(10)]
+                answers = [each.get() for each in [gevent.spawn(ask, text) for text in requests]]
+                stuck.kill()
+                print(answers == requests, slow.is_alive())
+    """)
+    assert output == "True False"

@@ -100,7 +100,7 @@ def test_only_sigkill_ends_the_watchdog_and_then_the_program_dies_but_not_its_he
 
 
 def test_memory_counts_a_helper_that_has_lost_its_parent():
-    from anypool.process._posix import memory_of_group
+    from anypool.process._posix import memory_of_group  # which Windows cannot import
 
     hog = "import time; kept = b'x' * 50_000_000; print('ready', flush=True); time.sleep(600)"
     command = "sh", "-c", '("$0" -ISc "$1" &); cat', sys.executable, hog

@@ -10,7 +10,7 @@ NOBODY = 65534
 PR_SET_DUMPABLE = 4
 
 # It prints its own pid, and those of a plain helper, one with a session of its own, and one that
-# has also lost its parent. The first two hold its stdout. Then it echoes, and it outlasts its stdin.
+# has also lost its parent. The first two hold its stdout. It echoes, and outlasts its stdin.
 TOOL_WITH_HELPERS = [
     "/bin/sh",
     "-c",

@@ -29,9 +29,11 @@ class Tree:
     returncode: int | None = None
     """Set once the program and all its descendants are dead, as `stderr_tail` is."""
     stderr_tail = b""
-    unsent: bytes | memoryview = b""
+    unsent: bytes | memoryview
+    inherited: bool
 
     def __init__(self, args: list[str], cwd: str | None, env: Mapping[str, str] | None) -> None:
+        self.unsent, self.inherited = b"", False
         self._owner = os.getpid()
         self._ends: list[FileIO | socket.socket] = []
         self._watchdog: subprocess.Popen[bytes] | None = None
@@ -213,6 +215,7 @@ def memory_of_group(group: int) -> int:
 def _close_inherited() -> None:
     """A program would never see the end of its input while a forked child held its stdin."""
     for tree in _trees.members():
+        tree.inherited = True
         tree.close()
 
 

@@ -1,6 +1,5 @@
 """One program, and requests to it."""
 
-import io
 import math
 import os
 import shlex
@@ -8,13 +7,12 @@ import signal
 import threading
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from functools import cached_property
 from time import monotonic
 from typing import IO, Any, NoReturn, Self, TypeAlias
 
 from .._util.arguments import Duration, flag, seconds, wrong_type
 from .._util.threads import MAIN_THREAD_SLEEP
-from ._streams import Input, Output, OutputFile, Tree
+from ._streams import Output, Tree, open_files
 
 StrPath: TypeAlias = str | os.PathLike[str]
 Args: TypeAlias = StrPath | Iterable[StrPath]
@@ -55,9 +53,10 @@ class Process:
                     error.add_note(f"No shell splits args. Give a list: {shlex.split(command[0])}")
             raise
         self._output = output = Output(self._tree, text)
+        self._stdin, self._stdout = open_files(self._tree, output, self._lock, text)
         if ready is not None:
             marker = _marker("ready", ready, text)
-            self._exchange(b"", marker, _limit("start_timeout", start_timeout))
+            self._exchange(b"", marker, _limit("start_timeout", start_timeout), False)
             if not marker.endswith(b"\n") and b"\n" in output.unread:
                 output.take(output.unread.index(b"\n") + 1)  # the rest of the marker's line
             output.was_read = False
@@ -75,17 +74,15 @@ class Process:
         self.is_alive()
         return self._tree.returncode
 
-    @cached_property
+    @property
     def stdin(self) -> IO[Any]:
         """A file that needs no flush. A write has no timeout."""
-        raw: Any = Input(self._tree)
-        return io.TextIOWrapper(raw, "utf-8", newline="", write_through=True) if self._text else raw
+        return self._stdin
 
-    @cached_property
+    @property
     def stdout(self) -> IO[Any]:
         """A file that starts where `ask` has stopped. A read has no timeout."""
-        file = io.BufferedReader(OutputFile(self._output, self._lock))
-        return io.TextIOWrapper(file, "utf-8") if self._text else file
+        return self._stdout
 
     def is_alive(self) -> bool:
         """In a forked child it is false, since the program is the parent's."""
@@ -105,7 +102,7 @@ class Process:
         """
         line = _encode("request", request) + b"\n"
         marker = b"\n" if until == "\n" else _marker("until", until, self._text)
-        return self._decode(self._exchange(line, marker, _limit("timeout", timeout)))
+        return self._exchange(line, marker, _limit("timeout", timeout), self._text)
 
     def communicate(
         self, input: str | bytes | None = None, *, timeout: Duration | None = 30
@@ -115,7 +112,7 @@ class Process:
         Fails as `ask` does, except that no exit status is an error: see `returncode`.
         """
         data = b"" if input is None else _encode("input", input)
-        return self._decode(self._exchange(data, None, _limit("timeout", timeout)))
+        return self._exchange(data, None, _limit("timeout", timeout), self._text)
 
     def close(self, grace: Duration = 1) -> None:
         """Close stdin, send SIGTERM after half of `grace`, and kill the whole tree after the rest.
@@ -147,34 +144,39 @@ class Process:
             self._output.unread.clear()
             self._output.has_ended = True
 
-    def _exchange(self, data: bytes, marker: bytes | None, limit: float) -> bytearray:
+    def _exchange(self, data: bytes, marker: bytes | None, limit: float, text: bool) -> str | bytes:
         """Sends `data`, and reads up to the marker. Without a marker, it reads to the end."""
-        if os.getpid() != self._owner:
+        if self._tree.inherited:
             raise ChildProcessError(f"{self._name!r} belongs to the process that this forked from")
         with self._lock:
             if self._ended_because:
                 raise self._error(ChildProcessError, self._ended_because)
             try:
                 self._tree.send(data)
-                return self._read_all(limit) if marker is None else self._read_to(marker, limit)
+                answer = self._read_all(limit) if marker is None else self._read_to(marker, limit)
             except BaseException:  # a later request would get this one's answer
                 self._ended_because = self._ended_because or "was killed: a request was interrupted"
                 self._kill()
                 raise
+        try:
+            return answer.decode() if text else bytes(answer)
+        except UnicodeDecodeError as error:
+            error.reason += f" in the output of {self._name!r}: to get bytes, pass text=False"
+            raise
 
     def _read_to(self, marker: bytes, limit: float) -> bytearray:
         output, unread = self._output, self._output.unread
         deadline = monotonic() + limit
-        found = unread.find(marker) if unread else -1
-        left = limit
+        if not unread:
+            output.receive(limit if limit < MAIN_THREAD_SLEEP else MAIN_THREAD_SLEEP)
+        found = unread.find(marker)
         while found < 0 or self._tree.unsent:
-            searched = len(unread) - len(marker)
-            if left < 0 or output.has_ended or searched > MOST_OUTPUT:
+            searched = max(0, len(unread) - len(marker))
+            if (left := deadline - monotonic()) < 0 or output.has_ended or searched > MOST_OUTPUT:
                 self._give_up(f"wrote {marker.decode(errors='replace')!r}", limit)
-            output.receive(left if left < MAIN_THREAD_SLEEP else MAIN_THREAD_SLEEP)
+            output.receive(min(left, MAIN_THREAD_SLEEP))
             if found < 0:
-                found = unread.find(marker, searched if searched > 0 else 0)
-            left = deadline - monotonic()
+                found = unread.find(marker, searched)
         return output.take(found, marker)
 
     def _read_all(self, limit: float) -> bytearray:
@@ -228,13 +230,6 @@ class Process:
         tail = self._tree.stderr_tail.decode(errors="replace").strip()
         quote = f"; its stderr ended with {tail!r}" if tail else ""
         return kind(f"{self._name!r} (pid {self.pid}) {what}{quote}")
-
-    def _decode(self, answer: bytearray) -> str | bytes:
-        try:
-            return answer.decode() if self._text else bytes(answer)
-        except UnicodeDecodeError as error:
-            error.reason += f" in the output of {self._name!r}: to get bytes, pass text=False"
-            raise
 
     def _check(self, max_memory: int | None) -> None:
         """Raises if the next borrower must not have this process."""

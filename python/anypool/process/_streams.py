@@ -1,8 +1,8 @@
-"""A program's stdin and stdout, as raw files."""
+"""A program's stdin and stdout."""
 
 import io
 import sys
-from typing import Any
+from typing import IO, Any
 
 from .._util.threads import MAIN_THREAD_SLEEP
 
@@ -12,7 +12,7 @@ else:
     from ._posix import Tree as Tree
 
 
-class Input(io.RawIOBase):
+class _InputFile(io.RawIOBase):
     """Writes all that it is given, so that nothing is left to flush."""
 
     def __init__(self, tree: Tree) -> None:
@@ -67,7 +67,7 @@ class Output:
         return taken
 
     def _drop_line_end(self) -> None:
-        if self.unread not in (b"", b"\r"):
+        if self.unread and self.unread != b"\r":
             self._follows_marker = False
             for line_end in b"\r\n", b"\n":
                 if self.unread.startswith(line_end):
@@ -75,7 +75,7 @@ class Output:
                     return
 
 
-class OutputFile(io.RawIOBase):
+class _OutputFile(io.RawIOBase):
     """Gives a line at a time, so that a buffer above it holds nothing back from `ask`."""
 
     def __init__(self, output: Output, lock: Any) -> None:
@@ -93,3 +93,15 @@ class OutputFile(io.RawIOBase):
             line = output.take(output.unread.find(b"\n", 0, len(buffer)) + 1 or len(buffer))
         buffer[: len(line)] = line
         return len(line)
+
+
+def open_files(tree: Tree, output: Output, lock: Any, text: bool) -> tuple[IO[Any], IO[Any]]:
+    """The program's stdin and stdout, for the user."""
+    stdin: Any = _InputFile(tree)
+    stdout = io.BufferedReader(_OutputFile(output, lock))
+    if not text:
+        return stdin, stdout
+    return (
+        io.TextIOWrapper(stdin, "utf-8", newline="", write_through=True),
+        io.TextIOWrapper(stdout, "utf-8", newline="\n"),
+    )

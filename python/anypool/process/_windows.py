@@ -94,7 +94,7 @@ class _Job:
     def pids(self) -> list[int]:
         found, kind = _ProcessIds(), _JOB_OBJECT_BASIC_PROCESS_ID_LIST
         _kernel.QueryInformationJobObject(self._handle, kind, *_with_size(found), None)
-        return found.ids[: found.listed]
+        return list(found.ids[: found.listed])
 
     def kill(self) -> None:
         _checked(_kernel.TerminateJobObject(self._handle, 1))
@@ -105,6 +105,7 @@ class _Job:
 class Tree:
     returncode: int | None = None
     stderr_tail = b""
+    inherited = False
 
     def __init__(self, args: list[str], cwd: str | None, env: Mapping[str, str] | None) -> None:
         if args[0].rstrip(". ").lower().endswith((".bat", ".cmd")):
@@ -119,15 +120,18 @@ class Tree:
         # It is suspended, so that it starts no process before it is in the job. Its own group keeps
         # Ctrl-C from it.
         flags = _CREATE_SUSPENDED | subprocess.CREATE_NEW_PROCESS_GROUP
-        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        pipes: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         try:
             program = subprocess.Popen(args, 0, cwd=cwd, env=env, creationflags=flags, **pipes)
         except OSError as error:
             error.filename = cwd if isinstance(error, NotADirectoryError) else args[0]
             raise
-        self._program, self.pid = program, program.pid
+        assert program.stdin
+        assert program.stdout
+        assert program.stderr
+        self._program, self._stdin, self.pid = program, program.stdin, program.pid
         try:
-            self._job.add(handle := wintypes.HANDLE(program._handle))
+            self._job.add(handle := wintypes.HANDLE(program._handle))  # type: ignore[attr-defined]
             _resume(handle)
             name = f"process-{self.pid}"
             read = partial(_read, program.stdout, self._chunks, self._may_read)
@@ -146,14 +150,14 @@ class Tree:
         return bool(self._sending)
 
     def write(self, data: memoryview) -> int:
-        return self._program.stdin.write(data)
+        return self._stdin.write(data)
 
     def send(self, data: bytes) -> None:
         self._sending.append(data)
-        self._writer.submit(partial(_write, self._program.stdin, self._sending, self._chunks))
+        self._writer.submit(partial(_write, self._stdin, self._sending, self._chunks))
 
     def close_stdin(self) -> None:
-        self._writer.submit(self._program.stdin.close)
+        self._writer.submit(self._stdin.close)
 
     def receive(self, limit: float) -> bytes | None:
         if self._at_end and not self._sending:
@@ -207,7 +211,7 @@ def _working_set(pid: int) -> int:
     if process := wintypes.HANDLE(_kernel.OpenProcess(_PROCESS_QUERY_LIMITED_INFORMATION, 0, pid)):
         _kernel.K32GetProcessMemoryInfo(process, *_with_size(counters))
         _kernel.CloseHandle(process)
-    return counters.working_set
+    return int(counters.working_set)
 
 
 def _read(pipe: IO[bytes], chunks: SimpleQueue[bytes | None], may_read: SimpleQueue[bool]) -> None:
