@@ -217,6 +217,18 @@ def test_a_script_that_needs_a_shell_is_not_given_to_one(tmp_path):
         Process(script)
 
 
+@pytest.mark.parametrize(
+    ("greeting", "ready"),
+    [("up\n", "up"), ("up\n", "up\n"), ("v1\nup on 80\n", "up"), ("v1\n> ", "> "), ("$", "$")],
+)
+def test_ready_takes_its_own_line_and_no_more(greeting, ready):
+    more = "next\n" * greeting.endswith("\n")
+    with python(
+        f"import os; os.write(1, {(greeting + more).encode()})\n{ECHO}", ready=ready
+    ) as echo:
+        assert echo.communicate("last") == f"{more}last"
+
+
 def test_a_start_fails_if_ready_does_not_come():
     with pytest.raises(ChildProcessError, match=r"status 1 before it wrote 'up'.*'bad flag'"):
         python("raise SystemExit('bad flag')", ready="up")

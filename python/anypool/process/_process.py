@@ -56,10 +56,11 @@ class Process:
         self._stdin, self._stdout = open_files(self._tree, output, self._lock, text)
         if ready is not None:
             marker = _marker("ready", ready, text)
-            self._exchange(b"", marker, _limit("start_timeout", start_timeout), False)
-            if not marker.endswith(b"\n") and b"\n" in output.unread:
-                output.take(output.unread.index(b"\n") + 1)  # the rest of the marker's line
-            output.was_read = False
+            try:
+                output.skip_line(self._find(marker, _limit("start_timeout", start_timeout)), marker)
+            except BaseException:
+                self._kill()
+                raise
 
     def __repr__(self) -> str:
         return f"<Process {self._name!r}, pid {self.pid}>"
@@ -102,7 +103,7 @@ class Process:
         """
         line = _encode("request", request) + b"\n"
         marker = b"\n" if until == "\n" else _marker("until", until, self._text)
-        return self._exchange(line, marker, _limit("timeout", timeout), self._text)
+        return self._exchange(line, marker, _limit("timeout", timeout))
 
     def communicate(
         self, input: str | bytes | None = None, *, timeout: Duration | None = 30
@@ -112,7 +113,7 @@ class Process:
         Fails as `ask` does, except that no exit status is an error: see `returncode`.
         """
         data = b"" if input is None else _encode("input", input)
-        return self._exchange(data, None, _limit("timeout", timeout), self._text)
+        return self._exchange(data, None, _limit("timeout", timeout))
 
     def close(self, grace: Duration = 1) -> None:
         """Close stdin, send SIGTERM after half of `grace`, and kill the whole tree after the rest.
@@ -144,7 +145,7 @@ class Process:
             self._output.unread.clear()
             self._output.has_ended = True
 
-    def _exchange(self, data: bytes, marker: bytes | None, limit: float, text: bool) -> str | bytes:
+    def _exchange(self, data: bytes, marker: bytes | None, limit: float) -> str | bytes:
         """Sends `data`, and reads up to the marker. Without a marker, it reads to the end."""
         if self._tree.inherited:
             raise ChildProcessError(f"{self._name!r} belongs to the process that this forked from")
@@ -153,18 +154,22 @@ class Process:
                 raise self._error(ChildProcessError, self._ended_because)
             try:
                 self._tree.send(data)
-                answer = self._read_all(limit) if marker is None else self._read_to(marker, limit)
+                if marker is None:
+                    answer = self._read_all(limit)
+                else:
+                    answer = self._output.take(self._find(marker, limit), marker)
             except BaseException:  # a later request would get this one's answer
                 self._ended_because = self._ended_because or "was killed: a request was interrupted"
                 self._kill()
                 raise
         try:
-            return answer.decode() if text else bytes(answer)
+            return answer.decode() if self._text else bytes(answer)
         except UnicodeDecodeError as error:
             error.reason += f" in the output of {self._name!r}: to get bytes, pass text=False"
             raise
 
-    def _read_to(self, marker: bytes, limit: float) -> bytearray:
+    def _find(self, marker: bytes, limit: float) -> int:
+        """Waits until the marker has come and all input is sent. Returns the marker's position."""
         output, unread = self._output, self._output.unread
         deadline = monotonic() + limit
         if not unread:
@@ -177,7 +182,7 @@ class Process:
             output.receive(min(left, MAIN_THREAD_SLEEP))
             if found < 0:
                 found = unread.find(marker, searched)
-        return output.take(found, marker)
+        return found
 
     def _read_all(self, limit: float) -> bytearray:
         output, tree = self._output, self._tree

@@ -2,6 +2,7 @@
 
 import io
 import sys
+from time import monotonic
 from typing import IO, Any
 
 from .._util.threads import MAIN_THREAD_SLEEP
@@ -10,6 +11,8 @@ if sys.platform == "win32":
     from ._windows import Tree as Tree
 else:
     from ._posix import Tree as Tree
+
+_WAIT_FOR_LINE_END = 0.1
 
 
 class _InputFile(io.RawIOBase):
@@ -65,6 +68,19 @@ class Output:
             self._follows_marker = True
             self._drop_line_end()
         return taken
+
+    def skip_line(self, position: int, marker: bytes) -> None:
+        """Drops all output up to the end of the marker's line, which may come in pieces. A prompt
+        has no line end, so this waits only briefly, and after a space not at all.
+        """
+        deadline = monotonic() + (0 if marker.endswith(b" ") else _WAIT_FOR_LINE_END)
+        while (end := self.unread.find(b"\n", position + len(marker) - 1)) < 0:
+            if self.has_ended or (left := deadline - monotonic()) <= 0:
+                self.take(position, marker)
+                break
+            self.receive(left)
+        del self.unread[: end + 1]
+        self.was_read = False
 
     def _drop_line_end(self) -> None:
         if self.unread and self.unread != b"\r":

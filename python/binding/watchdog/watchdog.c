@@ -38,9 +38,15 @@ static size_t tail_size;
 
 static const struct timespec *const CHECK_OWNER_EVERY = NULL;
 
-static void signal_at_parents_death(int number) { prctl(PR_SET_PDEATHSIG, (long)number); }
+static void signal_at_parents_death(int number)
+{
+    prctl(PR_SET_PDEATHSIG, (long)number);
+}
 
-static bool adopt_orphans(void) { return prctl(PR_SET_CHILD_SUBREAPER, 1L) == 0; }
+static bool adopt_orphans(void)
+{
+    return prctl(PR_SET_CHILD_SUBREAPER, 1L) == 0;
+}
 
 /* Returns whether there was a child that could be signalled. */
 static bool kill_children(void)
@@ -54,7 +60,9 @@ static bool kill_children(void)
         pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
         siginfo_t unused;
         bool is_child = pid > 0 && waitid(P_PID, pid, &unused, WEXITED | WNOHANG | WNOWAIT) == 0;
-        signalled |= is_child && kill(pid, SIGKILL) == 0;
+        if (is_child && kill(pid, SIGKILL) == 0) {
+            signalled = true;
+        }
     }
     closedir(all);
     return signalled;
@@ -63,14 +71,26 @@ static bool kill_children(void)
 /* The owner's death does not end the stream if a forked child has a copy of the socket. */
 static const struct timespec *const CHECK_OWNER_EVERY = &(const struct timespec){.tv_sec = 1};
 
-static void signal_at_parents_death(int number) { (void)number; }
+static void signal_at_parents_death(int number)
+{
+    (void)number;
+}
 
-static bool adopt_orphans(void) { return true; }
+static bool adopt_orphans(void)
+{
+    return true;
+}
 
-static bool kill_children(void) { return program && kill(program, SIGKILL) == 0; }
+static bool kill_children(void)
+{
+    return program && kill(program, SIGKILL) == 0;
+}
 #endif
 
-static void wake_up(int number) { (void)number; }
+static void wake_up(int number)
+{
+    (void)number;
+}
 
 /* All signals stay blocked, so that only SIGKILL can end the watchdog before its work is done. */
 static void block_signals(void)
@@ -104,6 +124,7 @@ static void become_program(char **command, int stderr_end, pid_t watchdog)
     signal_at_parents_death(SIGKILL);
     if (getppid() == watchdog && setpgid(0, 0) == 0 && dup2(stderr_end, STDERR_FILENO) >= 0) {
         sigprocmask(SIG_SETMASK, &none, NULL);
+        // NOLINTNEXTLINE(clang-analyzer-optin.taint.GenericTaint): the owner chooses the program
         execv(command[0], command + 1);
     }
 }
