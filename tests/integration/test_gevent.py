@@ -150,3 +150,22 @@ def test_the_pools_greenlets_end_quietly_at_a_fork(run):
             os.waitpid(child, 0)
     """)
     assert output == "['began', 'began', 'ended']"
+
+
+def test_a_request_to_a_process_lets_other_greenlets_run(run):
+    output = run("""
+        import anypool.process
+
+        def ask(request, **how):
+            with pool.acquire() as cat:
+                return cat.ask(request, **how)
+
+        with anypool.process.pool("cat", max_size=3) as pool:
+            with pool.acquire() as slow:
+                stuck = gevent.spawn(slow.ask, "", until="never", timeout=None)
+                requests = [str(number) * 100_000 for number in range(10)]
+                answers = [each.get() for each in [gevent.spawn(ask, text) for text in requests]]
+                stuck.kill()
+                print(answers == requests, slow.is_alive())
+    """)
+    assert output == "True False"
