@@ -3,6 +3,7 @@
 A resource may be anything: a connection, a browser, a subprocess or a model.
 """
 
+import os as _os
 import typing as _typing
 
 from ._binding import Lease
@@ -10,11 +11,13 @@ from ._binding import version as _version
 from ._cap.global_cap import GlobalCap
 from ._errors import CreateError, PoolClosed, PoolError, PoolTimeout, TooManyWaiters
 from ._host.pool import pools
+from ._host.workers import start_callbacks as _start_callbacks
 from ._observing.events import Event
 from ._observing.lease_info import LeaseInfo
 from ._stats import Stats
 from ._threads.pool import KeyedPool, Pool
 from ._threads.thread_bound import ThreadBound
+from ._util.log import logger as _logger
 
 if _typing.TYPE_CHECKING:
     from ._asyncio import AsyncKeyedPool, AsyncLease, AsyncPool
@@ -31,6 +34,19 @@ else:
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})
 
+
+def _publish_if_asked() -> None:
+    """Here, so that a process that does not publish imports nothing for it."""
+    if _os.environ.get("ANYPOOL_STATS_DIR"):
+        try:
+            from ._reporting import publisher
+        except (ImportError, OSError) as error:  # with no descriptor left, say
+            _logger.warning("cannot publish figures: %r", error)
+        else:
+            publisher.start()
+
+
+_start_callbacks.append(_publish_if_asked)
 
 __version__: str = _version
 __all__ = [

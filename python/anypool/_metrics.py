@@ -2,17 +2,18 @@
 
 import threading
 import weakref
-from collections import Counter
+from collections.abc import Iterable
 from itertools import accumulate
 from typing import NamedTuple, TypeAlias
 
 from ._binding import call_locked
 from ._host.pool import CommonPool, all_pools
 from ._observing.lease_info import longest_held
+from ._stats import Stats
 from ._util.per_process import PerProcess
 
-Figures: TypeAlias = dict[tuple[str, str], float]
-"""By a metric's name and the value of its label, which is "" if it has none."""
+Figures: TypeAlias = dict[str, float]
+"""By a metric's name, with a colon and the value of its label if it has one. Files hold these."""
 
 
 class Metric(NamedTuple):
@@ -39,6 +40,7 @@ LEVELS = (
     Metric("permits_waiting", "Permits of its global cap that its callers wait for.", "{permit}"),
 )
 LONGEST_LEASE = Metric("longest_lease", "How long the oldest lease has been held.", "s")
+DESTROYED = Metric("destroyed", "Resources destroyed, by the reason.", "{resource}", "reason")
 TOTALS = (
     Metric("acquired", "Acquires that got a resource.", "{acquire}"),
     Metric("timeouts", "Acquires that timed out.", "{acquire}"),
@@ -47,7 +49,7 @@ TOTALS = (
     Metric("create_failures", "Creations that failed.", "{failure}"),
     Metric("validation_failures", "Checks that failed.", "{failure}"),
     Metric("leaks", "Leases that were dropped, or held past leak_timeout.", "{lease}"),
-    Metric("destroyed", "Resources destroyed, by the reason.", "{resource}", "reason"),
+    DESTROYED,
 )
 WAITED = Metric("waited", "Acquires that queued, however they ended.", "{acquire}")
 WAIT_TIME = Metric("wait_time", "Time that acquires spent in the queue.", "s")
@@ -56,47 +58,63 @@ WAIT_HISTOGRAM = Metric(
 )
 
 _STATES = ("idle", "in_use", "creating", "validating", "destroying")
+_PLAIN_TOTALS = [metric.name for metric in (*TOTALS, WAITED, WAIT_TIME) if not metric.label]
+
+
+def _levels_of(pool: CommonPool, stats: Stats) -> Figures:
+    host = pool._own_host()
+    levels = {m.name: getattr(stats, m.name) for m in _OF_STATS if not m.label}
+    levels |= {f"resources:{state}": getattr(stats, state) for state in _STATES}
+    if pool.closed:  # otherwise its limits would be added to those of its replacement
+        levels["min_idle"] = levels["max_size"] = levels["max_weight"] = 0
+    if stats.max_weight is None:
+        del levels["weight"], levels["max_weight"]
+    if view := host.cap_view():
+        levels["permits_held"], levels["permits_waiting"] = view.own_held, view.own_waiting
+    levels[LONGEST_LEASE.name] = longest_held(host.pointer)
+    return levels
+
+
+def totals_of(stats: Stats) -> Figures:
+    totals = {name: getattr(stats, name) for name in _PLAIN_TOTALS}
+    totals |= {f"destroyed:{reason}": count for reason, count in stats.destroyed_by.items()}
+    waits = stats.wait_histogram
+    for bound, count in zip(waits, accumulate(waits.values()), strict=True):
+        totals[f"{WAIT_HISTOGRAM.name}:{bound}".replace("inf", "+Inf")] = count
+    return totals
+
+
+def add_up(parts: Iterable[dict[str, Figures]]) -> dict[str, Figures]:
+    """Combines the pools that share a name, since two series may not have the same labels."""
+    sums: dict[str, Figures] = {}
+    for part in parts:
+        for pool, figures in part.items():
+            own = sums.setdefault(pool, {})
+            for key, value in figures.items():
+                before = own.get(key, 0)
+                own[key] = max(before, value) if key == LONGEST_LEASE.name else before + value
+    return sums
+
+
+def read_levels() -> dict[str, Figures]:
+    return add_up({pool.name: _levels_of(pool, pool.stats())} for pool in all_pools.members())
 
 
 class _Sample(NamedTuple):
     name: str
     levels: Figures
-    longest_lease: float
     totals: Figures
 
 
 def _sample(pool: CommonPool) -> _Sample:
-    stats, host = pool.stats(), pool._own_host()
-    levels = {(m.name, ""): getattr(stats, m.name) for m in _OF_STATS if not m.label}
-    levels |= {("resources", state): getattr(stats, state) for state in _STATES}
-    if pool.closed:  # otherwise its limits would be added to those of its replacement
-        levels["min_idle", ""] = levels["max_size", ""] = levels["max_weight", ""] = 0
-    if stats.max_weight is None:
-        del levels["weight", ""], levels["max_weight", ""]
-    if view := host.cap_view():
-        levels["permits_held", ""], levels["permits_waiting", ""] = view.own_held, view.own_waiting
-
-    plain = [metric.name for metric in (*TOTALS, WAITED, WAIT_TIME) if not metric.label]
-    totals = {(name, ""): getattr(stats, name) for name in plain}
-    totals |= {("destroyed", reason): count for reason, count in stats.destroyed_by.items()}
-    waits = stats.wait_histogram
-    for bound, count in zip(waits, accumulate(waits.values()), strict=True):
-        totals[WAIT_HISTOGRAM.name, str(bound).replace("inf", "+Inf")] = count
-    return _Sample(pool.name, levels, longest_held(host.pointer), totals)
-
-
-def _add(*parts: Figures) -> Figures:
-    total: Counter[tuple[str, str]] = Counter()
-    for part in parts:
-        total.update(part)
-    return dict(total)
+    stats = pool.stats()
+    return _Sample(pool.name, _levels_of(pool, stats), totals_of(stats))
 
 
 class _Aggregator:
-    """Adds up the pools that share a name, since two series may not have the same labels.
+    """When one of the pools that share a name is collected, its totals stay in the sum.
 
-    When such a pool is collected, its totals stay in the sum. A monitoring system would read a fall
-    as a restart, and would count the other pools' totals a second time.
+    A monitoring system would read a fall as a restart, and count the others' totals a second time.
     """
 
     def __init__(self) -> None:
@@ -109,19 +127,13 @@ class _Aggregator:
 
     def _update(self) -> dict[str, Figures]:
         now = {weakref.ref(pool): _sample(pool) for pool in all_pools.members()}
-        by_name: dict[str, list[_Sample]] = {}
-        for sample in now.values():
-            by_name.setdefault(sample.name, []).append(sample)
-        carried_over = {name: self._carried_over.get(name, {}) for name in by_name}
-        for pool, last in self._last.items():
-            if pool not in now and last.name in carried_over:
-                carried_over[last.name] = _add(carried_over[last.name], last.totals)
-        self._last, self._carried_over = now, carried_over
-        return {
-            name: _add(carried_over[name], *(sample.levels | sample.totals for sample in samples))
-            | {(LONGEST_LEASE.name, ""): max(sample.longest_lease for sample in samples)}
-            for name, samples in by_name.items()
-        }
+        names = {sample.name for sample in now.values()}
+        gone = [{last.name: last.totals} for pool, last in self._last.items() if pool not in now]
+        carried_over = add_up([self._carried_over, *gone])
+        self._last = now
+        self._carried_over = {name: each for name, each in carried_over.items() if name in names}
+        present = [{sample.name: sample.levels | sample.totals} for sample in now.values()]
+        return add_up([self._carried_over, *present])
 
 
 _aggregator = PerProcess(_Aggregator)
@@ -132,11 +144,18 @@ def read() -> dict[str, Figures]:
     return _aggregator.get().read()
 
 
+def by_label(metric: Metric, figures: Figures) -> dict[str, float]:
+    prefix = f"{metric.name}:"
+    return {key.removeprefix(prefix): n for key, n in figures.items() if key.startswith(prefix)}
+
+
 def series(metric: Metric, pools: dict[str, Figures]) -> list[tuple[dict[str, str], float]]:
     """The labels and the value of each of one metric's series."""
+    name, label = metric.name, metric.label
+    if not label:
+        return [({"pool": pool}, own[name]) for pool, own in pools.items() if name in own]
     return [
-        ({"pool": pool} | ({metric.label: label} if metric.label else {}), value)
+        ({"pool": pool, label: value_of_label}, value)
         for pool, figures in pools.items()
-        for (name, label), value in figures.items()
-        if name == metric.name
+        for value_of_label, value in by_label(metric, figures).items()
     ]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from . import _metrics as metrics
+from ._reporting import publisher, service
 from ._util.extras import require_extra
 
 require_extra("prometheus", "prometheus_client")
@@ -11,6 +12,8 @@ from prometheus_client import Metric as Family  # noqa: E402
 from prometheus_client.registry import Collector  # noqa: E402
 
 __all__ = ["PoolCollector"]
+
+publisher.allow_prometheus_directory()
 
 _WAITS = {
     "_bucket": metrics.WAIT_HISTOGRAM,
@@ -45,6 +48,9 @@ def _families(pools: dict[str, metrics.Figures]) -> Iterator[Family]:
 class PoolCollector(Collector):
     """Reports all the process's pools, present and future, when it is scraped.
 
+    With `ANYPOOL_STATS_DIR` or `PROMETHEUS_MULTIPROC_DIR`, it reports every process that has the
+    same directory.
+
     Register it once: `prometheus_client.REGISTRY.register(PoolCollector())`.
     """
 
@@ -58,5 +64,5 @@ class PoolCollector(Collector):
         return _families({})
 
     def collect(self) -> Iterator[Family]:
-        """The metrics, from one snapshot of each pool."""
-        return _families(metrics.read())
+        """The metrics, with the pools of one name added up."""
+        return _families(service.figures())

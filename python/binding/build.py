@@ -106,8 +106,13 @@ def core() -> FFI:
         extern const char anp_describe_session[], anp_unknown_setting_advice[];
         bool anp_clock_move(anypool_clock *clock, int64_t ms);
         void anp_hide_passwords(const char *text, char *copy, size_t size);
+        typedef struct { ...; } anp_file;
+        typedef enum { ANP_FILE_READ, ANP_FILE_WRITE, ANP_FILE_NEW, ... } anp_file_mode;
+        int anp_file_open(anp_file *file, const char *path, anp_file_mode mode, bool for_group);
+        int anp_file_lock(const anp_file *file, bool exclusive);
+        void anp_file_close(anp_file *file);
     """)
-    source = '#include "binding.h"\n#include "restore_sql.h"'
+    source = '#include "binding.h"\n#include "os.h"\n#include "restore_sql.h"'
     ffi.set_source("anypool._cffi", source, **core_settings())
     return ffi
 

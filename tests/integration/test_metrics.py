@@ -251,7 +251,7 @@ old.close()
 metrics.read()
 del old
 gc.collect()
-assert metrics.read()["db"]["acquired", ""] == 1
+assert metrics.read()["db"]["acquired"] == 1
 
 for lock in _pickling._lock.get(), metrics._aggregator.get()._lock:
     holder = threading.Thread(target=lock.acquire)
@@ -259,7 +259,7 @@ for lock in _pickling._lock.get(), metrics._aggregator.get()._lock:
     holder.join()
 if not fork_from_c():
     assert pickle.loads(pickle.dumps(new)) is new
-    os._exit(metrics.read()["db"]["acquired", ""])
+    os._exit(metrics.read()["db"]["acquired"])
 os._exit(os.wait()[1] != 0)
 """
 

@@ -25,7 +25,9 @@ MAY_IMPORT["_host"] = {"_stats", "_cap", "_observing", *BASE}
 BELOW_HOSTS = {"_host", *MAY_IMPORT["_host"]}
 MAY_IMPORT["_metrics"] = MAY_IMPORT["_pickling"] = BELOW_HOSTS
 MAY_IMPORT["_threads"] = MAY_IMPORT["_asyncio"] = {"_pickling", *BELOW_HOSTS}
-MAY_IMPORT["_lowlevel"] = MAY_IMPORT["anypool"] = {"_threads", "_asyncio", *BELOW_HOSTS}
+MAY_IMPORT["_lowlevel"] = {"_threads", "_asyncio", *BELOW_HOSTS}
+MAY_IMPORT["_reporting"] = {"_lowlevel", "_metrics", *BELOW_HOSTS}
+MAY_IMPORT["anypool"] = {"_reporting", *MAY_IMPORT["_lowlevel"]}
 MAY_IMPORT["_adapter"] = {"_threads", "_ffi", *BELOW_HOSTS}
 MAY_IMPORT["native"] = MAY_IMPORT["pq"] = {"_adapter", "_pq", *MAY_IMPORT["_adapter"]}
 INTEGRATIONS = [
@@ -40,7 +42,8 @@ INTEGRATIONS = [
 ]
 MAY_IMPORT |= {name: {"anypool", "_lowlevel", "_util"} for name in INTEGRATIONS}
 MAY_IMPORT["django"].add("psycopg")
-MAY_IMPORT["monitor"].add("_observing")
+for name in "monitor", "prometheus":
+    MAY_IMPORT[name].add("_reporting")
 for name in "dbapi", "psycopg", "sqlalchemy":
     MAY_IMPORT[name].add("_databases")
 for name in "otel", "prometheus":

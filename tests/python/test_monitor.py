@@ -23,7 +23,7 @@ from support import PATIENCE, in_thread, queue_waiter, use, wait_until
 import anypool
 from anypool import CreateError, PoolTimeout, TooManyWaiters, monitor
 from anypool._observing import journal as _journal
-from anypool.monitor import _report
+from anypool._reporting import report as _report
 
 
 def call_wsgi(method="GET", query="", **more):
@@ -393,16 +393,16 @@ def test_a_bad_port_is_refused_by_name(server):
 FORK = """
 import io, os, socket, anypool.monitor
 from anypool import _metrics
-from anypool.monitor._report import report
+from anypool._reporting.report import report
 
 pool = anypool.Pool(io.StringIO, name="db")
 server = anypool.monitor.serve()
 with pool.acquire():
-    assert _metrics.read()["db"]["acquired", ""] == 1
+    assert _metrics.read()["db"]["acquired"] == 1
     parent, child = socket.socketpair()
     if not (pid := os.fork()):
         [shown] = report()["pools"]
-        assert (shown["leases"], _metrics.read()["db"]["acquired", ""]) == ([], 0)
+        assert (shown["leases"], _metrics.read()["db"]["acquired"]) == ([], 0)
         child.send(b"!")
         child.recv(1)
         server.close()

@@ -10,7 +10,7 @@ from support import PATIENCE, in_thread, queue_waiter, use, wait_until
 from test_monitor_keys import health, shown
 
 import anypool
-from anypool.monitor import _health
+from anypool._reporting import health as _health
 
 
 def health_with(words, pool):

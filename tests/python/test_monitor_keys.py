@@ -10,7 +10,8 @@ from support import ONE_CREATE, PATIENCE, in_thread, wait_for_stats, wait_until
 
 import anypool
 from anypool._observing import journal
-from anypool.monitor import _report, _turnover
+from anypool._reporting import report as _report
+from anypool._reporting import turnover as _turnover
 
 
 def create(key):

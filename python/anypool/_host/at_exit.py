@@ -27,6 +27,8 @@ class _Workers(Protocol):
 running: set[_Workers] = set()
 """The workers of every pool that has started and not finished."""
 
+after_closing: list[Callable[[], None]] = []
+
 _closing: list[_Workers] = []
 
 
@@ -48,6 +50,8 @@ def _close_all() -> None:
     for wait in [workers.close_at_exit() for workers in own]:
         if wait:
             wait(deadline - monotonic())
+    for callback in after_closing:
+        callback()
     if IN_SUBINTERPRETER:
         # Python aborts the process if a subinterpreter ends while it still has a thread.
         for workers in own:

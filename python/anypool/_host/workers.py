@@ -17,6 +17,10 @@ from . import at_exit
 from .callbacks import Callbacks
 from .statuses import call_core
 
+start_callbacks: list[Callable[[], None]] = []
+stop_callbacks: list[Callable[["Workers"], None]] = []
+"""They are called as any core starts and stops, so that the process can publish its figures."""
+
 
 def find_caller(number: int) -> Any:
     """The thread or task that the core knows by this number, or None if it has been freed."""
@@ -50,6 +54,8 @@ class Workers(ABC):
         call_core(lib.anp_core_start, self.pointer)
         if self._exchanges:
             self._exchanges.start(self.pointer)
+        for callback in start_callbacks:
+            callback()
 
     def hold_callbacks(self, callbacks: Callbacks) -> None:
         """Holds the callbacks strongly: the pool is being collected, but has resources left."""
@@ -92,6 +98,8 @@ class Workers(ABC):
         lib.anp_core_stop(self.pointer)
         self.core.wake_and_forget()
         at_exit.running.discard(self)
+        for callback in stop_callbacks:
+            callback(self)
 
     def warn(self, message: str) -> None:
         lib.anp_core_warn(self.pointer, message.encode())

@@ -9,7 +9,7 @@ from importlib.resources import files
 from typing import NamedTuple
 from urllib.parse import parse_qs
 
-from ._report import report
+from .._reporting import service
 
 
 class Response(NamedTuple):
@@ -66,6 +66,6 @@ def respond(method: str, query: str) -> Response:
             header = "Content-Security-Policy", policy
             return _response(HTTPStatus.OK, "text/html; charset=utf-8", html, header)
         case "json":
-            return _response(HTTPStatus.OK, "application/json", json.dumps(report()))
+            return _response(HTTPStatus.OK, "application/json", json.dumps(service.overview()))
         case _:
             return refusal(HTTPStatus.BAD_REQUEST, "The format must be html or json.")

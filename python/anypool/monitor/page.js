@@ -14,6 +14,10 @@ const WIDTH = 1000;
 const FLOOR = 100;
 const CAP = 30;
 
+const MOST_MEMBERS = 8; // These are rows of a card.
+const MOST_LEASES = 5;
+const MOST_ERRORS = 32;
+
 const LEVELS = ["ok", "warning", "critical"];
 const FAULTS = ["invalid", "discarded", "leaked"];
 const LABELLED_BOUNDS = [0.001, 0.01, 0.1, 1, 10];
@@ -55,6 +59,87 @@ function list(parent, template, items, fill) {
   while (parent.children.length > items.length) parent.lastChild.remove();
   while (parent.children.length < items.length) parent.append(stamp(template));
   items.forEach((item, index) => fill(parent.children[index], item, index));
+}
+
+// --- One pool from its members: the pools of one name, in every process ---
+
+const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
+const severity = (pool) => LEVELS.indexOf(pool.health.level);
+
+/** Adds up numbers wherever they are, so a new field of the stats needs nothing here. */
+function addUp(values) {
+  const present = values.filter((value) => value !== null && value !== undefined);
+  const [first = null] = present;
+  if (typeof first === "number") return sum(present);
+  if (typeof first === "boolean") return present.includes(true);
+  if (first === null) return null;
+  if (Array.isArray(first)) {
+    return first.map((bucket, at) => ({ ...bucket, count: sum(present.map((one) => one[at].count)) }));
+  }
+  const fields = Object.keys(first);
+  return Object.fromEntries(fields.map((field) => [field, addUp(present.map((one) => one[field]))]));
+}
+
+/** The rows of one of the members' lists, each with the label of its process. */
+const rowsOf = (members, field) =>
+  members.flatMap((member) => member[field].map((row) => ({ ...row, where: member.where })));
+
+function mergeStats(members, totals) {
+  const anyOpen = members.some((member) => !member.closed);
+  // A closed pool's limits would be added to those of its replacement.
+  const counted = ({ closed, stats }) =>
+    closed && anyOpen ? { ...stats, max_size: 0, max_weight: null } : stats;
+  return { ...addUp(members.map(counted)), ...totals };
+}
+
+function mergeErrors(members) {
+  const merged = new Map();
+  for (const error of rowsOf(members, "errors").sort((a, b) => a.ago - b.ago)) {
+    // A timeout's message has the counts of its own moment. Old repeats get a line of their own.
+    const key = `${error.ago > OLD_AFTER} ${error.kind === "timeout" || error.message}`;
+    merged.set(key, [...(merged.get(key) ?? []), error]);
+  }
+  return [...merged.values()].slice(0, MOST_ERRORS).map((repeats) => {
+    const count = new Set(repeats.map((error) => error.where)).size;
+    const where = count > 1 ? `${count} processes` : repeats[0].where;
+    return { ...repeats[0], where, times: sum(repeats.map((error) => error.times)) };
+  });
+}
+
+function mergeCap(members) {
+  const cap = members.find((member) => member.global_cap)?.global_cap;
+  if (!cap) return null;
+  const same = members.filter((member) => member.global_cap?.name === cap.name);
+  const isOwn = ({ host, pid, pool }) =>
+    same.some((member) => member.host === host && member.pid === pid && member.name === pool);
+  return {
+    ...cap,
+    own_held: Math.min(cap.held, sum(same.map((member) => member.global_cap.own_held))),
+    holders: cap.holders.map((holder) => ({ ...holder, own: isOwn(holder) })),
+  };
+}
+
+function mergeHealth([worst, ...others], { in_use, max_size }) {
+  const { level, message } = worst.health;
+  if (level !== "ok" && worst.where) return { level, message: `In ${worst.where}: ${message}` };
+  if (level !== "ok" || !others.length) return worst.health;
+  return { level: "ok", message: `All is well: ${whole(in_use)} of ${whole(max_size)} in use.` };
+}
+
+/** A field that is not named here is that of the worst member. */
+function merge(members, totals) {
+  members.sort((a, b) => severity(b) - severity(a));
+  const stats = mergeStats(members, totals);
+  const leases = rowsOf(members, "leases").sort((a, b) => b.held - a.held);
+  return {
+    ...members[0],
+    members,
+    stats,
+    health: mergeHealth(members, stats),
+    leases: leases.slice(0, MOST_LEASES),
+    errors: mergeErrors(members),
+    global_cap: mergeCap(members),
+  };
 }
 
 // --- The chart ---
@@ -114,7 +199,7 @@ function showLegend(card, sample, samples) {
     write(find(`.legend .${name} b`, card), whole(count));
   }
   const earlier = samples.findLast((one) => one.at <= sample.at - RATE_OVER) ?? samples[0];
-  const rate = (sample.acquired - earlier.acquired) / (sample.at - earlier.at);
+  const rate = Math.max(0, sample.acquired - earlier.acquired) / (sample.at - earlier.at);
   const notes = [];
   if (sample.spares_target) notes.push(`${plural(sample.spares_target, "spare")} wanted`);
   if (earlier !== sample) notes.push(`${rough(rate)} leases/s`);
@@ -155,18 +240,41 @@ function showDestroyed(section, stats) {
 }
 
 function fillMeter(meter, parts, limit) {
-  const total = parts.reduce((sum, part) => sum + part);
+  const total = sum(parts);
   parts.forEach((part, index) => {
     meter.children[index].style.width = `${(100 * part) / Math.max(total, limit)}%`;
   });
 }
 
-function showKey(row, key) {
-  const { in_use, idle, size, waiting, max_size } = key;
-  write(find("bdi", row), key.text || `key ${key.number}`);
-  write(find("b", row), key.failing ? "failing" : "");
+function showUse(row, { in_use, idle, size, max_size }) {
   fillMeter(find(".meter", row), [in_use, idle, size - in_use - idle], max_size);
   write(find(".use", row), `${whole(in_use)} of ${whole(max_size)} in use`);
+}
+
+function showMember(row, { host, pid, health, stats }) {
+  row.dataset.level = health.level;
+  write(find("bdi", row), `${host}, pid ${pid}`);
+  showUse(row, stats);
+  const isWell = health.message.startsWith("All is well"); // which would only repeat the meter
+  write(find(".summary", row), isWell ? plural(stats.acquired, "lease") : health.message);
+}
+
+function showMembers(section, members) {
+  const count = new Set(members.map((member) => member.process)).size;
+  const unwell = members.filter(severity).length;
+  const counts = [whole(count)];
+  if (members.length > count) counts.push(`with ${plural(members.length, "pool")} of this name`);
+  if (unwell) counts.push(`${whole(unwell)} in trouble`);
+  if (members.length > MOST_MEMBERS) counts.push(`${MOST_MEMBERS} shown`);
+  write(find("h3 span", section), counts.join(", "));
+  list(find("ul", section), "member", members.slice(0, MOST_MEMBERS), showMember);
+}
+
+function showKey(row, key) {
+  const { idle, waiting } = key;
+  write(find("bdi", row), key.text || `key ${key.number}`);
+  write(find("b", row), key.failing ? "failing" : "");
+  showUse(row, key);
   const notes = [
     waiting && `${whole(waiting)} waiting`,
     idle && `${whole(idle)} idle`,
@@ -177,8 +285,9 @@ function showKey(row, key) {
   write(find(".summary", row), notes.filter(Boolean).join(" · "));
 }
 
-function showKeys(section, { known, failing, listed }, stats) {
-  const counts = [whole(known)];
+/** Of one member, since each numbers its keys in its own way. */
+function showKeys(section, { keys: { known, failing, listed }, stats, where }) {
+  const counts = [where ? `${whole(known)} in ${where}` : whole(known)];
   if (failing) counts.push(`${whole(failing)} failing`);
   if (listed.length < known) counts.push(`${listed.length} shown`);
   write(find("h3 span", section), counts.join(", "));
@@ -224,6 +333,7 @@ function showLease(row, lease) {
   write(find("b", row), span(lease.held));
   write(find("bdi", row), lease.holder);
   write(find("code", row), lease.site ?? "");
+  write(find("small", row), lease.where);
 }
 
 function showError(row, error) {
@@ -231,19 +341,20 @@ function showError(row, error) {
   write(find("time", row), ago(error.ago));
   write(find("bdi", row), error.message);
   write(find("b", row), error.times > 1 ? `×${whole(error.times)}` : "");
+  write(find("small", row), error.where);
 }
 
 class PoolView {
   #card = stamp("pool");
   #link = stamp("link");
   #samples = [];
-  #mostRows = { lease: 1, key: 1, holder: 1 };
+  #mostRows = { lease: 1, key: 1, holder: 1, member: 1 };
+  #acquiredBy = new Map();
   #pointer = null; // how far across the chart it is, from 0 to 1
 
-  constructor(key, source) {
-    this.source = source;
-    this.#card.id = key;
-    this.#link.href = `#${key}`;
+  constructor(name) {
+    this.#card.id = `pool-${encodeURIComponent(name)}`;
+    this.#link.href = `#${this.#card.id}`;
     const chart = find("svg", this.#card);
     chart.onpointermove = (event) => this.#point(event.offsetX / chart.clientWidth);
     chart.onpointerleave = () => this.#point(null);
@@ -257,7 +368,7 @@ class PoolView {
   }
 
   #drawChart() {
-    drawChart(this.#card, this.#samples, this.heardAt, this.#pointer);
+    drawChart(this.#card, this.#samples, this.#samples.at(-1).at, this.#pointer);
   }
 
   /** A list never shrinks, or the page would jump at every poll. */
@@ -266,16 +377,24 @@ class PoolView {
     this.#card.style.setProperty(`--${kind}-rows`, this.#mostRows[kind]);
   }
 
-  get heardAt() {
-    return this.#samples.at(-1).at;
+  /** Leases since the page was opened. A sum of the members' totals would jump as they change. */
+  #countLeases(members) {
+    const before = this.#acquiredBy;
+    this.#acquiredBy = new Map(members.map((one) => [`${one.process} ${one.id}`, one.stats.acquired]));
+    const grown = [...this.#acquiredBy].map(([key, count]) => count - (before.get(key) ?? count));
+    return (this.#samples.at(-1)?.acquired ?? 0) + Math.max(0, sum(grown));
   }
 
-  update(pool, now) {
+  update(members, totals, now) {
     const card = this.#card;
-    const { size, idle, in_use, waiting, max_size, acquired, spares_target } = pool.stats;
+    const pool = merge(members, totals);
+    const { size, idle, in_use, waiting, max_size, spares_target } = pool.stats;
+    const acquired = totals?.acquired ?? this.#countLeases(members);
     this.#samples = this.#samples.filter((sample) => now - sample.at <= WINDOWS.at(-1));
     this.#samples.push({ at: now, size, idle, in_use, waiting, max_size, acquired, spares_target });
-    this.kind = pool.kind;
+    const stale = members.every((member) => member.silence > STALE_AFTER);
+    for (const element of [card, this.#link]) element.classList.toggle("stale", stale);
+    write(find(".kind", card), pool.kind);
     this.level = card.dataset.level = this.#link.dataset.level = pool.health.level;
     write(find("bdi", this.#link), pool.name);
     write(find(".name", card), pool.name);
@@ -283,6 +402,9 @@ class PoolView {
     this.#drawChart();
     showWaits(find(".waits", card), pool.stats);
     showDestroyed(find(".destroyed", card), pool.stats);
+    find(".processes", card).hidden = members.length === 1 && !pool.where;
+    showMembers(find(".processes", card), pool.members);
+    this.#keepRows("member", Math.min(members.length, MOST_MEMBERS));
     list(find(".leases ul", card), "lease", pool.leases, showLease);
     this.#keepRows("lease", pool.leases.length);
     find(".permits", card).hidden = !pool.global_cap;
@@ -292,15 +414,10 @@ class PoolView {
     }
     find(".keys", card).hidden = !pool.keys;
     if (pool.keys) {
-      showKeys(find(".keys", card), pool.keys, pool.stats);
+      showKeys(find(".keys", card), members[0]);
       this.#keepRows("key", pool.keys.listed.length);
     }
     list(find(".errors ul", card), "error", pool.errors, showError);
-  }
-
-  review({ stale, withSource }) {
-    for (const element of [this.#card, this.#link]) element.classList.toggle("stale", stale);
-    write(find(".kind", this.#card), withSource ? `${this.kind} · ${this.source}` : this.kind);
   }
 
   remove() {
@@ -312,26 +429,59 @@ class PoolView {
 // --- The page. Behind a server with several workers, each answer may be another process's. ---
 
 const views = new Map();
+const answers = new Map();
+
+/** Without a directory, each process's latest answer. `silence` is the age of its figures. */
+function processesIn(report, now) {
+  if (report.totals) {
+    return report.processes.map((process) => ({ ...process, silence: report.time - process.time }));
+  }
+  answers.set(`${report.host} ${report.pid}`, { ...report, heardAt: now });
+  for (const [key, answer] of answers) {
+    answer.silence = now - answer.heardAt;
+    if (answer.silence > FORGET_AFTER) answers.delete(key);
+  }
+  return [...answers.values()];
+}
+
+function membersByName(processes, arePublishing) {
+  const onSeveralHosts = processes.some(({ host }) => host !== processes[0].host);
+  const byName = new Map();
+  for (const { host, pid, silence, pools } of processes) {
+    const label = onSeveralHosts ? `${host}, pid ${pid}` : `pid ${pid}`;
+    const where = arePublishing || processes.length > 1 ? label : "";
+    for (const pool of pools) {
+      const member = { ...pool, host, pid, silence, where, process: label };
+      if (arePublishing && silence > STALE_AFTER && !severity(pool)) {
+        const message = `It has published nothing for ${span(silence)}, and may be stuck.`;
+        member.health = { level: "warning", message };
+      }
+      if (!byName.has(pool.name)) byName.set(pool.name, []);
+      byName.get(pool.name).push(member);
+    }
+  }
+  return byName;
+}
 
 function take(report) {
   const now = Date.now() / 1000;
-  const source = `${report.host}, pid ${report.pid}`;
-  for (const pool of report.pools) {
-    const key = `${report.pid}-${pool.id}`;
-    if (!views.has(key)) views.set(key, new PoolView(key, source));
-    views.get(key).update(pool, now);
+  const processes = processesIn(report, now);
+  const byName = membersByName(processes, Boolean(report.totals));
+  const totals = new Map(Object.entries(report.totals ?? {}));
+  for (const [name, members] of byName) {
+    if (!views.has(name)) views.set(name, new PoolView(name));
+    views.get(name).update(members, totals.get(name), now);
   }
-  for (const [key, view] of views) {
-    if (view.source === source ? view.heardAt !== now : now - view.heardAt > FORGET_AFTER) {
+  for (const [name, view] of views) {
+    if (!byName.has(name)) {
       view.remove();
-      views.delete(key);
+      views.delete(name);
     }
   }
-  const sources = new Set([source, ...[...views.values()].map((view) => view.source)]);
-  for (const view of views.values()) {
-    view.review({ stale: now - view.heardAt > STALE_AFTER, withSource: sources.size > 1 });
-  }
-  write(find("#process"), sources.size > 1 ? `${sources.size} processes` : source);
+  const [{ host, pid } = {}] = processes;
+  const source = processes.length === 1 ? `${host}, pid ${pid}` : `${processes.length} processes`;
+  write(find("#process"), source);
+  find("#scope").hidden = Boolean(report.totals);
   find("#no-pools").hidden = views.size > 0;
 
   const unwell = [...views.values()].filter((view) => view.level !== "ok");

@@ -8,9 +8,9 @@ from time import monotonic
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-from .. import Stats
 from .._lowlevel import CommonPool, journal_of
 from .._observing.journal import RECENT
+from .._stats import Stats
 
 _LARGE_FRACTION = 0.2
 _FEWEST_EVICTIONS = 10

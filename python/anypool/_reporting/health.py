@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
-from .. import LeaseInfo, Stats
 from .._lowlevel import CapView, KeyCensus, KeySample
 from .._observing.journal import RECENT
-from ._keys import busiest_first, name_of
-from ._turnover import Turnover
+from .._observing.lease_info import LeaseInfo
+from .._stats import Stats
+from .keys import busiest_first, name_of
+from .turnover import Turnover
 
 _SLOW = 1.0
 """Seconds. A shorter wait for a creation or a check is normal."""

@@ -1,13 +1,14 @@
-"""All that the page shows, as data for JSON."""
+"""All that the page shows of one process, as data for JSON."""
 
 import math
 import os
 import socket
+from collections.abc import Mapping
 from dataclasses import asdict, fields
 from time import monotonic, time
 from typing import Any
 
-from .. import AsyncKeyedPool, AsyncPool, KeyedPool, Pool, pools
+from .._host.pool import pools
 from .._lowlevel import (
     CapView,
     CommonPool,
@@ -17,15 +18,17 @@ from .._lowlevel import (
     longest_wait,
     unique_id,
 )
-from ._health import Problem, Symptoms, diagnose
-from ._keys import describe_keys
-from ._turnover import high_turnover
+from .health import Problem, Symptoms, diagnose
+from .keys import describe_keys
+from .turnover import high_turnover
 
 _LEASES_SHOWN = 5
 _CAP_FIELDS = "name", "limit", "members", "held", "waiting", "own_held", "own_waiting"
 
-_KINDS = Pool, AsyncPool, KeyedPool, AsyncKeyedPool
-"""The report shows one of these names, since a pool's own class may be private."""
+
+def _kind_of(pool: CommonPool) -> str:
+    """Its nearest public class, since its own may be private."""
+    return next(kind.__name__ for kind in type(pool).__mro__ if kind.__module__ == "anypool")
 
 
 def _describe_cap(cap: CapView, pool_name: str) -> dict[str, Any]:
@@ -36,6 +39,13 @@ def _describe_cap(cap: CapView, pool_name: str) -> dict[str, Any]:
     ]
     plain = {name: getattr(cap, name) for name in _CAP_FIELDS}
     return plain | {"trouble": cap.trouble or None, "holders": holders}
+
+
+def describe_waits(histogram: Mapping[float, float]) -> list[dict[str, float | None]]:
+    return [
+        {"up_to": bound if bound < math.inf else None, "count": count}
+        for bound, count in histogram.items()
+    ]
 
 
 def _describe(pool: CommonPool) -> dict[str, Any]:
@@ -57,17 +67,13 @@ def _describe(pool: CommonPool) -> dict[str, Any]:
         closed=pool.closed,
     )
     counts = {field.name: getattr(stats, field.name) for field in fields(stats)}
-    waits = [
-        {"up_to": bound if bound < math.inf else None, "count": count}
-        for bound, count in stats.wait_histogram.items()
-    ]
     return {
         "id": f"{unique_id(pool):x}",
         "name": pool.name,
-        "kind": next(kind.__name__ for kind in _KINDS if isinstance(pool, kind)),
+        "kind": _kind_of(pool),
         "closed": symptoms.closed,
         "health": diagnose(symptoms)._asdict(),
-        "stats": counts | {"wait_histogram": waits},
+        "stats": counts | {"wait_histogram": describe_waits(stats.wait_histogram)},
         "leases": [asdict(lease) for lease in leases],
         "errors": [problem._asdict() for problem in problems],
         "keys": describe_keys(census) if census else None,
