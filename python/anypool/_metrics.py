@@ -1,8 +1,10 @@
 """The figures that are exported to Prometheus and OpenTelemetry, for each pool name."""
 
+import math
 import threading
 import weakref
 from collections.abc import Iterable
+from functools import cache
 from itertools import accumulate
 from typing import NamedTuple, TypeAlias
 
@@ -14,6 +16,8 @@ from ._util.per_process import PerProcess
 
 Figures: TypeAlias = dict[str, float]
 """By a metric's name, with a colon and the value of its label if it has one. Files hold these."""
+
+Snapshots: TypeAlias = list[tuple[CommonPool, Stats]]
 
 
 class Metric(NamedTuple):
@@ -57,8 +61,16 @@ WAIT_HISTOGRAM = Metric(
     "wait_histogram", "Acquires that queued for at most le seconds.", "{acquire}", "le"
 )
 
+_NOT_ADDED = {LONGEST_LEASE.name}
+"""Of these, the greatest stands for all the pools of a name."""
+
 _STATES = ("idle", "in_use", "creating", "validating", "destroying")
 _PLAIN_TOTALS = [metric.name for metric in (*TOTALS, WAITED, WAIT_TIME) if not metric.label]
+
+
+@cache
+def _keys(metric: Metric, *labels: object) -> list[str]:
+    return [f"{metric.name}:{'+Inf' if label == math.inf else label}" for label in labels]
 
 
 def _levels_of(pool: CommonPool, stats: Stats) -> Figures:
@@ -77,10 +89,9 @@ def _levels_of(pool: CommonPool, stats: Stats) -> Figures:
 
 def totals_of(stats: Stats) -> Figures:
     totals = {name: getattr(stats, name) for name in _PLAIN_TOTALS}
-    totals |= {f"destroyed:{reason}": count for reason, count in stats.destroyed_by.items()}
-    waits = stats.wait_histogram
-    for bound, count in zip(waits, accumulate(waits.values()), strict=True):
-        totals[f"{WAIT_HISTOGRAM.name}:{bound}".replace("inf", "+Inf")] = count
+    reasons, waits = stats.destroyed_by, stats.wait_histogram
+    totals.update(zip(_keys(DESTROYED, *reasons), reasons.values(), strict=True))
+    totals.update(zip(_keys(WAIT_HISTOGRAM, *waits), accumulate(waits.values()), strict=True))
     return totals
 
 
@@ -89,15 +100,23 @@ def add_up(parts: Iterable[dict[str, Figures]]) -> dict[str, Figures]:
     sums: dict[str, Figures] = {}
     for part in parts:
         for pool, figures in part.items():
-            own = sums.setdefault(pool, {})
+            if (own := sums.get(pool)) is None:
+                sums[pool] = figures.copy()
+                continue
             for key, value in figures.items():
-                before = own.get(key, 0)
-                own[key] = max(before, value) if key == LONGEST_LEASE.name else before + value
+                if key not in own:
+                    own[key] = value
+                elif value:  # most are 0
+                    own[key] = max(own[key], value) if key in _NOT_ADDED else own[key] + value
     return sums
 
 
-def read_levels() -> dict[str, Figures]:
-    return add_up({pool.name: _levels_of(pool, pool.stats())} for pool in all_pools.members())
+def snapshot_all() -> Snapshots:
+    return [(pool, pool.stats()) for pool in all_pools.members()]
+
+
+def levels_by_name(snapshots: Snapshots) -> dict[str, Figures]:
+    return add_up({pool.name: _levels_of(pool, stats)} for pool, stats in snapshots)
 
 
 class _Sample(NamedTuple):
@@ -106,8 +125,7 @@ class _Sample(NamedTuple):
     totals: Figures
 
 
-def _sample(pool: CommonPool) -> _Sample:
-    stats = pool.stats()
+def _sample(pool: CommonPool, stats: Stats) -> _Sample:
     return _Sample(pool.name, _levels_of(pool, stats), totals_of(stats))
 
 
@@ -126,7 +144,7 @@ class _Aggregator:
         return call_locked(self._lock, self._update)
 
     def _update(self) -> dict[str, Figures]:
-        now = {weakref.ref(pool): _sample(pool) for pool in all_pools.members()}
+        now = {weakref.ref(pool): _sample(pool, stats) for pool, stats in snapshot_all()}
         names = {sample.name for sample in now.values()}
         gone = [{last.name: last.totals} for pool, last in self._last.items() if pool not in now]
         carried_over = add_up([self._carried_over, *gone])

@@ -19,15 +19,18 @@ from anypool.prometheus import PoolCollector
 SHORT_LIVES = int(sys.argv[1]) if len(sys.argv) > 1 else 10_000
 AT_ONCE = 4
 
+held = []
+
 
 def start_pools(count):
     """Each has a lease out, whose holder the monitor must name."""
     pools = [anypool.Pool(object, id, name=f"db-{number}") for number in range(count)]
-    return [(pool, pool.acquire()) for pool in pools]
+    held.extend(pool.acquire() for pool in pools)
+    return pools
 
 
 def fork(work):
-    """This process has no pool and no thread. Gives a function that waits for the child's number."""
+    """Gives a function that waits for the number that `work` returns in a child."""
     reader, writer = os.pipe()
     if not (child := os.fork()):
         os.write(writer, b"%f" % (work() or 0))
@@ -57,7 +60,7 @@ def scrape():
 
 def leases_a_second(directory):
     os.environ["ANYPOOL_STATS_DIR"] = directory
-    [(pool, _lease)] = start_pools(1)
+    [pool] = start_pools(1)
 
     def batch():
         for _ in range(1000):
@@ -83,7 +86,7 @@ def percent_of_a_core(seconds=9):
     time.sleep(1.5)  # for the idle workers to leave
     began = time.process_time()
     for _ in range(seconds):
-        for pool, _ in pools:
+        for pool in pools:
             pool.acquire().release()
         time.sleep(1)
     return 100 * (time.process_time() - began) / seconds
@@ -100,7 +103,7 @@ def ten_pools():
 def a_scrape(pools_each, processes=100):
     def stay():
         os.close(release)
-        _pools = start_pools(pools_each)
+        start_pools(pools_each)
         os.read(released, 1)
 
     def milliseconds():
@@ -122,7 +125,7 @@ def a_scrape(pools_each, processes=100):
 
 def short_lives():
     def live():
-        _pools = start_pools(1)
+        start_pools(1)
         own_publisher().finish()  # as its exit handler would
 
     def after(workers, more):

@@ -95,6 +95,20 @@ def test_it_follows_a_burst_and_the_eviction_after_it(page, server, anypool_fact
     expect(card).to_have_count(0)
 
 
+def test_without_a_directory_it_says_so_and_adds_up_the_processes_that_have_answered(page, server):
+    def answer_as_another(route):
+        route.fulfill(json=route.fetch().json() | {"pid": 1})
+
+    with anypool.Pool(str, name="twins") as pool, anypool.Pool(str, name="twins"), pool.acquire():
+        page.goto(server.url)
+        card = card_of(page, "twins")
+        expect(page.locator("#scope")).to_contain_text("only the processes that have answered")
+        expect(card.locator(".health")).to_have_text("All is well: 1 of 16 in use.")
+        page.route("**/?format=json", answer_as_another, times=1)
+        expect(card.locator(".health")).to_have_text("All is well: 2 of 32 in use.")
+        expect(card.locator(".processes h3")).to_have_text("Processes 2, with 4 pools of this name")
+
+
 def test_it_shows_how_many_spares_are_wanted(page, server, anypool_factory):
     with anypool_factory.pool(name="ahead", spares=2):
         page.goto(server.url)

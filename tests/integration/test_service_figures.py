@@ -48,7 +48,7 @@ def url_of(listener):
 class Prometheus(Server):
     """It has the docs' alerts, with seconds in place of their minutes.
 
-    It takes five seconds to notice a target, so the tests share it, and each has a socket of its own.
+    It takes five seconds to notice a target, so the tests share it, each with its own socket.
     """
 
     package = "prometheus"

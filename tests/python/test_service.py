@@ -261,7 +261,13 @@ def test_format_1_is_read_and_added_to(member, folder):
 
 def test_damaged_and_unknown_files_are_skipped_with_one_warning_each(member, folder):
     good = SAMPLE.read_bytes()
-    bad = [good.replace(b"stats 1", b"stats 2"), b"", good[:-9], b"\xff" * 99, b"[]"]
+    bad = [
+        good.replace(b"stats 1", b"stats 2"),
+        b"",
+        good[:-9],
+        b"\xff" * 99,
+        b"anypool-stats 1 00000000",
+    ]
     bad.append(good.replace(b'"acquired":12', b'"acquired":92'))
     folder.mkdir(parents=True)
     for number, data in enumerate(bad):

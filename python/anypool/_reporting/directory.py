@@ -15,7 +15,7 @@ import sys
 import time
 import zlib
 from collections.abc import Callable, Iterable
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -77,11 +77,12 @@ def _decode(data: bytes) -> Contents:
     header = _HEADER.match(first_line)
     if header and int(header[1]) != FORMAT:
         raise _Unreadable(f"it has format {int(header[1])}, and this release reads format {FORMAT}")
-    if not header or header[2] != b"%08x" % zlib.crc32(body):
-        raise _Damaged("it is damaged")
-    line, report, _ = body.split(b"\n", 2)
-    figures = json.loads(line)
-    return Contents(figures["totals"], figures["seen"], figures["levels"], report)
+    if header and header[2] == b"%08x" % zlib.crc32(body):
+        with suppress(ValueError, LookupError, TypeError):
+            line, report, _ = body.split(b"\n", 2)
+            figures = json.loads(line)
+            return Contents(figures["totals"], figures["seen"], figures["levels"], report)
+    raise _Damaged("it is damaged")
 
 
 def _despite_sharing(action: Callable[[], T]) -> T:

@@ -13,9 +13,9 @@ from weakref import WeakKeyDictionary
 
 from .._binding import call_locked
 from .._host import at_exit, workers
-from .._host.host import Host
 from .._host.workers import Workers
-from .._metrics import Figures, add_up, read_levels, totals_of
+from .._lowlevel import journal_of
+from .._metrics import Figures, Snapshots, add_up, levels_by_name, snapshot_all, totals_of
 from .._observing.journal import Journal
 from .._stats import Stats, snapshot
 from .._util.per_process import PerProcess
@@ -32,7 +32,7 @@ from .directory import (
 )
 from .report import report
 
-_INTERVAL = 0.9
+_INTERVAL = 0.95
 """Seconds. Under one, so that a process that is killed loses no more than its last second."""
 
 _MOST_UNWRITTEN_NAMES = 10_000
@@ -51,6 +51,15 @@ def named_directory() -> Path | None:
     return None
 
 
+def _running() -> list[Workers]:
+    every = at_exit.running.copy()
+    return [each for each in every if isinstance(each, Workers) and not each.core.inherited]
+
+
+def _reading_of(own: Workers) -> tuple[str, Journal, Stats]:
+    return own.name, own.journal, snapshot(own.pointer)
+
+
 class _Growth:
     """Finds how much this process's totals have grown, whatever has become of its pools."""
 
@@ -60,12 +69,12 @@ class _Growth:
         # By journal, since a pool keeps that for as long as it keeps its totals.
         self._counted: WeakKeyDictionary[Journal, Figures] = WeakKeyDictionary()
 
-    def read(self) -> ByPool:
+    def read(self, snapshots: Snapshots) -> ByPool:
         """Since the last call. It has the name of every pool that there has been in that time."""
-        # A collected pool has no host, but is running until it has destroyed its resources.
-        every = {host.workers for host in Host.instances.members()} | at_exit.running.copy()
-        own = [each for each in every if isinstance(each, Workers) and not each.core.inherited]
-        readings = [(each.name, each.journal, snapshot(each.pointer)) for each in own]
+        readings = [(pool.name, journal_of(pool), stats) for pool, stats in snapshots]
+        # A pool that has been collected runs until its leases have ended and its resources gone.
+        journals = {journal for _, journal, _ in readings}
+        readings += [_reading_of(each) for each in _running() if each.journal not in journals]
         readings += [self.stopped.popleft() for _ in range(len(self.stopped))]
         return add_up({name: self._since_last(journal, stats)} for name, journal, stats in readings)
 
@@ -151,7 +160,8 @@ class Publisher:
 
     def _write(self, is_last: bool) -> None:
         assert self.directory
-        self._unwritten = add_up([self._unwritten, self.growth.read()])
+        snapshots = snapshot_all()
+        self._unwritten = add_up([self._unwritten, self.growth.read(snapshots)])
         if self._slot and self._slot.is_lost():
             self._release_slot()
         slot = self._slot = self._slot or claim_slot(self.directory)
@@ -159,7 +169,8 @@ class Publisher:
         seen = slot.contents.seen | dict.fromkeys(self._unwritten, time())
         contents = Contents(totals, seen, {}, b"")
         if not is_last:
-            contents = Contents(totals, seen, read_levels(), json.dumps(report()).encode())
+            shown = json.dumps(report(snapshots), separators=(",", ":"), check_circular=False)
+            contents = Contents(totals, seen, levels_by_name(snapshots), shown.encode())
         if len(totals) - len(contents.levels) > UNUSED_NAMES_KEPT:
             kept = names_to_keep((read_slots(self.directory) | {slot.path: contents}).values())
             for name in totals.keys() - kept:
@@ -169,10 +180,6 @@ class Publisher:
 
 
 own_publisher = PerProcess(Publisher).get
-
-
-def _has_running_pool() -> bool:
-    return any(not each.core.inherited for each in at_exit.running.copy())
 
 
 def start() -> None:
@@ -185,18 +192,16 @@ def allow_prometheus_directory() -> None:
     if start not in workers.start_callbacks:
         _variables.append("PROMETHEUS_MULTIPROC_DIR")
         workers.start_callbacks.append(start)
-    if _has_running_pool():
+    if _running():
         start()
 
 
 def _at_stop(stopping: Workers) -> None:
     publisher = own_publisher()
     if publisher.directory and not stopping.core.inherited:
-        publisher.growth.stopped.append(
-            (stopping.name, stopping.journal, snapshot(stopping.pointer))
-        )
+        publisher.growth.stopped.append(_reading_of(stopping))
         # The process may be about to end with no exit handler, as uvicorn's workers do.
-        if not _has_running_pool():
+        if not _running():
             publisher.publish()
 
 

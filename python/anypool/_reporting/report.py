@@ -8,7 +8,6 @@ from dataclasses import asdict, fields
 from time import monotonic, time
 from typing import Any
 
-from .._host.pool import pools
 from .._lowlevel import (
     CapView,
     CommonPool,
@@ -18,11 +17,14 @@ from .._lowlevel import (
     longest_wait,
     unique_id,
 )
+from .._metrics import Snapshots, snapshot_all
+from .._stats import Stats
 from .health import Problem, Symptoms, diagnose
 from .keys import describe_keys
 from .turnover import high_turnover
 
 _LEASES_SHOWN = 5
+_STATS_FIELDS = [field.name for field in fields(Stats)]
 _CAP_FIELDS = "name", "limit", "members", "held", "waiting", "own_held", "own_waiting"
 
 
@@ -48,8 +50,8 @@ def describe_waits(histogram: Mapping[float, float]) -> list[dict[str, float | N
     ]
 
 
-def _describe(pool: CommonPool) -> dict[str, Any]:
-    stats, leases, journal = pool.stats(), pool.leases(_LEASES_SHOWN), journal_of(pool)
+def _describe(pool: CommonPool, stats: Stats) -> dict[str, Any]:
+    leases, journal = pool.leases(_LEASES_SHOWN), journal_of(pool)
     census, cap = key_census(pool), cap_view(pool)
     problems = [
         Problem(each.kind, each.message, each.times, monotonic() - each.at)
@@ -66,7 +68,7 @@ def _describe(pool: CommonPool) -> dict[str, Any]:
         turnover=high_turnover(pool, stats, keyed=census is not None) if census or cap else None,
         closed=pool.closed,
     )
-    counts = {field.name: getattr(stats, field.name) for field in fields(stats)}
+    counts = {name: getattr(stats, name) for name in _STATS_FIELDS}
     return {
         "id": f"{unique_id(pool):x}",
         "name": pool.name,
@@ -81,10 +83,11 @@ def _describe(pool: CommonPool) -> dict[str, Any]:
     }
 
 
-def report() -> dict[str, Any]:
+def report(snapshots: Snapshots | None = None) -> dict[str, Any]:
+    pools = snapshot_all() if snapshots is None else snapshots
     return {
         "host": socket.gethostname(),
         "pid": os.getpid(),
         "time": time(),
-        "pools": [_describe(pool) for pool in pools()],
+        "pools": [_describe(pool, stats) for pool, stats in pools if stats.size or not pool.closed],
     }

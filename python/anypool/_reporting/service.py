@@ -43,8 +43,9 @@ def _read() -> _Service | None:
 def figures() -> ByPool:
     if not (service := _read()):
         return metrics.read()
+    own = metrics.levels_by_name(metrics.snapshot_all())
     levels = [other.levels for other in service.others]
-    return metrics.add_up([service.totals, metrics.read_levels(), *levels])
+    return metrics.add_up([service.totals, own, *levels])
 
 
 def _as_stats(totals: metrics.Figures) -> dict[str, Any]:

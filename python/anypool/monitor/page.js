@@ -72,12 +72,13 @@ function addUp(values) {
   const [first = null] = present;
   if (typeof first === "number") return sum(present);
   if (typeof first === "boolean") return present.includes(true);
-  if (first === null) return null;
+  if (first === null || typeof first === "string") return first;
   if (Array.isArray(first)) {
-    return first.map((bucket, at) => ({ ...bucket, count: sum(present.map((one) => one[at].count)) }));
+    const countAt = (index) => sum(present.map((buckets) => buckets[index].count));
+    return first.map((bucket, index) => ({ ...bucket, count: countAt(index) }));
   }
-  const fields = Object.keys(first);
-  return Object.fromEntries(fields.map((field) => [field, addUp(present.map((one) => one[field]))]));
+  const entry = (field) => [field, addUp(present.map((one) => one[field]))];
+  return Object.fromEntries(Object.keys(first).map(entry));
 }
 
 /** The rows of one of the members' lists, each with the label of its process. */
@@ -128,7 +129,9 @@ function mergeHealth([worst, ...others], { in_use, max_size }) {
 
 /** A field that is not named here is that of the worst member. */
 function merge(members, totals) {
-  members.sort((a, b) => severity(b) - severity(a));
+  // A leak is often one process's alone, and must not hide behind a trouble that all share.
+  const leaks = (member) => member.leases.some((lease) => lease.overdue);
+  members.sort((a, b) => severity(b) - severity(a) || leaks(b) - leaks(a));
   const stats = mergeStats(members, totals);
   const leases = rowsOf(members, "leases").sort((a, b) => b.held - a.held);
   return {
@@ -380,7 +383,8 @@ class PoolView {
   /** Leases since the page was opened. A sum of the members' totals would jump as they change. */
   #countLeases(members) {
     const before = this.#acquiredBy;
-    this.#acquiredBy = new Map(members.map((one) => [`${one.process} ${one.id}`, one.stats.acquired]));
+    const entry = ({ host, pid, id, stats }) => [`${host} ${pid} ${id}`, stats.acquired];
+    this.#acquiredBy = new Map(members.map(entry));
     const grown = [...this.#acquiredBy].map(([key, count]) => count - (before.get(key) ?? count));
     return (this.#samples.at(-1)?.acquired ?? 0) + Math.max(0, sum(grown));
   }
