@@ -17,7 +17,6 @@ from ._observing.lease_info import LeaseInfo
 from ._stats import Stats
 from ._threads.pool import KeyedPool, Pool
 from ._threads.thread_bound import ThreadBound
-from ._util.log import logger as _logger
 
 if _typing.TYPE_CHECKING:
     from ._asyncio import AsyncKeyedPool, AsyncLease, AsyncPool
@@ -39,11 +38,10 @@ def _publish_if_asked() -> None:
     """Here, so that a process that does not publish imports nothing for it."""
     if _os.environ.get("ANYPOOL_STATS_DIR"):
         try:
-            from ._reporting import publisher
-        except (ImportError, OSError) as error:  # with no descriptor left, say
-            _logger.warning("cannot publish figures: %r", error)
-        else:
-            publisher.start()
+            from ._reporting import switch
+        except (ImportError, OSError):  # with no descriptor left, say; the next pool tries again
+            return
+        switch.publish_if_asked()
 
 
 _start_callbacks.append(_publish_if_asked)

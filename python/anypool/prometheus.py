@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from . import _metrics as metrics
-from ._reporting import publisher, service
+from ._reporting import switch
 from ._util.extras import require_extra
 
 require_extra("prometheus", "prometheus_client")
@@ -13,7 +13,7 @@ from prometheus_client.registry import Collector  # noqa: E402
 
 __all__ = ["PoolCollector"]
 
-publisher.allow_prometheus_directory()
+switch.allow_prometheus_directory()
 
 _WAITS = {
     "_bucket": metrics.WAIT_HISTOGRAM,
@@ -65,4 +65,8 @@ class PoolCollector(Collector):
 
     def collect(self) -> Iterator[Family]:
         """The metrics, with the pools of one name added up."""
-        return _families(service.figures())
+        if directory := switch.named_directory():
+            from ._reporting import service  # here, so that only those who publish pay for it
+
+            return _families(service.figures(directory))
+        return _families(metrics.read())

@@ -116,7 +116,9 @@ def test_without_a_directory_nothing_is_imported_or_written(member, tmp_path):
     alone.exit()
     assert list(tmp_path.iterdir()) == []
 
-    overview = member(ANYPOOL_STATS_DIR="")("use(); overview()")
+    alone = member(ANYPOOL_STATS_DIR="")
+    overview = alone("use(); overview()")
+    assert not alone("'anypool._reporting.publisher' in sys.modules")
     assert overview.pop("totals") is None
     assert overview.pop("processes") == [overview]
 

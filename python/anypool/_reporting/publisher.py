@@ -1,7 +1,6 @@
 """Writes this process's figures to the service's directory. A lease never comes here."""
 
 import json
-import os
 import sys
 import threading
 from collections import deque
@@ -36,19 +35,6 @@ _INTERVAL = 0.95
 """Seconds. Under one, so that a process that is killed loses no more than its last second."""
 
 _MOST_UNWRITTEN_NAMES = 10_000
-
-_variables = ["ANYPOOL_STATS_DIR"]
-
-
-def named_directory() -> Path | None:
-    for variable in _variables:
-        # Docker's --env-file keeps the quotes around a value.
-        if value := os.environ.get(variable, "").strip().strip("\"'"):
-            path = Path(value)
-            with suppress(OSError, RuntimeError):  # no such user, or no working directory
-                path = path.expanduser().absolute()
-            return path
-    return None
 
 
 def _running() -> list[Workers]:
@@ -104,13 +90,13 @@ class Publisher:
         """Of the file that has this process's figures."""
         return slot.path if (slot := self._slot) else None
 
-    def start(self) -> None:
+    def start(self, directory: Path) -> None:
         if not self._has_thread:
+            self.directory = self.directory or directory
             call_locked(self._lock, self._start)
 
     def _start(self) -> None:
-        self.directory = self.directory or named_directory()
-        if self._has_thread or not self.directory:
+        if self._has_thread:
             return
         # Celery's children end with os._exit, which runs no exit handler.
         if celery := sys.modules.get("celery.signals"):
@@ -180,20 +166,6 @@ class Publisher:
 
 
 own_publisher = PerProcess(Publisher).get
-
-
-def start() -> None:
-    """Begins to publish, if a directory is named. Safe to repeat."""
-    own_publisher().start()
-
-
-def allow_prometheus_directory() -> None:
-    """For the modules that report the figures. Merely to inherit that variable is not to ask."""
-    if start not in workers.start_callbacks:
-        _variables.append("PROMETHEUS_MULTIPROC_DIR")
-        workers.start_callbacks.append(start)
-    if _running():
-        start()
 
 
 def _at_stop(stopping: Workers) -> None:

@@ -1,12 +1,13 @@
-"""The figures of every process that publishes in this one's directory, or else of this one."""
+"""The figures of every process that publishes in a directory."""
 
 import json
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from .. import _metrics as metrics
 from .._host.pool import all_pools
 from .directory import ByPool, Contents, names_to_keep, read_slots, warn_once
-from .publisher import named_directory, own_publisher
+from .publisher import own_publisher
 from .report import describe_waits, report
 
 
@@ -15,17 +16,14 @@ class _Service(NamedTuple):
     others: list[Contents]
 
 
-def _read() -> _Service | None:
-    """None without a directory.
-
-    Even this process's totals come from its file. Any that it had not published would be missing
+def _read(directory: Path) -> _Service:
+    """Even this process's totals come from its file. Any that it had not published would be missing
     when another process answered next, and Prometheus would take that fall for a restart.
     """
     publisher = own_publisher()
     if all_pools.members():
-        publisher.start()
-    if not (directory := publisher.directory or named_directory()):
-        return None
+        publisher.start(directory)
+    directory = publisher.directory or directory  # a relative one stays where it first was
     publisher.publish()
     try:
         slots = read_slots(directory)
@@ -40,9 +38,8 @@ def _read() -> _Service | None:
     )
 
 
-def figures() -> ByPool:
-    if not (service := _read()):
-        return metrics.read()
+def figures(directory: Path) -> ByPool:
+    service = _read(directory)
     own = metrics.levels_by_name(metrics.snapshot_all())
     levels = [other.levels for other in service.others]
     return metrics.add_up([service.totals, own, *levels])
@@ -60,11 +57,9 @@ def _as_stats(totals: metrics.Figures) -> dict[str, Any]:
     }
 
 
-def overview() -> dict[str, Any]:
+def overview(directory: Path) -> dict[str, Any]:
     """The monitor's JSON."""
-    service, own = _read(), report()
-    if not service:
-        return {"processes": [own], "totals": None} | own
+    service, own = _read(directory), report()
     processes = [json.loads(other.report) for other in service.others]
     if own_publisher().directory:
         processes.append(own)

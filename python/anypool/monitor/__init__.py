@@ -3,10 +3,10 @@
 Mount `wsgi_app` or `asgi_app` behind the application's own login, or call `serve`.
 """
 
-from .._reporting.publisher import allow_prometheus_directory as _allow_prometheus_directory
+from .._reporting import switch as _switch
 from ._apps import asgi_app, wsgi_app
 from ._server import Server, serve
 
 __all__ = ["Server", "asgi_app", "serve", "wsgi_app"]
 
-_allow_prometheus_directory()
+_switch.allow_prometheus_directory()

@@ -5,7 +5,7 @@ import os
 import time
 from contextlib import suppress
 
-from .._reporting.publisher import named_directory
+from .._reporting.switch import named_directory
 from ._server import serve
 
 

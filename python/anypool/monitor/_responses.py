@@ -6,10 +6,11 @@ import json
 from functools import cache
 from http import HTTPStatus
 from importlib.resources import files
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import parse_qs
 
-from .._reporting import service
+from .._reporting.report import report
+from .._reporting.switch import named_directory
 
 
 class Response(NamedTuple):
@@ -55,6 +56,15 @@ def _page() -> tuple[str, str]:
     return html.format(style=style, script=script), policy
 
 
+def _overview() -> dict[str, Any]:
+    if directory := named_directory():
+        from .._reporting import service  # here, so that only those who publish pay for it
+
+        return service.overview(directory)
+    own = report()
+    return {"processes": [own], "totals": None} | own
+
+
 def respond(method: str, query: str) -> Response:
     """Ignores the path, so that it works behind any mount point or proxy."""
     if method not in ("GET", "HEAD"):
@@ -66,6 +76,6 @@ def respond(method: str, query: str) -> Response:
             header = "Content-Security-Policy", policy
             return _response(HTTPStatus.OK, "text/html; charset=utf-8", html, header)
         case "json":
-            return _response(HTTPStatus.OK, "application/json", json.dumps(service.overview()))
+            return _response(HTTPStatus.OK, "application/json", json.dumps(_overview()))
         case _:
             return refusal(HTTPStatus.BAD_REQUEST, "The format must be html or json.")

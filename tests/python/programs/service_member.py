@@ -28,9 +28,9 @@ def use_once(name):
 
 def figures():
     """What a scrape gives. Like a scrape, it publishes first."""
-    from anypool._reporting import service
+    from anypool._reporting import service, switch
 
-    return service.figures()
+    return service.figures(switch.named_directory())
 
 
 def overview():
