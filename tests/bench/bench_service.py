@@ -25,7 +25,7 @@ held = []
 def start_pools(count):
     """Each has a lease out, whose holder the monitor must name."""
     pools = [anypool.Pool(object, id, name=f"db-{number}") for number in range(count)]
-    held.extend(pool.acquire() for pool in pools)
+    held.extend((pool, pool.acquire()) for pool in pools)
     return pools
 
 
