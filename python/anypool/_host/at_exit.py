@@ -34,6 +34,9 @@ running: set[_Workers] = set()
 after_pools: Registry[Callable[[], _Wait]] = Registry()
 """Each is as `close_at_exit`, for something that a pool's callbacks may use. It is held weakly."""
 
+after_closing: list[Callable[[], None]] = []
+"""Each is called last, when the counts are final."""
+
 _closing: list[_Workers] = []
 
 
@@ -59,6 +62,8 @@ def _close_all() -> None:
     _closing.extend(own)
     _wait_for([workers.close_at_exit() for workers in own], deadline)
     _wait_for([close() for close in after_pools.members()], deadline)
+    for callback in after_closing:
+        callback()
     if IN_SUBINTERPRETER:
         # Python aborts the process if a subinterpreter ends while it still has a thread.
         for workers in own:

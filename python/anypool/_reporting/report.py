@@ -1,13 +1,13 @@
-"""All that the page shows, as data for JSON."""
+"""All that the page shows of one process, as data for JSON."""
 
 import math
 import os
 import socket
+from collections.abc import Mapping
 from dataclasses import asdict, fields
 from time import monotonic, time
 from typing import Any
 
-from .. import AsyncKeyedPool, AsyncPool, KeyedPool, Pool, pools
 from .._lowlevel import (
     CapView,
     CommonPool,
@@ -17,15 +17,20 @@ from .._lowlevel import (
     longest_wait,
     unique_id,
 )
-from ._health import Problem, Symptoms, diagnose
-from ._keys import describe_keys
-from ._turnover import high_turnover
+from .._metrics import Snapshots, snapshot_all
+from .._stats import Stats
+from .health import Problem, Symptoms, diagnose
+from .keys import describe_keys
+from .turnover import high_turnover
 
 _LEASES_SHOWN = 5
+_STATS_FIELDS = [field.name for field in fields(Stats)]
 _CAP_FIELDS = "name", "limit", "members", "held", "waiting", "own_held", "own_waiting"
 
-_KINDS = Pool, AsyncPool, KeyedPool, AsyncKeyedPool
-"""The report shows one of these names, since a pool's own class may be private."""
+
+def _kind_of(pool: CommonPool) -> str:
+    """Its nearest public class, since its own may be private."""
+    return next(kind.__name__ for kind in type(pool).__mro__ if kind.__module__ == "anypool")
 
 
 def _describe_cap(cap: CapView, pool_name: str) -> dict[str, Any]:
@@ -38,8 +43,15 @@ def _describe_cap(cap: CapView, pool_name: str) -> dict[str, Any]:
     return plain | {"trouble": cap.trouble or None, "holders": holders}
 
 
-def _describe(pool: CommonPool) -> dict[str, Any]:
-    stats, leases, journal = pool.stats(), pool.leases(_LEASES_SHOWN), journal_of(pool)
+def describe_waits(histogram: Mapping[float, float]) -> list[dict[str, float | None]]:
+    return [
+        {"up_to": bound if bound < math.inf else None, "count": count}
+        for bound, count in histogram.items()
+    ]
+
+
+def _describe(pool: CommonPool, stats: Stats) -> dict[str, Any]:
+    leases, journal = pool.leases(_LEASES_SHOWN), journal_of(pool)
     census, cap = key_census(pool), cap_view(pool)
     problems = [
         Problem(each.kind, each.message, each.times, monotonic() - each.at)
@@ -56,18 +68,14 @@ def _describe(pool: CommonPool) -> dict[str, Any]:
         turnover=high_turnover(pool, stats, keyed=census is not None) if census or cap else None,
         closed=pool.closed,
     )
-    counts = {field.name: getattr(stats, field.name) for field in fields(stats)}
-    waits = [
-        {"up_to": bound if bound < math.inf else None, "count": count}
-        for bound, count in stats.wait_histogram.items()
-    ]
+    counts = {name: getattr(stats, name) for name in _STATS_FIELDS}
     return {
         "id": f"{unique_id(pool):x}",
         "name": pool.name,
-        "kind": next(kind.__name__ for kind in _KINDS if isinstance(pool, kind)),
+        "kind": _kind_of(pool),
         "closed": symptoms.closed,
         "health": diagnose(symptoms)._asdict(),
-        "stats": counts | {"wait_histogram": waits},
+        "stats": counts | {"wait_histogram": describe_waits(stats.wait_histogram)},
         "leases": [asdict(lease) for lease in leases],
         "errors": [problem._asdict() for problem in problems],
         "keys": describe_keys(census) if census else None,
@@ -75,10 +83,11 @@ def _describe(pool: CommonPool) -> dict[str, Any]:
     }
 
 
-def report() -> dict[str, Any]:
+def report(snapshots: Snapshots | None = None) -> dict[str, Any]:
+    pools = snapshot_all() if snapshots is None else snapshots
     return {
         "host": socket.gethostname(),
         "pid": os.getpid(),
         "time": time(),
-        "pools": [_describe(pool) for pool in pools()],
+        "pools": [_describe(pool, stats) for pool, stats in pools if stats.size or not pool.closed],
     }
