@@ -27,6 +27,11 @@ static bool lacks_permit(const anp_key *key)
     return key->features.permits && key->features.permits->state != ANP_NEEDS_NO_PERMIT;
 }
 
+static bool is_exchanging(const anp_core *core)
+{
+    return anp_timer_time(core, &core->features.permits->deadline) != ANYPOOL_NEVER;
+}
+
 static void audit_waiters(const anp_core *core, const anp_key *key)
 {
     const uint32_t *roles = key->counts.roles;
@@ -58,8 +63,7 @@ static void audit_demand(const anp_core *core, const anp_key *key)
     } else if (key->touched) { /* by a lease that needed no dispatch */
         CHECK(creates <= key->demand.creates + key->demand.optional_creates ||
               !anp_has_place(core, key, ANP_NOW));
-    } else if (!key->features.permits ||
-               anp_timer_time(core, &core->features.permits->deadline) == ANYPOOL_NEVER) {
+    } else if (!key->features.permits || !is_exchanging(core)) {
         /* An exchange may withdraw a key's request, and has the key reviewed when it ends. */
         CHECK_EQUAL(key->demand.creates, paused ? 0 : fresh.creates);
         CHECK_EQUAL(key->demand.creates + key->demand.optional_creates, creates);
@@ -96,9 +100,15 @@ static void audit_news_for_store(const anp_core *core, const anp_key *key)
     CHECK(anp_permits_wanted(core, key) == 0 || own->published.wanted);
     anp_usage offer = {0};
     anp_offer_idle(core, key, &offer);
-    CHECK(!core->features.permits->watched || !offer.idle || core->features.permits->offers_idle ||
-          may_have_lost_tenure(core) || anp_unused_resource_of(core, key) ||
-          core->queued_destroys.first);
+    const anp_page *page = anp_page_of(core, key);
+    const anp_permits *all = core->features.permits;
+    /* Of the pages that show no offers, each exchange must find one with an offer, if any has. The
+     * keys of a page that has just begun to show them are reviewed when the exchange ends. */
+    bool may_wait = page && page != all->pages &&
+                    (page->shows_offers ? is_exchanging(core) && core->now > all->began_at
+                                        : all->offers_idle || core->now > all->began_at);
+    CHECK(!all->watched || !offer.idle || own->published.idle_since || may_wait ||
+          may_have_lost_tenure(core));
 }
 
 static void audit_key(const anp_core *core, const anp_key *key)

@@ -23,6 +23,7 @@ typedef struct anp_party {
     anp_row *row;
     int64_t holding; /* with its claims, and without what is leaving */
     int64_t room;
+    int64_t room_on_hold; /* taken from that for permits that must wait for a lease to end */
     bool active;
 } anp_party;
 

@@ -69,6 +69,14 @@ static bool wants(const anp_account *account)
     return account->wanted > 0 && account->member->room > 0;
 }
 
+/* A lease may last for hours, so a key that waits for one keeps no free permit from another. */
+static bool may_be_served(const planner *self, const anp_account *taker)
+{
+    bool is_free = taker->key->free > 0 && self->ledger.total.free > 0;
+    const anp_party *member = taker->member;
+    return taker->wanted > 0 && member->room + (is_free ? member->room_on_hold : 0) > 0;
+}
+
 static bool has_idle(const anp_account *account)
 {
     return account->idle > 0;
@@ -200,6 +208,7 @@ static bool find_donors(planner *self, anp_account *taker, bool for_key)
     if (asked_for_idle == 0) {
         taker->usage->orders.unserved = true;
     }
+    taker->member->room_on_hold += asked > 0 && asked_for_idle == 0;
     return asked > 0;
 }
 
@@ -251,7 +260,7 @@ static void serve_all(planner *self, lineup takers)
         anp_sorted_remove(&line, line.first);
         /* Its member may have been served for another key since it took its place. */
         bool is_next = place_in_line(self, taker) <= taker->entry.order;
-        if (!wants(taker) || (is_next && !serve(self, taker))) {
+        if (!may_be_served(self, taker) || (is_next && !serve(self, taker))) {
             continue;
         }
         if (is_next) {

@@ -167,7 +167,8 @@ static bool meet_demand(anp_core *core)
     if (core->lacks_memory) {
         fail_for_lack_of_memory(core, key);
     }
-    return core->touched != NULL; /* otherwise the key waits in line to be admitted */
+    /* Unless it has been touched, the key waits in line to be admitted. */
+    return core->touched || anp_make_room(core, evict);
 }
 
 /* In order of urgency. False if there is nothing to do. */

@@ -140,7 +140,7 @@ void anp_on_key_added(anp_core *core, anp_key *key, const anp_key_name *name, vo
 void anp_on_key_forgotten(anp_core *core, anp_key *key)
 {
     if (permits_of(core)) {
-        anp_permits_drop_from_row(core, key);
+        anp_permits_remove_key(core, key);
     }
 }
 

@@ -185,13 +185,14 @@ CAP_TEST(a_floor_leaves_a_free_permit_to_a_member_that_waits)
 
 CAP_TEST(a_keys_floor_gives_way_to_another_member_but_not_to_another_key)
 {
-    use_cap(1);
+    use_cap(2);
     open_keyed_pool_of(4);
+    take(open_rival(), "x");
     CHECK_OK(anypool_set_key_limits(pool, "a", 1, 1, ANYPOOL_DEFAULT, NULL));
     wait_ready();
     request *own = wait_for_permit(pool, "b");
     let_members_talk();
-    CHECK(!own->done && !fake.resources[0].destroyed);
+    CHECK(!own->done && !fake.resources[1].destroyed);
     request *other = start_request(open_rival(), "c");
     EVENTUALLY(own->done || other->done);
     CHECK_EQUAL(destroyed_as(ANYPOOL_REASON_GAVE_WAY), 1);

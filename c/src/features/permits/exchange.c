@@ -136,7 +136,7 @@ static void choose_offers(anp_core *core, anp_member *member)
         const anp_row *row = anp_own_row(member, number);
         all->pages[number].to_offer |= row && row->is_wanted;
     }
-    offer_page_of(core, core->idle.first);
+    offer_page_of(core, anp_first_idle_to_offer(core));
     offer_page_of(core, core->offers.from ? &core->offers.from->link : NULL);
     offer_page_of(core, core->lent.first);
     offer_page_of(core, core->lent.last);
@@ -153,8 +153,9 @@ static bool fill_in(anp_core *core, anp_member *member, uint32_t number, int64_t
     for (anp_key *key = anp_key_in_page(page->keys.first), *next; key && row; key = next) {
         anp_key_permits *own = key->features.permits;
         next = next_key(key);
-        if (!key->members.first && !own->unused && own->state == ANP_NEEDS_NO_PERMIT) {
-            anp_permits_drop_from_row(core, key);
+        if (!key->members.first && !own->unused && own->state == ANP_NEEDS_NO_PERMIT &&
+            (core->closed || anp_is_content(core, key))) {
+            anp_permits_remove_key(core, key);
             continue;
         }
         anp_usage *usage = anp_row_add_usage(row);
@@ -197,6 +198,7 @@ bool anp_exchange_begin(anp_core *core, anp_member *member)
     all->began_at = core->now;
     all->due_at = all->publish_by = ANYPOOL_NEVER;
     anp_timer_set(core, &all->deadline, core->now + ANSWER_WITHIN);
+    all->cannot_destroy = anp_job_is_stalled(core, anp_slot_of(core->queued_destroys.first));
     member->closing = core->closed;
     anp_ask_along_the_line(core);
     if (!anp_place_newcomers(core)) {
@@ -237,6 +239,7 @@ static void give_way(anp_core *core, anp_key *key)
     anypool_reason reason = unused ? anp_reason_to_give_permit(core, unused) : ANYPOOL_REASON_NONE;
     if (reason != ANYPOOL_REASON_NONE && unused->state == ANP_CREATING) {
         anp_cancel_create(core, unused);
+        key->features.permits->defers_until = core->now + ANP_SLOW_AFTER;
     } else if (reason != ANYPOOL_REASON_NONE) {
         anp_retire(core, unused, reason);
     }

@@ -12,14 +12,14 @@
 #define STALLED_AFTER (250 * ANP_MILLISECOND)
 #define LONGEST_WAIT_FOR_DESTROY (10 * ANP_SECOND)
 
-static bool is_stalled(const anp_core *core, const anp_slot *queued)
+bool anp_job_is_stalled(const anp_core *core, const anp_slot *queued)
 {
-    return queued && core->now - queued->started_at >= STALLED_AFTER;
+    return queued && core->features.permits->began_at - queued->started_at >= STALLED_AFTER;
 }
 
 static bool cannot_destroy(const anp_core *core)
 {
-    return is_stalled(core, anp_slot_of(core->queued_destroys.first));
+    return core->features.permits->cannot_destroy;
 }
 
 /* A destroy that is slow still counts, if destroys here always are. */
@@ -38,7 +38,7 @@ int64_t anp_permits_leaving(const anp_core *core, const anp_key *key)
 static bool is_unused(const anp_core *core, const anp_slot *slot)
 {
     return slot->state == ANP_CREATING
-               ? slot->list == &core->queued && is_stalled(core, slot)
+               ? slot->list == &core->queued && anp_job_is_stalled(core, slot)
                : anp_is_on_the_way((anp_state)slot->state) && !cannot_destroy(core);
 }
 
@@ -58,7 +58,7 @@ anp_slot *anp_unused_resource_of(const anp_core *core, const anp_key *key)
 /* A new resource is also kept, during its tenure, for a caller that gave up and may try again. */
 static int64_t idle_in_demand_until(const anp_core *core, const anp_slot *slot)
 {
-    if (anp_is_withheld(core, slot)) { /* its key's callers cannot have it */
+    if (slot->key->waiters.first && anp_is_withheld(core, slot)) { /* they cannot have it */
         return 0;
     }
     int64_t kept_until = slot->uses == 0 ? slot->key->features.permits->kept_until : 0;
@@ -70,6 +70,15 @@ static bool is_in_demand(const anp_core *core, const anp_slot *slot)
 {
     return slot->state == ANP_IDLE ? core->now < idle_in_demand_until(core, slot)
                                    : !is_unused(core, slot);
+}
+
+anp_link *anp_first_idle_to_offer(const anp_core *core)
+{
+    anp_link *link = core->idle.first;
+    for (int left = LOOKAHEAD; link && left > 0 && is_in_demand(core, anp_slot_of(link)); left--) {
+        link = link->next;
+    }
+    return link;
 }
 
 int64_t anp_offer_idle(const anp_core *core, const anp_key *key, anp_usage *usage)

@@ -36,7 +36,6 @@ void anp_permits_drop_from_row(anp_core *core, anp_key *key)
     anp_key_permits *own = key->features.permits;
     anp_page *page = anp_page_of(core, key);
     if (own->serial) {
-        anp_permits_set_state(core, key, ANP_NEEDS_NO_PERMIT, false);
         anp_permits_note_news(core, key);
         anp_list_remove(page ? &page->keys : &core->features.permits->newcomers, &own->link);
         own->serial = 0;

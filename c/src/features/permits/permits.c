@@ -60,6 +60,9 @@ void anp_permit_ask(anp_core *core, anp_key *key, bool in_line)
     anp_key_permits *own = key->features.permits;
     if (in_line && own->state == ANP_NEEDS_NO_PERMIT) {
         ask_in_line(core, key);
+    } else if (in_line && own->asked_at > core->now && core->line.count > 1) {
+        own->asked_at = core->now; /* it holds up other keys, so it cannot wait for a poll */
+        anp_permits_publish_by(core, core->now);
     } else if (!in_line && !own->out_of_line) {
         anp_permits_set_state(core, key, own->state, true);
         anp_permits_publish_request(core, key);

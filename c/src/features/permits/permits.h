@@ -95,7 +95,8 @@ typedef struct anp_permits {
     bool has_plan;
     bool is_paused; /* the store answered, but grants nothing for now */
     bool is_full;   /* no permit was left, and the pool has released none since */
-    bool offers_idle;
+    bool cannot_destroy; /* as it began, a destroy was stalled */
+    bool offers_idle;    /* the row or a page does */
     bool sought;          /* somebody waits for a resource to give way */
     bool was_sought;      /* the same, as of the exchange before */
     bool watched;         /* the other members expect to hear of an idle resource at once */
@@ -128,6 +129,7 @@ static inline anp_key *anp_key_in_page(anp_link *link)
 
 /* requests.c */
 void anp_permits_set_state(anp_core *core, anp_key *key, anp_permit_state state, bool out_of_line);
+void anp_permits_remove_key(anp_core *core, anp_key *key); /* until it next asks */
 void anp_permits_set_request(anp_core *core, anp_key *key, const anp_demand *demand);
 bool anp_permit_is_likely(const anp_core *core, const anp_key *key);
 /* These two are for the start of an exchange. 'room' is how many more resources have places. */
@@ -144,6 +146,9 @@ void anp_permits_signal_member(anp_core *core);
 /* Returns when it will have more to offer. */
 int64_t anp_offer_idle(const anp_core *core, const anp_key *key, anp_usage *usage);
 void anp_offer_busy(const anp_core *core, const anp_key *key, anp_usage *usage);
+anp_link *anp_first_idle_to_offer(const anp_core *core); /* of any key; or NULL */
+/* Whether the job, which may be NULL, had long been queued when the last exchange began. */
+bool anp_job_is_stalled(const anp_core *core, const anp_slot *queued);
 int64_t anp_permits_leaving(const anp_core *core, const anp_key *key);
 /* A resource that has a permit, but has not entered service and is not about to. Or NULL. */
 anp_slot *anp_unused_resource_of(const anp_core *core, const anp_key *key);

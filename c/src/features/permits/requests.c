@@ -40,12 +40,20 @@ void anp_permits_set_state(anp_core *core, anp_key *key, anp_permit_state state,
     take_place_among_askers(core, key);
 }
 
+void anp_permits_remove_key(anp_core *core, anp_key *key)
+{
+    anp_permits_set_state(core, key, ANP_NEEDS_NO_PERMIT, false);
+    anp_permits_drop_from_row(core, key);
+}
+
+static bool store_grants(const anp_core *core)
+{
+    return core->features.permits->status == ANP_STORE_OK && !core->features.permits->is_paused;
+}
+
 bool anp_permit_is_likely(const anp_core *core, const anp_key *key)
 {
-    const anp_permits *all = core->features.permits;
-    const anp_key_permits *own = key->features.permits;
-    return own->state == ANP_PERMIT_ASKED && own->asked_at <= core->now &&
-           all->status == ANP_STORE_OK && !all->is_paused;
+    return key->features.permits->state == ANP_PERMIT_ASKED && store_grants(core);
 }
 
 void anp_permits_set_request(anp_core *core, anp_key *key, const anp_demand *demand)
@@ -67,7 +75,7 @@ void anp_permits_set_request(anp_core *core, anp_key *key, const anp_demand *dem
 void anp_ask_along_the_line(anp_core *core)
 {
     anp_room left = anp_free_room(core);
-    anp_entry *entry = core->line.first;
+    anp_entry *entry = store_grants(core) ? core->line.first : NULL;
     for (int keys = KEYS_WITH_WAITERS; entry && keys > 0; keys--, entry = anp_sorted_next(entry)) {
         anp_key *key = ANP_CONTAINER(entry, anp_key, line_entry);
         if (left.places < 1 || left.weight < key->room.weight) {
@@ -93,7 +101,9 @@ static anp_key *asker_at(anp_entry *entry)
 static void choose_request(anp_core *core, anp_key *key, int64_t room)
 {
     anp_key_permits *own = key->features.permits;
-    int64_t usable = anp_max(room, own->may_evict);
+    /* The unused permits of the keys behind it do not take the place of the next in line. */
+    bool has_place = key == anp_next_in_line(core) && anp_has_room_for(core, key);
+    int64_t usable = anp_max(room, own->may_evict || has_place);
     own->request.wanted = anp_min(anp_permits_wanted(core, key), usable);
     own->request.optional =
         anp_min(own->wanted + own->optional, usable) - own->request.wanted + own->out_of_line;

@@ -109,7 +109,7 @@ void anp_explain_permit_wait(const anp_core *core, const anp_ticket *ticket, any
         anp_add(text, " (per_key %lld)", (long long)key->features.permits->limit);
     }
     if (!all->has_plan) {
-        anp_add(text, ", whose store is new or has only just been reached");
+        anp_add(text, ", which grants none until its store has heard from the members");
         return;
     }
     anp_add(text, ", which has %lld of %lld held", (long long)all->view.held,
