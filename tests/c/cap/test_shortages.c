@@ -59,6 +59,7 @@ static void refuse_each_in_turn(supply *kind)
         refuse_none(kind);
         EVENTUALLY(live_blocks == blocks);
         CHECK_EQUAL(count_members(), 0);
+        end_clean_up(); /* the rounds' pauses together are as long as PATIENCE */
     } while (kind->refused > 0);
     CHECK(nth > 4);
 }

@@ -74,15 +74,16 @@ void anp_permits_set_request(anp_core *core, anp_key *key, const anp_demand *dem
 /* The keys behind one that waits for its permit would each need an exchange of their own. */
 void anp_ask_along_the_line(anp_core *core)
 {
-    anp_room left = anp_free_room(core);
+    anp_room lacking = {0};
+    anp_room_add(&lacking, anp_free_room(core), -1);
     anp_entry *entry = store_grants(core) ? core->line.first : NULL;
     for (int keys = KEYS_WITH_WAITERS; entry && keys > 0; keys--, entry = anp_sorted_next(entry)) {
         anp_key *key = ANP_CONTAINER(entry, anp_key, line_entry);
-        if (left.places < 1 || left.weight < key->room.weight) {
+        anp_room_add(&lacking, key->room, 1);
+        if (anp_room_is_any(lacking)) {
             break;
         }
-        int64_t creates = key->demand.creates + key->demand.optional_creates;
-        anp_room_add(&left, key->room, -anp_min(creates, left.places));
+        anp_room_add(&lacking, key->room, key->demand.creates + key->demand.optional_creates - 1);
         if (key->features.permits->state == ANP_NEEDS_NO_PERMIT &&
             anp_permit_admission(core, key) == ANP_MUST_ASK) {
             anp_permits_add_to_row(core, key);
