@@ -106,7 +106,7 @@ static void audit_news_for_store(const anp_core *core, const anp_key *key)
      * keys of a page that has just begun to show them are reviewed when the exchange ends. */
     bool may_wait = page && page != all->pages &&
                     (page->shows_offers ? is_exchanging(core) && core->now > all->began_at
-                                        : all->offers_idle || core->now > all->began_at);
+                                        : all->offers_since || core->now > all->began_at);
     CHECK(!all->watched || !offer.idle || own->published.idle_since || may_wait ||
           may_have_lost_tenure(core));
 }
@@ -164,7 +164,8 @@ static void audit_successors(const anp_core *core)
         CHECK(!anp_has_unwanted_place(core, slot->key));
         CHECK(!other || other->state != ANP_IDLE || core->now < anp_stalls_at(slot));
     }
-    if (!anp_may_add_successor(core) || !anp_may_start_create(core)) {
+    if (!anp_may_add_successor(core) || !anp_may_start_create(core) ||
+        (core->features.permits && anp_line_awaits_permit(core))) {
         return;
     }
     bool any_is_due = false;

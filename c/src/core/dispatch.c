@@ -162,6 +162,8 @@ static bool meet_demand(anp_core *core)
         return false;
     }
     if (anp_start_create(core, key, true)) {
+        /* Its review puts it behind any keys that it ties with, so those are served in rotation. */
+        anp_sorted_remove(&core->line, &key->line_entry);
         return true;
     }
     if (core->lacks_memory) {

@@ -4,7 +4,6 @@
  * keys there are, and a key that cannot use a place holds up no other. */
 #include "core.h"
 
-/* A key goes behind any that it ties with, so that those are served in rotation. */
 static void set_demand(anp_core *core, anp_key *key, anp_demand demand)
 {
     anp_demand *sum = &core->demand;
@@ -17,11 +16,11 @@ static void set_demand(anp_core *core, anp_key *key, anp_demand demand)
     anp_room_add(&sum->reserved, key->demand.reserved, -1);
     anp_room_add(&sum->reserved, demand.reserved, 1);
     key->demand = demand;
-    anp_sorted_set(&core->line, &key->line_entry, ANYPOOL_NEVER);
+    int64_t order = ANYPOOL_NEVER;
     if (demand.creates + demand.optional_creates > 0) {
-        int64_t turn = anp_turn_of(anp_oldest_unserved(core, key));
-        anp_sorted_insert(&core->line, &key->line_entry, anp_order_in_line(core, key, turn));
+        order = anp_order_in_line(core, key, anp_turn_of(anp_oldest_unserved(core, key)));
     }
+    anp_sorted_set(&core->line, &key->line_entry, order);
 }
 
 static bool is_unused(const anp_core *core, const anp_key *key)

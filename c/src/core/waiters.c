@@ -69,7 +69,8 @@ void anp_waiter_join(anp_core *core, anp_ticket *ticket, int64_t head_start_ms)
 bool anp_waiter_admit(anp_core *core, anp_ticket *ticket)
 {
     if (!ticket->job && anp_queue_overflows(core, ticket->key) &&
-        !anp_rechecks_may_serve(core, ticket->key)) {
+        !anp_rechecks_may_serve(core, ticket->key) &&
+        !anp_waiters_are_being_admitted(core, ticket->key)) {
         ANP_COUNT(core, ticket->key, rejected);
         end_wait(core, ticket, ANYPOOL_TOO_MANY_WAITERS);
         anp_explain_rejection(core, ticket);

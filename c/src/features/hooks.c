@@ -116,7 +116,8 @@ bool anp_on_step_before_creates(anp_core *core)
 bool anp_on_step_after_creates(anp_core *core)
 {
     return (has_shares(core) && anp_shares_fall_back(core)) ||
-           (has_successors(core) && (anp_replace_a_resource(core) || anp_forecasts_review(core)));
+           (has_successors(core) && !(permits_of(core) && anp_line_awaits_permit(core)) &&
+            (anp_replace_a_resource(core) || anp_forecasts_review(core)));
 }
 
 void anp_on_dispatched(anp_core *core)
@@ -219,6 +220,11 @@ bool anp_awaits_admission(const anp_core *core)
 {
     const anp_permits *permits = permits_of(core);
     return permits && permits->asking > 0 && permits->status == ANP_STORE_OK;
+}
+
+bool anp_waiters_are_being_admitted(const anp_core *core, const anp_key *key)
+{
+    return permits_of(core) && anp_waiters_lack_only_permits(core, key);
 }
 
 anypool_status anp_reason_not_to_wait(const anp_core *core, const anp_key *key,

@@ -47,6 +47,8 @@ int64_t anp_idle_target(const anp_key *key); /* so many of its resources are to 
 anp_admission anp_admission_of(const anp_core *core, const anp_key *key);
 void anp_on_admission_wanted(anp_core *core, anp_key *key, bool in_line);
 bool anp_awaits_admission(const anp_core *core); /* an answer will come soon */
+/* Whether a create will start for each of the key's waiters as soon as that answer comes. */
+bool anp_waiters_are_being_admitted(const anp_core *core, const anp_key *key);
 /* Why the key's waiters, or with a NULL key those of wait_ready, should fail now. Otherwise OK. */
 anypool_status anp_reason_not_to_wait(const anp_core *core, const anp_key *key,
                                       anypool_error *reason);

@@ -179,6 +179,126 @@ TEST(keys_share_a_cap_that_is_lower_than_max_size_in_one_pool)
     CHECK_AT_MOST(all.groups[0].longest_wait, SECONDS(1));
 }
 
+TEST(a_successor_that_waits_for_an_endless_lease_gives_way)
+{
+    scenario setting = usual_scenario(2);
+    setting.groups[0] = (group){1, 1, USE, .endless_leases = 1, .options = with_max_size(1)};
+    setting.groups[0].options.max_surge = 1;
+    setting.groups[0].options.max_uses = 1;
+    setting.groups[1] = (group){1, 1, USE, .begins_after = SECONDS(4)};
+    figures all = simulate(&setting);
+    CHECK_AT_MOST(all.groups[1].longest_wait, MILLISECONDS(200));
+    CHECK_AT_MOST(all.groups[0].creates, 0);
+}
+
+TEST(a_resource_that_is_withheld_for_a_heavier_key_gives_way)
+{
+    for (uint64_t seed = 1; seed <= 20; seed++) {
+        scenario setting = usual_scenario(2);
+        setting.seed = seed;
+        setting.groups[0] = (group){1, 4, USE, .keys = 3, .endless_leases = 1};
+        setting.groups[0].options = with_max_size(4);
+        setting.groups[0].options.max_weight = 3;
+        setting.groups[1] = (group){1, 1, USE, .begins_after = SECONDS(4)};
+        CHECK_AT_MOST(simulate(&setting).groups[1].longest_wait, SECONDS(2));
+    }
+}
+
+TEST(a_member_whose_workers_rest_keeps_no_other_from_giving_way)
+{
+    for (uint64_t seed = 1; seed <= 10; seed++) {
+        scenario setting = usual_scenario(3);
+        setting.seed = seed;
+        setting.groups[0] = (group){1, .workers_rest = true, .options = with_max_size(1)};
+        setting.groups[0].options.min_idle = 1;
+        setting.groups[1] = (group){1, 2, SECONDS(1), .options = with_max_size(2)};
+        setting.groups[2] = (group){1, 1, USE, .begins_after = SECONDS(4)};
+        CHECK_AT_MOST(simulate(&setting).groups[2].longest_wait, SECONDS(2));
+    }
+}
+
+TEST(a_member_whose_workers_rest_keeps_no_permit_for_a_create_that_cannot_start)
+{
+    scenario setting = usual_scenario(1);
+    setting.groups[0] = (group){1, 1, USE, .workers_rest = true, .begins_after = SECONDS(3)};
+    setting.groups[1] = (group){1, 1, USE, .begins_after = SECONDS(4)};
+    figures all = simulate(&setting);
+    CHECK_AT_MOST(all.groups[1].longest_wait, SECONDS(1));
+    CHECK_AT_LEAST(all.groups[1].uses, 0.6 * USES_OF_ONE_RESOURCE);
+}
+
+TEST(a_key_that_cannot_fit_beside_the_floors_is_refused_at_once)
+{
+    scenario setting = usual_scenario(2);
+    setting.groups[0] = (group){1, 4, USE, .keys = 2, .floor = 2};
+    CHECK_AT_LEAST(simulate(&setting).groups[0].refusals, 100);
+}
+
+TEST(with_weights_and_no_queue_a_caller_is_not_refused_for_a_permit_that_can_be_had)
+{
+    for (int64_t limit = 2; limit <= 20; limit *= 10) {
+        scenario setting = usual_scenario(limit);
+        setting.groups[0] = (group){1, 1, USE, SECONDS(1), .keys = 12};
+        setting.groups[0].options = with_max_size(12);
+        setting.groups[0].options.max_weight = 100;
+        setting.groups[0].options.max_waiters = 0;
+        CHECK_AT_MOST(simulate(&setting).groups[0].refusals, 0);
+    }
+}
+
+static double share_of_fixed_split(scenario setting, int members, int64_t use)
+{
+    setting.settle = SECONDS(5);
+    setting.groups[0] = (group){members, 8, use};
+    double shared = simulate(&setting).groups[0].uses;
+    setting.groups[0].options = with_max_size((uint32_t)(setting.limit / members));
+    setting.limit = 0;
+    return shared / simulate(&setting).groups[0].uses;
+}
+
+TEST(equally_busy_members_do_as_well_as_with_a_fixed_split_whichever_step_is_slow)
+{
+    for (int slow = 0; slow < 4; slow++) {
+        for (int members = 2; members <= 4; members += 2) {
+            for (int64_t use = USE; use <= 100 * USE; use *= 8) {
+                scenario setting = usual_scenario(4);
+                setting.create = MILLISECONDS(slow == 1 ? 200 : 1);
+                setting.warm_up = slow == 2 ? MILLISECONDS(200) : 0;
+                setting.destroy = MILLISECONDS(slow == 3 ? 200 : 1);
+                CHECK_AT_LEAST(share_of_fixed_split(setting, members, use), 0.9);
+            }
+        }
+    }
+}
+
+TEST(members_that_take_turns_lose_little_to_a_slow_first_use_or_destroy)
+{
+    for (int slow = 0; slow < 2; slow++) {
+        scenario setting = usual_scenario(2);
+        setting.create = MILLISECONDS(1);
+        *(slow ? &setting.warm_up : &setting.destroy) = MILLISECONDS(200);
+        setting.measure = SECONDS(30);
+        setting.groups[0] = (group){3, 4, USE};
+        figures all = simulate(&setting);
+        CHECK_AT_LEAST(all.groups[0].uses, 0.8 * 2 * USES_OF_ONE_RESOURCE);
+        CHECK_AT_LEAST(all.groups[0].fairness, 0.5);
+    }
+}
+
+TEST(leases_of_warm_keys_make_no_exchange_even_if_their_spares_are_refused)
+{
+    for (uint32_t keys_in_row = 0; keys_in_row <= 2; keys_in_row += 2) {
+        scenario setting = usual_scenario(12);
+        setting.keys_in_row = keys_in_row;
+        setting.settle = SECONDS(10);
+        setting.groups[0] = (group){1, 1, USE, USE, .keys = 12, .options = with_max_size(40)};
+        setting.groups[0].options.spares = 1;
+        figures all = simulate(&setting);
+        CHECK_AT_MOST(all.groups[0].creates, 0);
+        CHECK_AT_MOST(all.exchanges, 1.1 * ANP_SECOND / ANP_HEARTBEAT);
+    }
+}
+
 /* A caller that never waits has no turn, even within its own pool. Only a tenure keeps a new
  * resource for its next try. */
 static bool has_starved(const group *kind, const group_figures *own)

@@ -86,6 +86,53 @@ CAP_TEST(a_key_that_waits_for_a_permit_leaves_its_place_to_another_and_gets_it_b
     granted(waiting);
 }
 
+CAP_TEST(it_leaves_its_place_even_if_a_lease_elsewhere_is_to_give_way_to_it)
+{
+    use_keys();
+    cap_options.per_key = 1;
+    options.max_size = 1;
+    open_beside_a_lease(2, "a");
+    advance(MINUTE);
+    wait_for_permit(pool, "a");
+    let_members_talk();
+    release(acquire_for("b"));
+}
+
+static void check_order_of_keys(uint32_t max_size, int64_t limit)
+{
+    static const char *const keys[] = {"urgent", "q", "b", "z", "a", "m", "c"};
+    borrower callers[LENGTH(keys)];
+    options.tenure_ms = 0;
+    use_cap(limit);
+    open_keyed_pool_of(max_size);
+    resource *held = acquire_for("first");
+    for (size_t index = 1; index < LENGTH(keys); index++) {
+        start_waiting_for(&callers[index], keys[index], PATIENCE);
+        sleep_us(20000);
+    }
+    start_waiting_ahead(&callers[0], keys[0], HOUR);
+    let_members_talk();
+    for (size_t index = 0; index < LENGTH(keys); index++) {
+        release(held);
+        held = served(&callers[index]);
+    }
+}
+
+CAP_TEST(keys_keep_their_order_and_head_starts_under_a_cap_that_is_far_from_binding)
+{
+    check_order_of_keys(1, 100);
+}
+
+CAP_TEST(they_do_so_if_the_cap_is_as_low_as_max_size)
+{
+    check_order_of_keys(1, 1);
+}
+
+CAP_TEST(they_do_so_if_the_cap_is_lower_than_max_size)
+{
+    check_order_of_keys(8, 1);
+}
+
 CAP_TEST(a_permit_is_not_kept_for_long_by_a_key_that_has_no_place)
 {
     use_keys();
@@ -196,6 +243,17 @@ CAP_TEST(a_keys_floor_gives_way_to_another_member_but_not_to_another_key)
     request *other = start_request(open_rival(), "c");
     EVENTUALLY(own->done || other->done);
     CHECK_EQUAL(destroyed_as(ANYPOOL_REASON_GAVE_WAY), 1);
+}
+
+CAP_TEST(a_key_is_refused_at_once_if_the_floors_take_all_of_the_cap)
+{
+    use_cap(2);
+    open_keyed_pool_of(4);
+    CHECK_OK(anypool_set_key_limits(pool, "a", 1, 2, ANYPOOL_DEFAULT, NULL));
+    CHECK_EQUAL(refusal_for("b", PATIENCE), ANYPOOL_NO_ROOM);
+    CHECK_CONTAINS(error.message, "min_idle take all of global cap 'orders' (2)");
+    CHECK_OK(anypool_set_key_limits(pool, "a", 1, 1, ANYPOOL_DEFAULT, NULL));
+    acquire_for("b");
 }
 
 CAP_TEST(spares_take_only_free_permits_and_give_them_up)

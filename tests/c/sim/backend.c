@@ -94,6 +94,9 @@ int64_t begin_job(task *self)
                                         [ANP_JOB_DESTROY] = "destroys",
                                         [ANP_JOB_RESET] = "resets"};
     record(self, "%s %d of key %d", verbs[job->kind], subject->number, subject->key);
+    stream *chance = &world.chance_of_jobs[subject->key][job->kind];
+    chance->number = ~(((uint64_t)subject->key * ANP_JOB_KINDS) + job->kind);
+    draw_from(self->is_waiting ? &self->chance : chance); /* a job may be inline */
     return duration_of(job->kind);
 }
 

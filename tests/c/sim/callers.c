@@ -8,6 +8,13 @@
 
 static void ask(actor *running);
 
+static void note_answer(const task *self, int status)
+{
+    if (!world.resting) {
+        world.order = anp_scramble(world.order + self->chance.number) + (uint64_t)status;
+    }
+}
+
 static bool varies(const task *self)
 {
     return happens(self->member->group->variety_percent);
@@ -32,6 +39,7 @@ void note_wait(task *caller)
 static void rest(task *self, int status)
 {
     (void)status;
+    draw_from(&self->chance);
     const group *kind = self->member->group;
     if (!world.resting && happens(kind->refresh_percent)) {
         anp_core_refresh(self->member->core, NULL, NULL);
@@ -88,6 +96,7 @@ static void give_back(actor *running)
     anp_core *core = self->member->core;
     const group *kind = self->member->group;
     return_resource(self);
+    draw_from(&self->chance);
     self->ending = choose_ending(self);
     bool resets = anp_host_has(kind->host, ANP_HAS_RESET);
     if (self->ending == ANP_DISCARDED && varies(self)) {
@@ -119,8 +128,11 @@ static void use_lease(task *self)
 {
     borrow_resource(self);
     note_wait(self);
+    note_answer(self, ANYPOOL_OK);
     self->member->uses += world.measuring;
+    draw_from(&self->chance);
     int64_t span = random_about(meets_trouble() ? SECONDS(5) : self->member->group->use);
+    span += ((const sim_resource *)self->lease.resource)->uses == 1 ? world.setting->warm_up : 0;
     then(self, give_back, self->is_endless && !world.resting ? ANYPOOL_NEVER : span);
 }
 
@@ -130,6 +142,9 @@ static void take_answer(task *self, int status)
         self->lease = anp_ticket_collect(self->member->core, &self->ticket);
         use_lease(self);
     } else {
+        note_answer(self, status);
+        tally_of(self->member)->refusals += world.measuring && status != ANYPOOL_TIMEOUT;
+        draw_from(&self->chance);
         self->asked_at = varies(self) ? 0 : self->asked_at;
         then(self, ask, random_about(anp_max(RETRY_PAUSE, self->member->group->use / 2)));
     }
@@ -194,6 +209,7 @@ static void ask(actor *running)
     if (world.resting) {
         return;
     }
+    draw_from(&self->chance);
     if (!self->asked_at) {
         self->asked_at = virtual_now;
         self->key = (char)random_below(kind->keys);
@@ -220,11 +236,13 @@ static void ask(actor *running)
     }
 }
 
-void add_caller(member *owner, bool is_endless)
+void add_caller(member *owner, int index)
 {
     const group *kind = owner->group;
     task *self = add_task(owner, ask);
-    self->is_endless = is_endless;
-    int64_t delay = is_endless ? 0 : random_below(kind->pause + MILLISECONDS(100));
+    self->chance.number = (uint64_t)index;
+    self->is_endless = index < kind->endless_leases;
+    draw_from(&self->chance);
+    int64_t delay = self->is_endless ? 0 : random_below(kind->pause + MILLISECONDS(100));
     run_at(&self->actor, virtual_now + kind->begins_after + delay);
 }

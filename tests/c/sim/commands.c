@@ -84,7 +84,7 @@ static anypool_status change_something(task *self, char key)
     member *owner = self->member;
     anp_key_name own_name = name_of(&key);
     anp_key_name *name = owner->group->keys && happens(70) ? &own_name : NULL;
-    switch (random_below(10)) {
+    switch (random_below(11)) {
     case 0:
         return resize(owner);
     case 1:
@@ -106,6 +106,9 @@ static anypool_status change_something(task *self, char key)
         burst(self, owner->group->keys ? &own_name : NULL);
         break;
     case 8:
+        owner->workers_rest_until = happens(25) ? virtual_now + random_about(SECONDS(1)) : 0;
+        break;
+    case 9:
         virtual_suspended += happens(25) && !world.setting->limit ? SECONDS(5) : 0;
         /* fall through */
     default:

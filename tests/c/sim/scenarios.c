@@ -156,6 +156,7 @@ scenario random_scenario(uint64_t seed)
     setting.fail_open = one_in(8);
     setting.create = MILLISECONDS(between(1, 40)) * pace;
     setting.destroy = one_in(4) ? MICROSECONDS(10) : setting.destroy * pace;
+    setting.warm_up = one_in(4) ? 5 * setting.create : 0;
     setting.trouble = one_in(3) ? 1 : between(5, 40);
     setting.settle = 0;
     setting.measure = SECONDS(3) * pace;
@@ -164,5 +165,29 @@ scenario random_scenario(uint64_t seed)
             vary_group(kind, pace, setting.limit > 0);
         }
     }
+    return setting;
+}
+
+/* Leases, creates and pauses are long, so that no exchange is under way as another event comes. */
+scenario random_comparable_scenario(uint64_t seed)
+{
+    begin_virtual_time(seed);
+    scenario setting = {.seed = seed, .latency = 6, .measure = SECONDS(30), .comparable = true};
+    setting.create = MILLISECONDS(between(20, 400));
+    setting.destroy = MILLISECONDS(between(5, 100));
+    setting.keys_in_row = one_in(2) ? (uint32_t)between(1, 2) : 0;
+    bool has_keys = !one_in(6);
+    group *kind = setting.groups;
+    *kind = (group){1, between(2, 12), MILLISECONDS(between(100, 600)), .begins_after = SECONDS(1)};
+    kind->pause = MILLISECONDS(between(50, 1000));
+    kind->keys = has_keys ? between(2, 10) : 0;
+    kind->floor = has_keys && one_in(4);
+    kind->discard_percent = one_in(3) ? 10 : 0;
+    kind->variety_percent = one_in(4) ? 0 : 15;
+    kind->options = random_options(has_keys);
+    anypool_options *options = &kind->options;
+    options->tenure_ms = has_keys && one_in(2) ? between(1, 2000) : 0;
+    options->max_waiters = one_in(4) ? between(0, 4) : options->max_waiters;
+    options->inline_callbacks = one_in(4) ? between(1, 7) : 0;
     return setting;
 }

@@ -79,12 +79,24 @@ static void take_step(task *self)
     audit_member(self->member);
 }
 
+/* A time in the past, unless it may not run now. */
+static int64_t held_until(const task *self, int64_t end)
+{
+    const member *owner = self->member;
+    if (world.measuring &&
+        (owner->group->stops || (owner->group->workers_rest && is_worker(self)))) {
+        return end + 1;
+    }
+    return is_worker(self) ? owner->workers_rest_until : 0;
+}
+
 static void run_for(int64_t span)
 {
     int64_t end = virtual_now + span;
     for (actor *next; (next = next_actor(end)) != NULL;) {
-        if (task_of(next)->member->group->stops && world.measuring) {
-            run_at(next, end + 1);
+        int64_t until = held_until(task_of(next), end);
+        if (until > virtual_now) {
+            run_at(next, until);
         } else {
             take_step(task_of(next));
         }
@@ -130,11 +142,11 @@ static void add_member(const group *kind, anypool_global_cap *cap)
                      .highest_max_weight = kind->options.max_weight};
     open_core(self, cap);
     self->evictor = add_task(self, run_timers);
+    for (int index = 0; index < kind->callers; index++) {
+        add_caller(self, index);
+    }
     if (cap) {
         join_cap(self);
-    }
-    for (int index = 0; index < kind->callers; index++) {
-        add_caller(self, index < kind->endless_leases);
     }
     if (kind->between_commands) {
         add_operator(self);
@@ -183,7 +195,8 @@ static int compare_waits(const void *left, const void *right)
 
 static group_figures sum_up(const group *kind, tally *own, double seconds)
 {
-    group_figures sum = {.creates = (double)own->creates / seconds};
+    group_figures sum = {.creates = (double)own->creates / seconds,
+                         .refusals = (double)own->refusals / seconds};
     int64_t fewest = INT64_MAX;
     int64_t most = 1;
     ANP_EACH (const member, each, world.members, world.member_count) {
@@ -347,12 +360,17 @@ figures simulate(const scenario *given)
     snprintf(failure_context, sizeof failure_context, "with seed %" PRIu64 ", ", setting.seed);
     anp_own_thread = (anp_thread_state){.id = UINT32_MAX};
     begin_virtual_time(setting.seed);
+    if (setting.comparable) {
+        time_to_wake = 0;
+        tick_length = 1; /* since an exchange also clears the cache */
+    }
     add_members(&setting);
     run_for(setting.settle);
     figures result = measure(&setting);
     come_to_rest(&setting);
     close_members();
     result.decisions = world.decisions;
+    result.order = world.order;
     failure_context[0] = '\0';
     world.setting = NULL;
     return result;

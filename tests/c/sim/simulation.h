@@ -32,6 +32,7 @@ typedef struct group {
     int refresh_percent; /* of leases are followed by a refresh */
     bool never_waits;    /* the callers' timeout is 0 */
     bool stops;          /* its processes are stopped for as long as the measurement lasts */
+    bool workers_rest;   /* for as long, as on an event loop that is not running */
     int64_t begins_after;
     anypool_options options; /* if it has a struct_size */
 
@@ -52,24 +53,29 @@ typedef struct scenario {
     uint32_t keys_in_row; /* unless it is 0, so that even a few keys take several pages */
     int64_t latency;      /* of an exchange */
     int64_t create, destroy;
+    int64_t warm_up;     /* is added to each resource's first lease */
     int failure_percent; /* of creates */
     /* Of other calls, exchanges and starts of workers, so many in a thousand fail. As many calls
      * and exchanges again take seconds. */
     int trouble;
     int64_t settle, measure;
     bool unaudited; /* for a benchmark */
+    /* Threads wake at once, and each caller and each key has a stream of chance of its own. So two
+     * runs that differ only in their exchanges meet the same events. */
+    bool comparable;
     group groups[MOST_GROUPS];
 } scenario;
 
 /* Rates are for each second of the measurement. A wait that is under way at its end counts too. */
 typedef struct group_figures {
-    double uses, creates;
-    double fairness; /* the least-served member's uses over the most-served one's */
+    double uses, creates, refusals; /* a refusal is any error but a timeout */
+    double fairness;                /* the least-served member's uses over the most-served one's */
     int64_t median_wait, slow_wait, longest_wait; /* 'slow' is the 99th percentile */
 } group_figures;
 
 typedef struct figures {
     uint64_t decisions; /* a digest of them all */
+    uint64_t order;     /* a digest of who was served or refused, one after another */
     int64_t most_resources;
     double exchanges, rows_sent;
     double cpu_per_exchange; /* real seconds of the whole simulation's, so an upper bound */
@@ -82,6 +88,8 @@ scenario usual_scenario(int64_t limit);
 scenario random_steady_scenario(uint64_t seed);
 /* Any options, with or without a cap, and with commands and faults of every kind. */
 scenario random_scenario(uint64_t seed);
+/* One pool with random options and a varied load, in a comparable run with no cap. */
+scenario random_comparable_scenario(uint64_t seed);
 
 figures simulate(const scenario *given);
 

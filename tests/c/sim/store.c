@@ -141,5 +141,6 @@ void join_cap(member *owner)
     owner->membership = anp_core_membership(owner->core);
     owner->exchanger = add_task(owner, begin_exchange);
     owner->listener = add_task(owner, hear_wake_up);
-    run_at(&owner->exchanger->actor, virtual_now + random_below(MILLISECONDS(100)));
+    int64_t delay = world.setting->comparable ? 0 : random_below(MILLISECONDS(100));
+    run_at(&owner->exchanger->actor, virtual_now + delay);
 }

@@ -46,6 +46,14 @@ void record(const task *self, const char *format, ...)
     }
 }
 
+void draw_from(stream *chance)
+{
+    if (world.setting->comparable) {
+        seed_chance(anp_scramble(anp_scramble(world.setting->seed) + chance->number) +
+                    ++chance->draws);
+    }
+}
+
 void sleep_on_ticket(task *self)
 {
     if (!anp_ticket_arm(self->member->core, &self->ticket, &self->actor)) {

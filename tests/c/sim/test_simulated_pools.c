@@ -22,3 +22,20 @@ TEST(pools_stay_safe_and_live_whatever_the_options)
         simulate(&setting);
     }
 }
+
+/* A tenure follows averages that change between a key's reviews, and an exchange is one more
+ * review. So with a tenure, a pool may now and then choose another key's copy or spare first. */
+TEST(a_cap_that_is_far_from_binding_leaves_the_order_of_callers_as_it_was)
+{
+    int64_t seeds = argument(1, SEEDS / 4);
+    int64_t changed = 0;
+    for (int64_t seed = argument(2, 1); seed < argument(2, 1) + seeds; seed++) {
+        scenario setting = random_comparable_scenario((uint64_t)seed);
+        uint64_t order = simulate(&setting).order;
+        setting.limit = 1000;
+        if (simulate(&setting).order != order &&
+            (setting.groups[0].options.tenure_ms == 0 || ++changed > seeds / 100)) {
+            FAIL("with seed %d, the cap changed the order", (int)seed);
+        }
+    }
+}

@@ -2,7 +2,7 @@
 
 #include "harness.h"
 
-int64_t virtual_now, virtual_suspended;
+int64_t virtual_now, virtual_suspended, time_to_wake, tick_length;
 
 static anp_sorted agenda;
 static uint64_t random_state;
@@ -14,7 +14,7 @@ static int64_t now(void)
 
 static int64_t tick(void)
 {
-    return virtual_now / MILLISECONDS(4);
+    return virtual_now / tick_length;
 }
 
 static int64_t suspended(void)
@@ -29,12 +29,19 @@ static uint64_t random_bits(void)
 
 const anp_time_source virtual_time = {now, tick, suspended, random_bits, NULL};
 
+void seed_chance(uint64_t seed)
+{
+    random_state = anp_scramble(seed);
+}
+
 void begin_virtual_time(uint64_t seed)
 {
     CHECK(!agenda.first);
     virtual_now = SECONDS(1000);
     virtual_suspended = 0;
-    random_state = anp_scramble(seed);
+    time_to_wake = MICROSECONDS(30);
+    tick_length = MILLISECONDS(4);
+    seed_chance(seed);
 }
 
 void run_at(actor *self, int64_t time)
@@ -50,7 +57,7 @@ void run_at(actor *self, int64_t time)
 
 void wake(actor *self)
 {
-    int64_t time = virtual_now + random_about(MICROSECONDS(30));
+    int64_t time = virtual_now + random_about(time_to_wake);
     run_at(self, self->is_due ? anp_min(self->entry.order, time) : time);
 }
 

@@ -18,6 +18,8 @@ typedef struct actor {
 
 extern const anp_time_source virtual_time;
 extern int64_t virtual_now, virtual_suspended;
+/* begin_virtual_time sets these two. The first is a thread's mean. */
+extern int64_t time_to_wake, tick_length;
 
 void begin_virtual_time(uint64_t seed);
 /* Replaces the actor's time. ANYPOOL_NEVER leaves it asleep. */
@@ -27,6 +29,7 @@ void wake(actor *self);
 /* The next actor that is due by 'end', with the clock moved on to its time, or else NULL. */
 actor *next_actor(int64_t end);
 
+void seed_chance(uint64_t seed);
 int64_t random_below(int64_t bound);
 int64_t random_about(int64_t mean); /* from a half to one and a half times that */
 bool happens(int percent);

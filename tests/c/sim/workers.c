@@ -43,6 +43,11 @@ static void join(actor *running)
     then(self, take_job, 0);
 }
 
+bool is_worker(const task *self)
+{
+    return self->actor.step == join || self->actor.step == take_job;
+}
+
 int spawn_worker(void *owner)
 {
     if (meets_trouble()) {

@@ -19,6 +19,10 @@ typedef struct stored_row {
     int64_t changed_at; /* a version of the store */
 } stored_row;
 
+typedef struct stream {
+    uint64_t number, draws;
+} stream;
+
 typedef struct member member;
 
 /* A thread of a member's process. */
@@ -37,6 +41,7 @@ typedef struct task {
     anp_job job;
 
     /* For a caller. */
+    stream chance; /* its number is the caller's among its member's */
     char key;
     bool is_endless;
     int64_t asked_at; /* 0 while it has a lease, or rests */
@@ -53,6 +58,7 @@ struct member {
     task *evictor;
     bool evictor_has_ended;
     int64_t uses;
+    int64_t workers_rest_until;
 
     /* The backend's side. */
     int64_t resources, weight;
@@ -72,7 +78,7 @@ struct member {
 };
 
 typedef struct tally {
-    int64_t creates;
+    int64_t creates, refusals;
     int64_t *waits;
     size_t wait_count;
 } tally;
@@ -84,7 +90,8 @@ typedef struct sim_world {
     uint64_t task_count;
     bool measuring;
     bool resting; /* no new acquire, command or fault begins */
-    uint64_t decisions;
+    uint64_t decisions, order;
+    stream chance_of_jobs[MOST_KEYS][ANP_JOB_KINDS];
     bool tracing;
     int64_t version; /* of the store */
     anp_list all_resources;
@@ -119,6 +126,8 @@ static inline bool meets_trouble(void)
 task *add_task(member *owner, void (*step)(actor *));
 void then(task *self, void (*step)(actor *), int64_t after);
 void record(const task *self, const char *format, ...) ANP_PRINTF(2, 3); /* a decision */
+/* In a comparable run, makes what chance brings next depend only on the stream. */
+void draw_from(stream *chance);
 void sleep_on_ticket(task *self);
 
 /* backend.c */
@@ -132,12 +141,13 @@ void follow_ticket(task *self, int status, void (*after)(task *self, int status)
 void cancel_wait(task *self);
 
 /* callers.c */
-void add_caller(member *owner, bool is_endless);
+void add_caller(member *owner, int index);
 void note_wait(task *caller);
 void end_endless_lease(task *caller);
 
 /* workers.c */
 int spawn_worker(void *owner); /* returns an errno value */
+bool is_worker(const task *self);
 void cancel_call(member *owner, uint64_t caller);
 
 /* commands.c */

@@ -15,6 +15,7 @@ static anp_key *next_key(const anp_key *key)
 
 static void describe(anp_core *core, anp_key *key, bool with_offers, anp_usage *usage)
 {
+    anp_permits *all = core->features.permits;
     anp_key_permits *own = key->features.permits;
     *usage = (anp_usage){
         .hash = own->hash,
@@ -33,12 +34,17 @@ static void describe(anp_core *core, anp_key *key, bool with_offers, anp_usage *
         anp_offer_idle(core, key, usage);
         anp_offer_busy(core, key, usage);
     }
-    core->features.permits->offers_idle |= usage->idle > 0;
+    if (usage->idle && (!all->offers_since || usage->idle_since < all->offers_since)) {
+        all->offers_since = usage->idle_since;
+    }
     memset(&own->request, 0, sizeof own->request);
     own->published.wanted = own->published.wanted && own->wanted > 0;
     own->published.idle_since = usage->idle ? usage->idle_since : 0;
     own->published.long_idle = usage->long_idle > 0;
     own->published.outdated = false;
+    if (key == all->first_donor.key) {
+        usage->idle_since = all->first_donor.since;
+    }
 }
 
 /* A key keeps an unused permit only while it waits for another key's resource to give up a place,
@@ -129,14 +135,20 @@ static void choose_offers(anp_core *core, anp_member *member)
 {
     anp_permits *all = core->features.permits;
     all->pages[0].to_offer = true;
-    if (!member->woken && !all->watched) {
+    all->first_donor.key = NULL;
+    bool has_waiters = all->askers.first && all->askers.first->order <= ANP_LAST_TURN;
+    if (!member->woken && !all->watched && !has_waiters) {
         return;
     }
+    anp_link *idle = anp_first_idle_to_offer(core);
+    all->first_donor.key = idle ? anp_slot_of(idle)->key : NULL;
+    all->first_donor.since =
+        (all->offers_since ? all->offers_since : core->now) - ANP_ROW_TIME_STEP;
     for (uint32_t number = 1; number < all->page_count; number++) {
         const anp_row *row = anp_own_row(member, number);
         all->pages[number].to_offer |= row && row->is_wanted;
     }
-    offer_page_of(core, anp_first_idle_to_offer(core));
+    offer_page_of(core, idle);
     offer_page_of(core, core->offers.from ? &core->offers.from->link : NULL);
     offer_page_of(core, core->lent.first);
     offer_page_of(core, core->lent.last);
@@ -175,7 +187,7 @@ static bool fill_in(anp_core *core, anp_member *member, uint32_t number, int64_t
 static bool fill_in_pages(anp_core *core, anp_member *member, int64_t room)
 {
     anp_permits *all = core->features.permits;
-    all->offers_idle = false;
+    all->offers_since = 0;
     member->own.room = member->keys = 0;
     bool had_memory = true;
     for (uint32_t number = 0; number < all->page_count; number++) {
@@ -209,7 +221,8 @@ bool anp_exchange_begin(anp_core *core, anp_member *member)
         anp_max(anp_free_places(core, ANP_SOON) + core->demand.reserved.places - unused, 0);
     anp_choose_requests(core, room);
     choose_offers(core, member);
-    return fill_in_pages(core, member, room);
+    /* The plan need not choose between keys while permits are free: the line for room does. */
+    return fill_in_pages(core, member, anp_max(room, all->view.limit - all->view.held));
 }
 
 /* The resources that are draining count towards the new orders. Their borrowers may stay for hours,
@@ -311,7 +324,7 @@ static void pass_orders_to_pages(anp_core *core, anp_member *member)
             pass_orders_to_keys(core, page, row);
             review_keys(core, &page->keys);
         }
-        bool must_offer = row->is_wanted || (number > 0 && !all->offers_idle && !all->was_sought);
+        bool must_offer = row->is_wanted || (number > 0 && !all->offers_since && !all->was_sought);
         if (all->sought && must_offer && !page->shows_offers) {
             anp_permits_publish_by(core, core->now);
         }

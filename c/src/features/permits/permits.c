@@ -39,8 +39,8 @@ void anp_permits_add_key(anp_core *core, anp_key *key, const anp_key_name *name,
     }
 }
 
-/* A floor always gets a fresh answer, since wait_ready goes by that. Spares may be wanted at every
- * lease, so if the last plan left none for them, they wait for the next heartbeat. */
+/* A floor always gets a fresh answer, since wait_ready goes by that. An optional create may be
+ * wanted at every lease, so if the last plan left no permit, it waits for the next heartbeat. */
 static void ask_in_line(anp_core *core, anp_key *key)
 {
     anp_key_permits *own = key->features.permits;
@@ -194,7 +194,7 @@ static int64_t review_offer(anp_core *core, const anp_key *key)
     anp_page *page = anp_page_of(core, key);
     bool is_news = (offer.idle && !own->published.idle_since) ||
                    (offer.long_idle && !own->published.long_idle);
-    if (is_news && (!page || page->shows_offers || !core->features.permits->offers_idle)) {
+    if (is_news && (!page || page->shows_offers || !core->features.permits->offers_since)) {
         if (page) {
             page->to_offer = true;
         }

@@ -89,14 +89,21 @@ typedef struct anp_permits {
     uint32_t asking, refused; /* keys */
     int64_t released_at;      /* the last permit */
 
+    /* A plan takes the earliest offer first. So the exchange that is beginning dates the offer of
+     * the longest idle resource before the pool's others. */
+    struct {
+        const anp_key *key;
+        int64_t since;
+    } first_donor;
+
     /* The outcome of the last exchange. */
     anp_store_status status;
     anp_cap_view view;
     bool has_plan;
-    bool is_paused; /* the store answered, but grants nothing for now */
-    bool is_full;   /* no permit was left, and the pool has released none since */
-    bool cannot_destroy; /* as it began, a destroy was stalled */
-    bool offers_idle;    /* the row or a page does */
+    bool is_paused;       /* the store answered, but grants nothing for now */
+    bool is_full;         /* no permit was left, and the pool has released none since */
+    bool cannot_destroy;  /* as it began, a destroy was stalled */
+    int64_t offers_since; /* the earliest offer of an idle resource; 0 if it made none */
     bool sought;          /* somebody waits for a resource to give way */
     bool was_sought;      /* the same, as of the exchange before */
     bool watched;         /* the other members expect to hear of an idle resource at once */
@@ -132,6 +139,9 @@ void anp_permits_set_state(anp_core *core, anp_key *key, anp_permit_state state,
 void anp_permits_remove_key(anp_core *core, anp_key *key); /* until it next asks */
 void anp_permits_set_request(anp_core *core, anp_key *key, const anp_demand *demand);
 bool anp_permit_is_likely(const anp_core *core, const anp_key *key);
+bool anp_line_awaits_permit(const anp_core *core); /* for a key that has room */
+/* Whether, without a cap, a create would have started for each of the key's waiters. */
+bool anp_waiters_lack_only_permits(const anp_core *core, const anp_key *key);
 /* These two are for the start of an exchange. 'room' is how many more resources have places. */
 void anp_ask_along_the_line(anp_core *core);
 void anp_choose_requests(anp_core *core, int64_t room);

@@ -71,19 +71,76 @@ void anp_permits_set_request(anp_core *core, anp_key *key, const anp_demand *dem
     take_place_among_askers(core, key);
 }
 
+/* The key whose create starts as soon as it has a permit, or NULL. */
+static anp_key *next_to_create(const anp_core *core)
+{
+    anp_key *next = anp_next_in_line(core);
+    return !next || anp_has_room_for(core, next) ? next : anp_key_that_may_pass(core);
+}
+
+/* For a walk along the line for room. */
+typedef struct walk {
+    anp_entry *next;
+    int keys_left;
+    anp_room lacking; /* for the creates of the keys that it has passed */
+} walk;
+
+static walk begin_walk(const anp_core *core)
+{
+    anp_key *first = store_grants(core) ? next_to_create(core) : NULL;
+    walk self = {first ? &first->line_entry : NULL, KEYS_WITH_WAITERS, {0}};
+    anp_room_add(&self.lacking, anp_free_room(core), -1);
+    return self;
+}
+
+static int64_t creates_of(const anp_key *key)
+{
+    return key->demand.creates + key->demand.optional_creates;
+}
+
+static bool has_room(anp_room lacking, const anp_key *key, int64_t creates)
+{
+    anp_room_add(&lacking, key->room, creates);
+    return !anp_room_is_any(lacking);
+}
+
+/* The next key, if there is room for one of its creates after all those before it. */
+static anp_key *next_with_room(walk *self)
+{
+    anp_key *key = ANP_CONTAINER(self->next, anp_key, line_entry);
+    if (!key || self->keys_left-- == 0 || !has_room(self->lacking, key, 1)) {
+        return NULL;
+    }
+    anp_room_add(&self->lacking, key->room, creates_of(key));
+    self->next = anp_sorted_next(self->next);
+    return key;
+}
+
+bool anp_line_awaits_permit(const anp_core *core)
+{
+    const anp_key *next = next_to_create(core);
+    return next && anp_permit_is_likely(core, next);
+}
+
+bool anp_waiters_lack_only_permits(const anp_core *core, const anp_key *key)
+{
+    int64_t needed =
+        anp_resources_for(core, key->demand.waiters_with_room + key->demand.waiters_without_room);
+    walk line = begin_walk(core);
+    for (const anp_key *each; (each = next_with_room(&line)) != NULL;) {
+        if (each == key) {
+            return needed <= creates_of(key) && anp_may_start_create(core) &&
+                   has_room(line.lacking, key, needed - creates_of(key));
+        }
+    }
+    return false;
+}
+
 /* The keys behind one that waits for its permit would each need an exchange of their own. */
 void anp_ask_along_the_line(anp_core *core)
 {
-    anp_room lacking = {0};
-    anp_room_add(&lacking, anp_free_room(core), -1);
-    anp_entry *entry = store_grants(core) ? core->line.first : NULL;
-    for (int keys = KEYS_WITH_WAITERS; entry && keys > 0; keys--, entry = anp_sorted_next(entry)) {
-        anp_key *key = ANP_CONTAINER(entry, anp_key, line_entry);
-        anp_room_add(&lacking, key->room, 1);
-        if (anp_room_is_any(lacking)) {
-            break;
-        }
-        anp_room_add(&lacking, key->room, key->demand.creates + key->demand.optional_creates - 1);
+    walk line = begin_walk(core);
+    for (anp_key *key; (key = next_with_room(&line)) != NULL;) {
         if (key->features.permits->state == ANP_NEEDS_NO_PERMIT &&
             anp_permit_admission(core, key) == ANP_MUST_ASK) {
             anp_permits_add_to_row(core, key);
@@ -103,8 +160,7 @@ static void choose_request(anp_core *core, anp_key *key, int64_t room)
 {
     anp_key_permits *own = key->features.permits;
     /* The unused permits of the keys behind it do not take the place of the next in line. */
-    bool has_place = key == anp_next_in_line(core) && anp_has_room_for(core, key);
-    int64_t usable = anp_max(room, own->may_evict || has_place);
+    int64_t usable = room > 0 ? room : own->may_evict || key == next_to_create(core);
     own->request.wanted = anp_min(anp_permits_wanted(core, key), usable);
     own->request.optional =
         anp_min(own->wanted + own->optional, usable) - own->request.wanted + own->out_of_line;
