@@ -196,9 +196,10 @@ TEST(a_resource_that_is_withheld_for_a_heavier_key_gives_way)
     for (uint64_t seed = 1; seed <= 20; seed++) {
         scenario setting = usual_scenario(2);
         setting.seed = seed;
-        setting.groups[0] = (group){1, 4, USE, .keys = 3, .endless_leases = 1};
+        setting.groups[0] = (group){1, 8, USE, .keys = 3, .endless_leases = 1};
         setting.groups[0].options = with_max_size(4);
         setting.groups[0].options.max_weight = 3;
+        setting.groups[0].options.tenure_ms = 0;
         setting.groups[1] = (group){1, 1, USE, .begins_after = SECONDS(4)};
         CHECK_AT_MOST(simulate(&setting).groups[1].longest_wait, SECONDS(2));
     }
