@@ -1,4 +1,6 @@
 /* Every option with every other, in virtual time. simulation.h lists the checks. */
+#include <stdio.h>
+
 #include "harness.h"
 #include "simulation.h"
 
@@ -23,8 +25,9 @@ TEST(pools_stay_safe_and_live_whatever_the_options)
     }
 }
 
-/* A tenure follows averages that change between a key's reviews, and an exchange is one more
- * review. So with a tenure, a pool may now and then choose another key's copy or spare first. */
+/* Whether a key wants a spare, or with a tenure or weights a second copy, depends on when it was
+ * last reviewed. An exchange is one more review, so now and then another key's create goes first.
+ */
 TEST(a_cap_that_is_far_from_binding_leaves_the_order_of_callers_as_it_was)
 {
     int64_t seeds = argument(1, SEEDS / 4);
@@ -33,9 +36,12 @@ TEST(a_cap_that_is_far_from_binding_leaves_the_order_of_callers_as_it_was)
         scenario setting = random_comparable_scenario((uint64_t)seed);
         uint64_t order = simulate(&setting).order;
         setting.limit = 1000;
-        if (simulate(&setting).order != order &&
-            (setting.groups[0].options.tenure_ms == 0 || ++changed > seeds / 100)) {
+        const anypool_options *options = &setting.groups[0].options;
+        bool may_differ =
+            options->spares || options->tenure_ms || options->max_weight != ANYPOOL_NEVER;
+        if (simulate(&setting).order != order && (!may_differ || ++changed > seeds / 100)) {
             FAIL("with seed %d, the cap changed the order", (int)seed);
         }
     }
+    printf("    %d of %d runs differed\n", (int)changed, (int)seeds);
 }

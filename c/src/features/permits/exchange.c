@@ -146,7 +146,9 @@ static void choose_offers(anp_core *core, anp_member *member)
         (all->offers_since ? all->offers_since : core->now) - ANP_ROW_TIME_STEP;
     for (uint32_t number = 1; number < all->page_count; number++) {
         const anp_row *row = anp_own_row(member, number);
-        all->pages[number].to_offer |= row && row->is_wanted;
+        if (row && row->is_wanted) {
+            all->pages[number].to_offer = true;
+        }
     }
     offer_page_of(core, idle);
     offer_page_of(core, core->offers.from ? &core->offers.from->link : NULL);
@@ -316,9 +318,8 @@ static void pass_orders_to_keys(anp_core *core, const anp_page *page, const anp_
 static void pass_orders_to_pages(anp_core *core, anp_member *member)
 {
     anp_permits *all = core->features.permits;
-    const anp_row *row;
-    for (uint32_t number = 0; number < all->page_count && (row = anp_own_row(member, number));
-         number++) {
+    for (uint32_t number = 0; number < all->page_count && anp_own_row(member, number); number++) {
+        const anp_row *row = anp_own_row(member, number);
         anp_page *page = &all->pages[number];
         if (row->is_fresh) {
             pass_orders_to_keys(core, page, row);
