@@ -167,8 +167,10 @@ typedef struct anp_member {
     int64_t answered_at;   /* the last exchange that succeeded; 0 before the first */
     int64_t clock_offset;  /* the store's time less the pool's */
     int64_t whole_plan_at; /* when a plan is next to look at every key of every page */
-    bool was_asked;        /* to give way, by the last plan */
-    bool only_wakes;       /* the exchange under way is made only to send wake-ups */
+    int64_t rewrite_at;    /* when the next page is written although it has not changed */
+    uint32_t rewrites;
+    bool was_asked;  /* to give way, by the last plan */
+    bool only_wakes; /* the exchange under way is made only to send wake-ups */
     bool warned[ANP_WARNINGS];
     int failures; /* since the last exchange that succeeded */
 } anp_member;
@@ -250,8 +252,8 @@ typedef struct anp_position {
     uint32_t row, usage;
 } anp_position;
 anp_usage *anp_next_fresh_usage(anp_member *member, anp_position *position);
-void anp_member_add_up(anp_member *member); /* the row's sums then include the pages */
-bool anp_write_pages(anp_member *member);   /* false if out of memory */
+void anp_member_add_up(anp_member *member);            /* the row's sums then include the pages */
+bool anp_write_pages(anp_member *member, int64_t now); /* false if out of memory */
 void anp_member_withdraw(anp_member *member);
 
 /* member.c. One exchange is a prepare, the store's part, and a conclude. */

@@ -47,12 +47,21 @@ static bool is_active(anp_member *member)
     return involved && member->keys > 0 && member->answered_at;
 }
 
+static int64_t other_members(const anp_table *table)
+{
+    int64_t count = 0;
+    ANP_EACH (const anp_row, row, table->rows, table->count) {
+        count += !anp_is_page(row->id);
+    }
+    return count;
+}
+
 static int64_t interval_of(anp_member *member)
 {
     int64_t interval = member->ttl / 4;
     bool only_waits = member->own.holder.held == 0 && member->own.holder.waiting > 0;
     if (member->keys > 0 && !only_waits) {
-        int64_t rows_read = member->reads_every_row ? member->exchange.table.count : 0;
+        int64_t rows_read = member->reads_every_row ? other_members(&member->exchange.table) : 0;
         interval = anp_min(interval, anp_max(rows_read * HEARTBEAT_PER_MEMBER, ANP_HEARTBEAT));
     }
     if (is_active(member) || member->own.active_until) {
@@ -161,7 +170,7 @@ bool anp_member_prepare(anp_member *member, int64_t now)
     own->active_until = is_active(member) ? next_by + member->clock_offset : 0;
     anp_buffer_clear(&exchange->row);
     if (!member->closing || member->keys > 0) {
-        if (!anp_write_pages(member)) {
+        if (!anp_write_pages(member, now)) {
             return false;
         }
         anp_row_write(own, &exchange->row);

@@ -67,8 +67,19 @@ static void write_page(const anp_row *own, anp_row *page)
     page->checksum = checksum;
 }
 
-bool anp_write_pages(anp_member *member)
+/* In case the store's copy is damaged, each page in its turn is written again. */
+static void rewrite_one(anp_member *member, int64_t now)
 {
+    anp_table *pages = &member->exchange.pages;
+    if (pages->count > 0 && now >= member->rewrite_at) {
+        pages->rows[member->rewrites++ % pages->count].to_write = true;
+        member->rewrite_at = now + ANP_HEARTBEAT;
+    }
+}
+
+bool anp_write_pages(anp_member *member, int64_t now)
+{
+    rewrite_one(member, now);
     bool had_memory = true;
     for (uint32_t index = 0; index < member->exchange.pages.count; index++) {
         anp_row *page = &member->exchange.pages.rows[index];

@@ -3,7 +3,8 @@
  * If files are deleted, the rows go but the resources do not. So one file, the roster, names the
  * members, and whoever removes a row on purpose first notes that in the file 'departed'. If the
  * roster is missing, or names a member with neither a row nor a note, nothing is granted until the
- * holders have had time to notice the loss and write their rows again.
+ * holders have had time to notice the loss and write their rows again. Pages are left out, since
+ * each row lists its own.
  *
  * During that pause the roster is named 'paused', and afterwards 'ready'. It begins with the time
  * at which the pause began, so that no process has to stay for all of it. */
@@ -127,7 +128,7 @@ static bool names_deleted_row(anp_directory_session *self, const anp_exchange *e
 static bool misses_known_row(anp_directory_session *self, const anp_table *table)
 {
     ANP_EACH (const anp_row, row, table->rows, table->count) {
-        if (!row->seen && !has_departed(self, row->id)) {
+        if (!row->seen && !anp_is_page(row->id) && !has_departed(self, row->id)) {
             return true;
         }
     }
@@ -137,7 +138,7 @@ static bool misses_known_row(anp_directory_session *self, const anp_table *table
 static void print_ids(const anp_table *table, uint64_t from, uint64_t to, anp_buffer *text)
 {
     ANP_EACH (const anp_row, row, table->rows, table->count) {
-        if (row->seen && from <= row->id && row->id <= to) {
+        if (row->seen && !anp_is_page(row->id) && from <= row->id && row->id <= to) {
             anp_buffer_print(text, "%016" PRIx64 "\n", row->id);
         }
     }

@@ -1,5 +1,5 @@
 /* The store layer: where the members of a global cap keep their rows. A store holds no policy. It
- * writes one row, then lists the rows of all live members, and passes wake-ups on.
+ * writes one member's pages and row, then lists those of all live members, and passes wake-ups on.
  *
  * Nothing here takes a core's lock, and a session is for one thread at a time. */
 #ifndef ANP_STORE_H
@@ -29,6 +29,7 @@ struct anypool_global_cap {
 #define ANP_ID_DIGITS 16
 /* How long nothing is granted from a directory that may have lost rows. */
 #define ANP_DIRECTORY_PAUSE (300 * ANP_MILLISECOND)
+#define ANP_LOOK_FOR_LOSS_EVERY (100 * ANP_MILLISECOND)
 
 typedef struct anp_roster {
     anp_file file; /* open only during a listing */
@@ -38,15 +39,22 @@ typedef struct anp_roster {
     int64_t paused_until; /* because this member has missed a row */
 } anp_roster;
 
+/* A member's own row or page. If the copy that is not current is open, it was moved out of the
+ * member's sight. Others may still see it, so it too is kept locked and up to date. */
+typedef struct anp_row_file {
+    anp_file copies[2];
+    bool second_is_current;
+} anp_row_file;
+
 typedef struct anp_directory_session {
     anp_buffer directory; /* the store */
     anp_buffer folder;    /* the cap's own folder in that */
     bool for_group;
-    /* One is this member's row. If the other is open, it is a former row that was moved out of this
-     * member's sight. Others may still see that, so it too is kept locked and up to date. */
-    anp_file rows[2];
-    bool second_is_current;
-    bool owes_pause; /* its row was lost, and it has not yet made another */
+    anp_row_file row;
+    anp_row_file **pages;
+    uint32_t page_count;
+    int64_t look_at; /* when it is next to check that its pages are in place */
+    bool owes_pause; /* a file was lost, and it has not yet made another */
     anp_file pipe;
     anp_roster roster;
     anp_buffer path, other_path, text; /* for use within one call */
@@ -108,6 +116,16 @@ void anp_begin_pause(anp_directory_session *self);
 int anp_roster_read(anp_directory_session *self, int64_t *pause);
 /* Before the end of the listing. It pauses if a row has been deleted. */
 int anp_roster_compare(anp_directory_session *self, anp_exchange *exchange);
+
+/* own_files.c */
+anp_store_status anp_write_own_files(anp_session *session, anypool_error *reason);
+void anp_remove_own_files(anp_directory_session *self, uint64_t id);
+void anp_remove_row(anp_directory_session *self, uint64_t id); /* or page, of any member */
+bool anp_has_own_row(anp_directory_session *self);
+int anp_find_own_row(anp_session *session); /* as anp_file_find */
+/* Marks them to be written, and returns whether there are any. Unless 'at_once', it looks only if
+ * that is due. */
+bool anp_look_for_lost_pages(anp_session *session, bool at_once);
 
 /* directory.c */
 anp_store_status anp_directory_exchange(anp_session *session, anypool_error *reason);

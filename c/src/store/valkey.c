@@ -25,6 +25,24 @@ static void end_word(anp_server_session *self)
 
 #define ADD_WORD(self, ...) (anp_buffer_print(&(self)->words, __VA_ARGS__), end_word(self))
 
+static void add_pages(anp_server_session *self, const anp_exchange *exchange)
+{
+    const anp_table *pages = &exchange->pages;
+    uint32_t sent = 0;
+    ANP_EACH (const anp_row, page, pages->rows, exchange->row.size ? pages->count : 0) {
+        sent += page->to_write;
+    }
+    ADD_WORD(self, "%" PRIu32, pages->count);
+    ADD_WORD(self, "%" PRIu32, sent);
+    ANP_EACH (const anp_row, page, pages->rows, sent ? pages->count : 0) {
+        if (page->to_write) {
+            ADD_WORD(self, "%016" PRIx64, page->id);
+            anp_buffer_append(&self->words, page->text.text, page->text.size);
+            end_word(self);
+        }
+    }
+}
+
 static void add_rows_to_restore(anp_server_session *self, const anp_table *table)
 {
     int64_t life_ms = anp_max((self->restore_until - anp_now()) / ANP_MILLISECOND, 1);
@@ -61,6 +79,7 @@ static void add_arguments(anp_session *session)
         anp_buffer_print(&self->words, "%016" PRIx64 " ", exchange->wakes[index]);
     }
     end_word(self);
+    add_pages(self, exchange);
     add_rows_to_restore(self, &exchange->table);
 }
 
@@ -130,7 +149,8 @@ static void keep_lost_rows(anp_session *session)
         return;
     }
     ANP_EACH (anp_row, row, exchange->table.rows, exchange->table.count) {
-        if (!row->seen && row->status == ANP_ROW_OK && row->holder.held > 0) {
+        bool may_hold = row->holder.held > 0 || row->page_count > 0;
+        if (!row->seen && row->status == ANP_ROW_OK && may_hold) {
             row->seen = row->to_restore = exchange->needs_another = true;
         }
     }
@@ -140,6 +160,7 @@ typedef struct heading {
     char epoch[sizeof((anp_server_session *)NULL)->epoch];
     int64_t version, time, pause;
     bool whole;
+    bool refused; /* the member's row, because its pages may be missing */
 } heading;
 
 /* Returns where the rows begin, or NULL. */
@@ -152,6 +173,7 @@ static const char *read_heading(const char *reply, heading *read)
     read->time = anp_min(read_number(&next), INT64_MAX / 4 / ANP_SECOND) * ANP_SECOND;
     read->time += anp_min(read_number(&next), ANP_MILLISECOND) * 1000;
     read->pause = anp_from_ms(read_number(&next));
+    read->refused = read_number(&next);
     return next && *next == '\n' ? next + 1 : NULL;
 }
 
@@ -177,10 +199,15 @@ static anp_store_status read_listing(anp_session *session, const heading *read, 
     anp_table_end_listing(table);
     memcpy(self->epoch, read->epoch, sizeof self->epoch);
     self->cursor = read->version;
-    self->registered = exchange->row.size > 0;
+    self->registered = exchange->row.size > 0 && !read->refused;
     self->answered_at = anp_now();
     exchange->time = read->time;
-    exchange->pause = read->pause;
+    /* The claims of a row that was not written must not be kept. */
+    exchange->pause = anp_max(read->pause, read->refused ? ANP_POLL : 0);
+    exchange->needs_another = exchange->needs_another || read->refused;
+    ANP_EACH (anp_row, page, exchange->pages.rows, exchange->pages.count) {
+        page->to_write = read->refused;
+    }
     return ANP_STORE_OK;
 }
 

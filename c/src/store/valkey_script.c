@@ -5,13 +5,16 @@
  * for a minute as an empty one, so that each reply need list only what has changed.
  *
  * The script of release 0.2 may run on the same keys. It knows nothing of 'renewals', and removes
- * a row at its time in 'expiries'. So that time is the latest that the row may last. */
+ * a row at its time in 'expiries'. So that time is the latest that the row may last. It takes a
+ * page for a row, so a page has the same time there as its member's row. */
 #include "store.h"
 
 /* clang-format off */
 const char anp_valkey_script[] =
     "local meta, rows, expiries, changes, renewals = unpack(KEYS)\n"
     "local channel, id, sequence, row, ttl, known_epoch, cursor, registered, wakes = unpack(ARGV, 1, 9)\n"
+    "local page_count, pages_sent = tonumber(ARGV[10]), tonumber(ARGV[11])\n"
+    "local first_restored = 12 + 2 * pages_sent\n"
     "local call = redis.call\n"
     "local time = call('TIME')\n"
     "local now = time[1] * 1000 + math.floor(time[2] / 1000)\n"
@@ -21,6 +24,12 @@ const char anp_valkey_script[] =
     "local function up_to(key, last) return ipairs(call('ZRANGEBYSCORE', key, '-inf', last)) end\n"
 
     /* --- Rows --- */
+
+    /* These two agree with anp_page_id. */
+    "local function page_id(number) return id:sub(1, 12) .. ('%04x'):format(2 * number) end\n"
+    "local function owner_of(member)\n"
+    "  return member:find('[02468ace]$') and member:sub(1, 12) .. '0001' or member\n"
+    "end\n"
 
     "local function put(member, text, life)\n"
     "  if call('HGET', rows, member) ~= text then\n"
@@ -48,8 +57,9 @@ const char anp_valkey_script[] =
     "end\n"
 
     "local function has_expired(member)\n"
-    "  local function has_passed(key) return (score(key, member) or math.huge) <= now end\n"
-    "  return has_passed(expiries) or has_passed(renewals) and not is_subscribed(member)\n"
+    "  local function has_passed(key, name) return (score(key, name) or math.huge) <= now end\n"
+    "  local owner = owner_of(member)\n"
+    "  return has_passed(expiries, member) or has_passed(renewals, owner) and not is_subscribed(owner)\n"
     "end\n"
 
     /* --- Loss of data --- */
@@ -76,25 +86,27 @@ const char anp_valkey_script[] =
     /* Builds the indexes anew. A row that has expired may only come from an old snapshot, so it is
      * dropped, and members that know better can restore it.
      *
-     * A member is awaited if its row is missing. After a change of server every member is, since it
-     * may still be taking permits from the old one. */
+     * A member is awaited if its row or a page is missing. After a change of server every member
+     * is, since it may still be taking permits from the old one. */
     "local function begin_epoch(server, has_moved)\n"
     "  call('HSET', meta, 'format', 1, 'epoch', time[1] .. time[2], 'server', server)\n"
     "  pause(now)\n"
-    "  local awaited = {call('HGET', meta, 'awaited') or ''}\n"
+    "  local awaited, is_listed = {call('HGET', meta, 'awaited') or ''}, {}\n"
     "  for member in pairs(named_members()) do\n"
-    "    local is_kept = call('HEXISTS', rows, member) == 1 and not has_expired(member)\n"
+    "    local owner = owner_of(member)\n"
+    "    local is_kept = call('HEXISTS', rows, member) + call('HEXISTS', rows, owner) == 2 and\n"
+    "      not has_expired(member)\n"
     "    if is_kept then\n"
-    "      local life = score(renewals, member) and longest_life or ttl\n"
+    "      local life = score(renewals, owner) and longest_life or ttl\n"
     "      call('ZADD', expiries, 'NX', now + life, member)\n"
     "      call('ZADD', changes, 0, member)\n"
     "    else\n"
     "      forget(member)\n"
     "    end\n"
-    "    if has_moved or not is_kept then\n"
-    "      call('HDEL', meta, 'sequence:' .. member)\n"
-    "      awaited[#awaited + 1] = member\n"
-    "      redis.pcall('PUBLISH', channel .. member, '')\n"
+    "    if (has_moved or not is_kept) and not is_listed[owner] then\n"
+    "      call('HDEL', meta, 'sequence:' .. owner)\n"
+    "      awaited[#awaited + 1], is_listed[owner] = owner, true\n"
+    "      redis.pcall('PUBLISH', channel .. owner, '')\n"
     "    end\n"
     "  end\n"
     "  call('HSET', meta, 'awaited', table.concat(awaited, ' '), 'awaited_until', now + longest_life)\n"
@@ -177,48 +189,73 @@ const char anp_valkey_script[] =
 
     "local function expire()\n"
     "  for _, member in up_to(expiries, now) do remove(member) end\n"
+    "  local gone = {}\n"
     "  for _, member in up_to(renewals, now) do\n"
     "    if is_subscribed(member) then\n"
     "      call('ZADD', renewals, now + 250, member)\n"
     "    else\n"
     "      remove(member)\n"
+    "      gone[member] = true\n"
     "    end\n"
+    "  end\n"
+    "  for _, page in ipairs(next(gone) and call('HKEYS', rows) or {}) do\n"
+    "    if gone[owner_of(page)] then put(page, '') end\n"
     "  end\n"
     "end\n"
 
     /* --- The exchange --- */
+
+    /* A member sends only the pages that have changed. If the others may be gone, its row would pass
+     * for all that it holds, and so is refused until it sends them all. */
+    "local function lacks_pages(is_new_epoch)\n"
+    "  return row ~= '' and pages_sent < page_count and\n"
+    "    (is_new_epoch or (call('HGET', rows, id) or '') == '')\n"
+    "end\n"
+
+    /* Returns the life of the row. Its end is rounded up, so that few exchanges touch every page. */
+    "local function write_pages()\n"
+    "  local life = longest_life + -(now + longest_life) % math.min(ttl, 1000)\n"
+    "  for i = 12, first_restored - 1, 2 do put(ARGV[i], ARGV[i + 1], life) end\n"
+    "  if row == '' then\n"
+    "    for number = 1, page_count do put(page_id(number), '') end\n"
+    "  elseif score(expiries, id) ~= now + life then\n"
+    "    for number = 1, page_count do call('ZADD', expiries, now + life, page_id(number)) end\n"
+    "  end\n"
+    "  return life\n"
+    "end\n"
 
     /* A request that timed out may yet arrive, after a newer one. */
     "local function write()\n"
     "  if tonumber(sequence) > field('sequence:' .. id) then\n"
     "    call('HSET', meta, 'sequence:' .. id, sequence)\n"
     "    call('ZADD', renewals, now + ttl, id)\n"
-    "    put(id, row, longest_life)\n"
+    "    put(id, row, page_count > 0 and write_pages() or longest_life)\n"
     "  end\n"
     "  for member in wakes:gmatch('%x+') do redis.pcall('PUBLISH', channel .. member, '') end\n"
     "end\n"
 
-    /* The arguments that follow the fixed ones are other members' rows, which this member saw
-     * before the data was lost. A restored row counts as its member's report. */
+    /* The last arguments are other members' rows and pages, which this member saw before the data
+     * was lost. A restored row counts as its member's report. */
     "local function restore()\n"
-    "  for i = 10, #ARGV, 3 do\n"
+    "  for i = first_restored, #ARGV, 3 do\n"
     "    local member, text, life = unpack(ARGV, i, i + 2)\n"
+    "    local owner = owner_of(member)\n"
     "    if call('HEXISTS', rows, member) == 0 then\n"
-    "      call('HSET', meta, 'sequence:' .. member, 0)\n"
-    "      put(member, text, is_subscribed(member) and longest_life or life)\n"
+    "      if member == owner then call('HSET', meta, 'sequence:' .. member, 0) end\n"
+    "      put(member, text, is_subscribed(owner) and longest_life or life)\n"
     "    end\n"
     "  end\n"
     "end\n"
 
     /* A reader only leaves out the rows that have expired. If it removed them during an outage, the
      * pause could be over before their members were back. */
-    "local function list()\n"
+    "local function list(refused)\n"
     "  local epoch, version, paused_until = unpack(call('HMGET', meta, 'epoch', 'version', 'paused_until'))\n"
     "  local whole = epoch ~= known_epoch or tonumber(cursor) < field('horizon')\n"
     "  local reply = {table.concat({'rows', epoch, version or 0, whole and 1 or 0, time[1], time[2],\n"
-    "    math.max(paused_until - now, 0)}, ' ') .. '\\n'}\n"
+    "    math.max(paused_until - now, 0), refused and 1 or 0}, ' ') .. '\\n'}\n"
     "  for _, member in ipairs(call('ZRANGEBYSCORE', changes, whole and 0 or cursor + 1, '+inf')) do\n"
-    "    if member ~= id and not (id == '' and has_expired(member)) then\n"
+    "    if owner_of(member) ~= id and not (id == '' and has_expired(member)) then\n"
     "      local text = call('HGET', rows, member) or '?'\n"
     "      reply[#reply + 1] = member .. ' ' .. #text .. '\\n' .. text\n"
     "    end\n"
@@ -231,15 +268,19 @@ const char anp_valkey_script[] =
     "  if format and format ~= '1' then return 'format ' .. (format:match('^%d+$') or '') end\n"
     "  follow_clock()\n"
     "  check_epoch(epoch, server, field('version'))\n"
+    "  local is_new_epoch = call('HGET', meta, 'epoch') ~= known_epoch\n"
+    "  local refused = lacks_pages(is_new_epoch)\n"
+    /* The keys' month begins again once a second, and whenever a key may be new. */
+    "  local renews = is_new_epoch or registered ~= '1' or field('written_at') < time[1] * 1000\n"
     "  if id ~= '' then\n"
     "    note_write()\n"
-    "    write()\n"
+    "    if not refused then write() end\n"
     "    restore()\n"
     "    expire()\n"
     "  end\n"
     "  await()\n"
-    "  for _, key in ipairs(KEYS) do redis.pcall('EXPIRE', key, 30 * 86400) end\n"
-    "  return list()\n"
+    "  for _, key in ipairs(renews and KEYS or {}) do redis.pcall('EXPIRE', key, 30 * 86400) end\n"
+    "  return list(refused)\n"
     "end\n"
 
     /* An error of the server's is passed on. Any other means that the keys hold something else. */

@@ -91,15 +91,18 @@ class Member:
             cap["store"] = watcher.master_for(service)
         self.cap = anypool.GlobalCap(**cap)
 
-    def open(self, backend):
+    def open(self, backend, max_size):
         self.backend = backend
         self.pool = anypool.KeyedPool(
-            self._create, self._destroy, max_size=4, global_cap=self.cap, on_event=self._note
+            self._create, self._destroy, max_size=max_size, global_cap=self.cap, on_event=self._note
         )
 
     def take(self, key, timeout):
         self.leases.append(self.pool.acquire(key, timeout))
         return "ok"
+
+    def take_each(self, keys, timeout):
+        self.leases += [self.pool.acquire(key, timeout) for key in keys]
 
     def release(self):
         while self.leases:

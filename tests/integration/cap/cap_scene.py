@@ -227,6 +227,10 @@ class Member(Process):
     def begin_take(self, key="a", timeout=PATIENCE):
         self.send("take", key=key, timeout=timeout)
 
+    def hold_many(self, keys):
+        assert self.ask("take_each", keys=keys, timeout=PATIENCE) is None
+        return self
+
     def release(self):
         self.ask("release")
 
@@ -317,6 +321,9 @@ class DirectoryStore:
                 rows[path.stem] = path.read_bytes()
         return rows
 
+    def delete_row(self, member):
+        self.delete(f"{member}.row")
+
     def overwrite_row(self, member, text):
         with suppress(FileNotFoundError), (self.folder / f"{member}.row").open("r+b") as row:
             row.write(text)
@@ -371,6 +378,9 @@ class ServerStore:
         rows = self.client.hgetall(self.key("rows"))
         return {member.decode(): text for member, text in rows.items() if text}
 
+    def delete_row(self, member):
+        self.client.hdel(self.key("rows"), member)
+
     def overwrite_row(self, member, text):
         script = """
             redis.call('HSET', KEYS[2], ARGV[1], ARGV[2])
@@ -401,13 +411,13 @@ class Scene(ExitStack):
         self.store.skip_first_pause()
         return self
 
-    def member(self, limit, *, user=None, groups=(), origin=None, **cap):
+    def member(self, limit, *, user=None, groups=(), origin=None, max_size=4, **cap):
         with _forking:
             member = (origin or self._origin).fork(self)
         member.ask("describe", **{"name": NAME, "store": self.store.address, **cap}, limit=limit)
         if user is not None:
             member.ask("become", user=user, groups=groups)
-        assert member.ask("open", backend=self.backend.server_address) is None
+        assert member.ask("open", backend=self.backend.server_address, max_size=max_size) is None
         return member
 
     def c_member(self, limit, *, store=None, per_key=0, ttl=20):
@@ -432,8 +442,11 @@ class Scene(ExitStack):
     def id_of(self, member):
         """What the store knows the process's pool by."""
         rows = self.store.rows().items()
-        (found,) = [name for name, row in rows if row.split()[5:6] == [b"%d" % member.pid]]
-        return found
+        return min(name for name, row in rows if row.split()[5:6] == [b"%d" % member.pid])
+
+    def pages_of(self, member):
+        prefix = self.id_of(member)[:12]
+        return sorted(name for name in self.store.rows() if name.startswith(prefix))[1:]
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from functools import partial
 import pytest
 from cap_scene import BRIEFLY, HERE, origin
 from support import wait_until
+from test_cap_pages import KEYS, LAST, ROOMY
 from test_cap_soak import Soak, soak_both_stores
 
 RELEASE = HERE.parents[2] / "build/last-release/python"
@@ -90,6 +91,45 @@ def test_a_new_member_notices_the_deleted_row_of_an_old_one(in_directory, start)
     row.unlink()
     start(in_directory, "new", 2).take(timeout=0)
     wait_until(lambda: not (in_directory.store.folder / "ready").exists())
+
+
+@both_ways
+def test_each_release_counts_the_others_many_keys_and_gives_way(scene, start, first, second):
+    holder = start(scene, first, len(KEYS) + 1, **ROOMY).hold_many(KEYS)
+    other = start(scene, second, len(KEYS) + 1, **ROOMY)
+    assert other.take(LAST, BRIEFLY) != "ok"
+    other.hold("another")
+    assert other.take("one more", BRIEFLY) != "ok"
+    holder.release()
+    other.hold(LAST, "one more")
+    assert (scene.backend.peak, scene.backend.peak_per_key) == (len(KEYS) + 1, 1)
+    holder.ask("close")
+    assert other.ask("holders") == [other.pid]
+    assert holder.warnings() == other.warnings() == []
+
+
+def test_an_old_member_gets_the_keys_in_a_killed_members_pages(scene, start):
+    start(scene, "new", 1000, ttl=0.2, **ROOMY).hold_many(KEYS).kill()
+    old = start(scene, "old", 1000, **ROOMY).hold(LAST)
+    assert old.ask("holders") == [old.pid]
+
+
+@pytest.mark.parametrize("loss", ["a page", "everything"])
+def test_an_old_member_keeps_to_the_limit_when_pages_are_lost(scene, start, loss):
+    holder = start(scene, "new", 1000, **ROOMY).hold_many(KEYS)
+    old = start(scene, "old", 1000, **ROOMY).hold("another")
+    if loss == "a page":
+        scene.store.delete_row(scene.pages_of(holder)[-1])
+    else:
+        scene.store.lose_everything()
+    assert old.take(LAST, 2) != "ok"
+    holder.release()
+    assert (old.take(LAST), scene.backend.peak_per_key) == ("ok", 1)
+
+
+def test_the_old_script_keeps_the_pages_of_a_new_member_that_is_silent(on_server, start):
+    start(on_server, "new", 1000, ttl=TTL, **ROOMY).hold_many(KEYS).stop()
+    assert start(on_server, "old", 1000, ttl=TTL, **ROOMY).take(LAST, 3 * TTL) != "ok"
 
 
 class MixedSoak(Soak):
