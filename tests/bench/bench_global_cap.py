@@ -4,6 +4,8 @@ Every member is a process, and the resources are counted from outside the pools.
 the measurements by name, as in `bench_global_cap.py busy handover`.
 """
 
+import asyncio
+import itertools
 import multiprocessing
 import sys
 import tempfile
@@ -42,10 +44,17 @@ class Directory:
     def cap(self, limit, **options):
         return anypool.GlobalCap(uuid.uuid4().hex, limit, store=self.address, **options)
 
+    def written(self, unit):
+        counts = dict(line.split(": ") for line in Path("/proc/self/io").read_text().splitlines())
+        return int(counts[unit])
+
     def calls(self):
         """Each exchange writes a row, so this process's writes are an upper bound."""
-        counts = dict(line.split(": ") for line in Path("/proc/self/io").read_text().splitlines())
-        return int(counts["syscw"])
+        return self.written("syscw")
+
+    def traffic(self):
+        """In bytes. Writes to a socket, as from a loop to itself, are not among them."""
+        return self.written("wchar")
 
     def own_time_for(self, action):
         return ""
@@ -63,6 +72,10 @@ class Server(Directory):
     def calls(self):
         return self.total("calls")
 
+    def traffic(self):
+        with redis.Redis.from_url(self.address) as client:
+            return client.info("stats")["total_net_input_bytes"]
+
     def own_time_for(self, action):
         """The server's, in milliseconds for each call."""
         calls, spent = self.calls(), self.total("usec")
@@ -71,10 +84,22 @@ class Server(Directory):
         return f"{(self.total('usec') - spent) / (self.calls() - calls) / 1000:.2f}"
 
 
+@dataclass
+class Resource:
+    began: float
+    """When its create did."""
+    warm_up: float
+
+    def use(self):
+        time.sleep(USE + self.warm_up)
+        self.warm_up = 0
+
+
 class Backend:
     """Counts a resource, in shared memory, from the start of its create to its destroy."""
 
-    def __init__(self):
+    def __init__(self, create=CREATE, first_use=0, destroy=0):
+        self.create_takes, self.first_use_takes, self.destroy_takes = create, first_use, destroy
         self.lock = forking.Lock()
         self.open, self.most, self.creates = (forking.RawValue("q") for _ in range(3))
 
@@ -84,10 +109,12 @@ class Backend:
             self.open.value += 1
             self.creates.value += 1
             self.most.value = max(self.most.value, self.open.value)
-        time.sleep(CREATE)
-        return [began]
+        time.sleep(self.create_takes)
+        return Resource(began, self.first_use_takes)
 
     def destroy(self, _):
+        if self.destroy_takes:
+            time.sleep(self.destroy_takes)
         with self.lock:
             self.open.value -= 1
 
@@ -141,11 +168,11 @@ def use_resources(pipe, open_source, load, begin, end):
     def call(acquire):
         uses = longest = 0
         while (asked := time.monotonic()) < end:
-            with acquire():
+            with acquire() as resource:
                 if (granted := time.monotonic()) > begin:
                     uses += granted < end
                     longest = max(longest, granted - asked)
-                time.sleep(USE)
+                resource.use()
             if load.pause:
                 time.sleep(load.pause)
         return uses, longest
@@ -243,6 +270,27 @@ def measure_busy(stores):
     )
 
 
+def measure_slow_parts(stores):
+    loads = [Load(threads=8)] * 2
+    for part, times in ("first use", {"first_use": 0.2}), ("destroy", {"destroy": 0.2}):
+
+        def run(times=times, **options):
+            backend = Backend(create=0.001, **times)
+            return run_load(backend, partial(backend.pool, **options), loads, 6)
+
+        peer = run(max_size=2)
+        compare(
+            f"2 processes of 8 busy threads, on a limit of 4. A create takes 1 ms, a {part} 200 ms",
+            "A fixed split",
+            peer,
+            {each.name: run(max_size=8, global_cap=each.cap(4)) for each in stores},
+            lambda ours, peer=peer: (
+                verdict(ours.rate / peer.rate, at_least=0.9),
+                verdict(ours.most, "", at_most=4),
+            ),
+        )
+
+
 def measure_uneven(stores):
     loads = [Load(threads=16)] + ([Load(threads=1, pause=0.2)] * 7)
     peer = with_pools(loads, max_size=2)
@@ -266,7 +314,7 @@ def lease_on_request(pipe, backend, options):
             asked = time.monotonic()
             with pool.acquire() as resource:
                 time.sleep(hold)
-            pipe.send((asked, resource[0]))
+            pipe.send((asked, resource.began))
 
 
 def handover_times(backend, **options):
@@ -406,14 +454,129 @@ def measure_members(stores):
                 print_row(store.name, str(members), *figures, store.own_time_for(cap.holders))
 
 
+async def create_for(key):
+    return []
+
+
+async def drop(resource):
+    pass
+
+
+async def use_key(pool, key):
+    async with pool.acquire(key, 120):
+        pass
+
+
+async def filled_pool(keys, **options):
+    pool = anypool.AsyncKeyedPool(create_for, drop, **options)
+    await asyncio.gather(*(use_key(pool, key) for key in keys))
+    return pool
+
+
+def add_keys(pipe, cap, count, evicts, is_busy=False):
+    """Fills a pool. Then it sends the CPU time of a new key when asked, or adds keys for ever."""
+
+    async def run():
+        keys = itertools.count(10**9 * is_busy)
+        size = count if evicts else 2 * count
+        pool = await filled_pool(itertools.islice(keys, count), max_size=size, global_cap=cap)
+        pipe.send("full")
+        while is_busy:
+            await use_key(pool, next(keys))
+            await asyncio.sleep(USE)
+        while pipe.recv():
+            began = time.process_time()
+            for key in itertools.islice(keys, 50):
+                await use_key(pool, key)
+            pipe.send((time.process_time() - began) / 50 * 1000)
+
+    asyncio.run(run())
+
+
+def cost_of_one_more_key(store, evicts, has_rival):
+    """In each round, at 1,000 keys and at 10,000."""
+
+    def cost(pipe):
+        pipe.send("measure")
+        return pipe.recv()
+
+    with ExitStack() as stack:
+
+        def start(*arguments):
+            _, pipe = stack.enter_context(process(add_keys, *arguments))
+            pipe.recv()
+            return pipe
+
+        contestants = []
+        for count in 1000, 10_000:
+            cap = store and store.cap(100_000, per_key=2)
+            contestants.append(partial(cost, start(cap, count, evicts)))
+            if has_rival:
+                start(cap, count, True, True)
+        return interleave(*contestants)
+
+
+def measure_keys(stores):
+    begin_table(
+        "One more key, in milliseconds of its process's CPU time",
+        "Store | Pool | At 1,000 keys | At 10,000 | Ratio | Target",
+    )
+    cases = {
+        "has room": (False, False),
+        "is full, and evicts": (True, False),
+        "has room, beside a busy member with as many keys": (False, True),
+    }
+    for store in None, *stores:
+        for case, (evicts, has_rival) in cases.items():
+            if store or not has_rival:
+                few, many = cost_of_one_more_key(store, evicts, has_rival)
+                times = ratio(many, few)
+                figures = f"{median(few):.2f}", f"{median(many):.2f}", f"{times:.2f}x"
+                target = verdict(times, at_most=2) if store else ""
+                print_row(store.name if store else "No cap", case, *figures, target)
+
+
+async def traffic_with_warm_leases(store, spares):
+    """In kB a second, first with no leases and then with them."""
+
+    async def traffic(keys):
+        before, began = store.traffic(), time.monotonic()
+        while time.monotonic() < began + 5:
+            if keys:
+                await use_key(pool, next(keys))
+            await asyncio.sleep(USE)
+        return (store.traffic() - before) / (time.monotonic() - began) / 1000
+
+    options = {"max_size": 6000, "spares": spares, "global_cap": store.cap(2000)}
+    async with await filled_pool(range(2000), **options) as pool:
+        await asyncio.sleep(SETTLE)
+        return await traffic(None), await traffic(itertools.cycle(pool.keys()))
+
+
+def measure_traffic(stores):
+    begin_table(
+        "What a member with 2,000 keys on a limit of 2,000 sends to the store, in kB a second",
+        "Store | Spares | At rest | With a warm lease every 5 ms | Ratio | Target",
+    )
+    for store, spares in itertools.product(stores, [0, 1]):
+        at_rest, in_use = asyncio.run(traffic_with_warm_leases(store, spares))
+        # Either span may have one heartbeat more than the other, of ten.
+        target = verdict(in_use / at_rest, at_most=1.15)
+        figures = f"{at_rest:.0f}", f"{in_use:.0f}", f"{in_use / at_rest:.2f}x"
+        print_row(store.name, str(spares), *figures, target)
+
+
 MEASUREMENTS = {
     "lease": measure_lease,
     "handover": measure_handover,
     "scarce": measure_scarce,
     "busy": measure_busy,
+    "slow": measure_slow_parts,
     "uneven": measure_uneven,
     "kill": measure_kill,
     "members": measure_members,
+    "keys": measure_keys,
+    "traffic": measure_traffic,
 }
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ import shutil
 
 import pytest
 from cap_scene import BRIEFLY, HASH, HERE, NAME
-from support import PATIENCE
+from support import PATIENCE, wait_until
 
 import anypool
 
@@ -45,28 +45,29 @@ def sealed(lines):
     return lines + b"end %016x\n" % siphash((0, 0), lines)
 
 
-def revive(scene):
+def revive(scene, sample=RELEASED):
     """Fills the store as it was, with its member alive."""
     store = scene.store
     if store.is_server:
-        for key, fields in json.loads((RELEASED / "server.json").read_text()).items():
+        for key, fields in json.loads((sample / "server.json").read_text()).items():
             if key.endswith((":meta", ":rows")):
                 store.client.hset(key, mapping=fields)
             else:
                 store.client.zadd(key, fields)
         # Another server would wait for the member to report.
         store.client.hset(store.key("meta"), "server", store.client.info("server")["run_id"])
-        (member,) = store.rows()
-        store.client.zadd(store.key("expiries"), {member: (store.client.time()[0] + 600) * 1000})
+        ends = dict.fromkeys(store.rows(), store.now() + 600_000)
+        store.client.zadd(store.key("expiries"), ends)
+        store.client.zadd(store.key("renewals"), ends, xx=True)
     else:
-        shutil.copytree(RELEASED / store.folder.name, store.folder, dirs_exist_ok=True)
+        shutil.copytree(sample / store.folder.name, store.folder, dirs_exist_ok=True)
         store.folder.chmod(0o700)
-        (row,) = store.folder.glob("*.row")
-        fcntl.flock(scene.enter_context(row.open()), fcntl.LOCK_EX)
+        for row in store.folder.glob("*.row"):
+            fcntl.flock(scene.enter_context(row.open()), fcntl.LOCK_EX)
 
 
-def keyed_pool(scene, **options):
-    cap = anypool.GlobalCap(NAME, 5, per_key=1, store=scene.store.address)
+def keyed_pool(scene, limit=5, **options):
+    cap = anypool.GlobalCap(NAME, limit, per_key=1, store=scene.store.address)
     return scene.enter_context(anypool.KeyedPool(lambda key: [], global_cap=cap, **options))
 
 
@@ -83,6 +84,31 @@ def test_a_released_members_permits_count(scene):
     for key in KEYS:
         with pytest.raises(anypool.PoolTimeout, match="4 by vm pid 22544"):
             pool.acquire(key, BRIEFLY / 2)
+
+
+def test_the_permits_in_a_stored_page_count(scene):
+    revive(scene, RELEASED / "with-a-page")
+    assert [each[2:] for each in described(scene)] == [("orders", 130, 200)]
+    pool = keyed_pool(scene, 200)
+    pool.acquire(130, PATIENCE).discard()
+    with pytest.raises(anypool.PoolTimeout, match="130 by"):
+        pool.acquire(129, BRIEFLY / 2)
+
+
+def test_a_row_lists_the_checksum_of_a_page_that_has_the_next_id(scene):
+    pool = keyed_pool(scene, 200, max_size=200)
+    for key in range(129):
+        scene.enter_context(pool.acquire(key, PATIENCE))
+    member, page_id = sorted(scene.store.rows())
+    assert (member[12:], page_id) == ("0001", member[:12] + "0002")
+
+    def agree():
+        rows = scene.store.rows()
+        lines = rows[page_id].partition(b"end ")[0]
+        assert lines.count(b"\nkey ") == 1
+        return b"\npage %016x\nend " % siphash((0, 0), lines) in rows[member]
+
+    wait_until(agree)
 
 
 def test_what_a_later_release_may_add_to_a_row_is_skipped(scene):
