@@ -1,6 +1,7 @@
 """A process with one pool under a global cap. It does what a test tells it, in lines of JSON.
 
-Each resource is a connection to the test's backend, which counts them.
+Each resource is a connection to the test's backend, which counts them. Those for integer keys are
+not, so that a test can quickly fill a member's row.
 """
 
 import json
@@ -49,6 +50,8 @@ class Member:
         print(json.dumps(value), file=self.control, flush=True)
 
     def _create(self, key):
+        if isinstance(key, int):
+            return key
         with self.forking:
             connection = socket.socket(socket.AF_UNIX)
             self.connections.add(connection)
@@ -58,6 +61,8 @@ class Member:
         return connection
 
     def _destroy(self, connection):
+        if isinstance(connection, int):
+            return
         connection.shutdown(socket.SHUT_RDWR)  # a child may not have closed its copy yet
         connection.close()
         self.connections.discard(connection)
@@ -102,14 +107,17 @@ class Member:
         return "ok"
 
     def take_each(self, keys, timeout):
-        self.leases += [self.pool.acquire(key, timeout) for key in keys]
+        self.leases.extend([self.pool.acquire(key, timeout) for key in keys])
 
     def release(self):
         while self.leases:
             self.leases.pop().release()
 
-    def work(self, keys):
+    def work(self, keys, fillers):
+        """Each thread first takes that many keys that no other member has, and keeps them."""
+
         def use_for_ever():
+            self.take_each([random.getrandbits(60) for _ in range(fillers)], None)
             while True:
                 with self.pool.acquire(random.choice(keys), None):
                     time.sleep(random.uniform(0, 0.02))

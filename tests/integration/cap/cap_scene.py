@@ -246,8 +246,8 @@ class Member(Process):
         self.send("exit")
         wait_until(self.has_ended)
 
-    def work(self, keys):
-        self.ask("work", keys=keys)
+    def work(self, keys, fillers=0):
+        self.ask("work", keys=keys, fillers=fillers)
 
     def uses(self):
         return self.ask("read", attribute="uses")

@@ -8,7 +8,7 @@ from functools import partial
 import pytest
 from cap_scene import BRIEFLY, HERE, origin
 from support import wait_until
-from test_cap_pages import KEYS, LAST, ROOMY
+from test_cap_pages import COUNTED_KEYS, KEYS, LAST, ROOMY
 from test_cap_soak import Soak, soak_both_stores
 
 RELEASE = HERE.parents[2] / "build/last-release/python"
@@ -95,7 +95,7 @@ def test_a_new_member_notices_the_deleted_row_of_an_old_one(in_directory, start)
 
 @both_ways
 def test_each_release_counts_the_others_many_keys_and_gives_way(scene, start, first, second):
-    holder = start(scene, first, len(KEYS) + 1, **ROOMY).hold_many(KEYS)
+    holder = start(scene, first, len(KEYS) + 1, **ROOMY).hold_many(COUNTED_KEYS)
     other = start(scene, second, len(KEYS) + 1, **ROOMY)
     assert other.take(LAST, BRIEFLY) != "ok"
     other.hold("another")

@@ -2,15 +2,15 @@
 
 from pathlib import Path
 
-import pytest
 from cap_scene import BRIEFLY, NAME
 from support import wait_until
 
 import anypool
 
-KEYS = [f"key {number}" for number in range(300)]
+MIDDLE, LAST = "middle", "last"
+KEYS = [*range(200), MIDDLE, *range(200, 298), LAST]
 """Taken in this order, they fill the row and one page, and begin another."""
-MIDDLE, LAST = KEYS[200], KEYS[-1]
+COUNTED_KEYS = list(map(str, KEYS))
 ROOMY = {"max_size": 1000, "per_key": 1}
 LIMIT = len(KEYS) + 2
 
@@ -30,7 +30,7 @@ def wait_until_whole(scene, holder):
 
 
 def test_keys_in_pages_count_towards_both_limits_and_give_way(scene):
-    holder, other = holder_of_all(scene), member(scene)
+    holder, other = member(scene).hold_many(COUNTED_KEYS), member(scene)
     cap = anypool.GlobalCap(NAME, 1, store=scene.store.address)
     assert [(each.pid, each.held) for each in cap.holders() if each.held] == [(holder.pid, 300)]
     assert other.take(LAST, BRIEFLY) != "ok"
@@ -46,10 +46,10 @@ def test_keys_in_pages_count_towards_both_limits_and_give_way(scene):
 
 
 def test_two_members_that_race_for_the_same_keys_never_share_one(scene):
-    members = [scene.member(1000, **ROOMY) for _ in range(2)]
-    for number, each in enumerate(members):
-        each.hold_many([f"{number} {key}" for key in KEYS[:130]]).work(KEYS[:20])
-    wait_until(lambda: min(each.uses() for each in members) > 30)
+    members = [member(scene), member(scene)]
+    for each in members:
+        each.work(list("abcdefghijklmnopqrst"), fillers=70)
+    wait_until(lambda: min(each.uses() for each in members) > 15)
     assert scene.backend.peak_per_key == 1
 
 
@@ -58,33 +58,29 @@ def test_a_killed_members_pages_go_with_its_row(scene):
     waiter.begin_take(LAST)
     scene.wait_until_waiting(waiter)
     holder.kill()
-    wait_until(lambda: scene.holders() and holder.pid not in scene.holders())
     assert waiter.answer() == "ok"
     assert list(scene.store.rows()) == [scene.id_of(waiter)]
 
 
-@pytest.mark.parametrize(("index", "key"), [(0, MIDDLE), (1, LAST)])
-def test_nothing_is_granted_until_a_deleted_page_is_back(scene, index, key):
-    holder = holder_of_all(scene)
+def test_nothing_is_granted_until_a_deleted_page_is_back(scene):
+    holder, newcomer = holder_of_all(scene), member(scene)
+    first, last = scene.pages_of(holder)
     holder.stop()
-    scene.store.delete_row(scene.pages_of(holder)[index])
-    newcomer = member(scene)
-    # For one page, this outlasts the pause that follows any loss.
-    assert newcomer.take(key, 1.2 if index else BRIEFLY) != "ok"
+    scene.store.delete_row(first)
+    # This outlasts the pause that follows any loss.
+    assert newcomer.take(MIDDLE, 1.2 if scene.store.is_server else 0.5) != "ok"
     holder.resume()
     holder.wait_for_warning("has lost")
     wait_until_whole(scene, holder)
-    if index:
-        holder.release()
-        assert (newcomer.take(key), scene.backend.peak_per_key) == ("ok", 1)
+    scene.store.delete_row(last)
+    wait_until(lambda: last in scene.store.rows())
+    assert (scene.holders()[holder.pid], scene.backend.peak_per_key) == ((len(KEYS), 0), 1)
 
 
 def test_every_page_is_back_with_the_row_when_the_store_loses_everything(scene):
     holder = holder_of_all(scene)
     scene.store.lose_everything()
-    newcomer = member(scene)
-    newcomer.begin_take("another")
-    assert newcomer.answer() == "ok"
+    member(scene).hold("another")
     assert scene.holders()[holder.pid] == (len(KEYS), 0)
 
 

@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from contextlib import ExitStack, contextmanager, suppress
 
+import pytest
 from cap_scene import STORES, Member, Scene
 from processes import soak
 from support import in_thread, wait_until
@@ -33,8 +34,11 @@ class Soak:
         member = self.choose_kind()(limit, store=address, per_key=PER_KEY, ttl=TTL)
         self.relays[member] = relay
         self.members.append(member)
-        member.work(KEYS)
+        self.set_to_work(member)
         return member
+
+    def set_to_work(self, member):
+        member.work(KEYS)
 
     def choose_kind(self):
         return self.scene.c_member if self.random.random() < 0.3 else self.scene.member
@@ -103,7 +107,7 @@ class Soak:
     def fork(self, member):
         if isinstance(member, Member):
             child = member.fork()
-            child.work(KEYS)
+            self.set_to_work(child)
             self.members.append(child)
             self.relays[child], self.relays[member] = self.relays[member], None
             self.retire(member)
@@ -177,6 +181,19 @@ class Soak:
         yield
 
 
+class PagedSoak(Soak):
+    """The keys that are contested are in pages, and only `per_key` binds."""
+
+    def choose_kind(self):
+        return lambda _, **cap: self.scene.member(100_000, max_size=1000, **cap)
+
+    def set_to_work(self, member):
+        member.work(KEYS[:2], fillers=140)
+
+    def faults(self):
+        return [each for each in super().faults() if each != self.lower_the_limit]
+
+
 def soak_both_stores(first_process, new_soak, seconds):
     seed = random.randrange(2**32)
     print(f"seed {seed}")
@@ -193,3 +210,8 @@ def soak_both_stores(first_process, new_soak, seconds):
 @soak(short=3, long=600)
 def test_the_cap_holds_and_every_member_is_served_through_a_mix_of_faults(first_process, amount):
     soak_both_stores(first_process, Soak, amount)
+
+
+@pytest.mark.soak
+def test_keys_in_pages_keep_to_their_limit_through_a_mix_of_faults(first_process):
+    soak_both_stores(first_process, PagedSoak, 90)
