@@ -13,6 +13,7 @@ import socket
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import redis  # imported once, for every process that is forked from this one
 
@@ -106,26 +107,30 @@ class Member:
         self.leases.append(self.pool.acquire(key, timeout))
         return "ok"
 
-    def take_each(self, keys, timeout):
-        self.leases.extend([self.pool.acquire(key, timeout) for key in keys])
+    def take_each(self, keys, timeout, at_once=False):
+        with ThreadPoolExecutor(50 if at_once else 1) as threads:
+            self.leases += threads.map(lambda key: self.pool.acquire(key, timeout), keys)
 
     def release(self):
         while self.leases:
             self.leases.pop().release()
 
     def work(self, keys, fillers):
-        """Each thread first takes that many keys that no other member has, and keeps them."""
+        """It first takes `fillers` keys that no other member has, and keeps them."""
+
+        def fill_and_start():
+            self.take_each([random.getrandbits(60) for _ in range(fillers)], None, at_once=True)
+            threading.Thread(target=use_for_ever, daemon=True).start()
+            use_for_ever()
 
         def use_for_ever():
-            self.take_each([random.getrandbits(60) for _ in range(fillers)], None)
             while True:
                 with self.pool.acquire(random.choice(keys), None):
                     time.sleep(random.uniform(0, 0.02))
                 self.uses += 1
                 time.sleep(random.choice([0, 0, 0.01, 0.1]))
 
-        for _ in range(2):
-            threading.Thread(target=use_for_ever, daemon=True).start()
+        threading.Thread(target=fill_and_start, daemon=True).start()
 
     def holders(self):
         return [holder.pid for holder in self.cap.holders()]

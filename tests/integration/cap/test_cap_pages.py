@@ -45,14 +45,6 @@ def test_keys_in_pages_count_towards_both_limits_and_give_way(scene):
     assert holder.warnings() == other.warnings() == []
 
 
-def test_two_members_that_race_for_the_same_keys_never_share_one(scene):
-    members = [member(scene), member(scene)]
-    for each in members:
-        each.work(list("abcdefghijklmnopqrst"), fillers=70)
-    wait_until(lambda: min(each.uses() for each in members) > 15)
-    assert scene.backend.peak_per_key == 1
-
-
 def test_a_killed_members_pages_go_with_its_row(scene):
     holder, waiter = holder_of_all(scene, ttl=0.5), member(scene)
     waiter.begin_take(LAST)

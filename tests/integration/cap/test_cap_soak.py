@@ -5,7 +5,6 @@ import time
 from collections import Counter
 from contextlib import ExitStack, contextmanager, suppress
 
-import pytest
 from cap_scene import STORES, Member, Scene
 from processes import soak
 from support import in_thread, wait_until
@@ -188,7 +187,7 @@ class PagedSoak(Soak):
         return lambda _, **cap: self.scene.member(100_000, max_size=1000, **cap)
 
     def set_to_work(self, member):
-        member.work(KEYS[:2], fillers=140)
+        member.work(KEYS[:2], fillers=150)
 
     def faults(self):
         return [each for each in super().faults() if each != self.lower_the_limit]
@@ -212,6 +211,6 @@ def test_the_cap_holds_and_every_member_is_served_through_a_mix_of_faults(first_
     soak_both_stores(first_process, Soak, amount)
 
 
-@pytest.mark.soak
-def test_keys_in_pages_keep_to_their_limit_through_a_mix_of_faults(first_process):
-    soak_both_stores(first_process, PagedSoak, 90)
+@soak(short=1, long=120)
+def test_keys_in_pages_keep_to_their_limit_through_a_mix_of_faults(first_process, amount):
+    soak_both_stores(first_process, PagedSoak, amount)
