@@ -25,6 +25,7 @@ typedef struct anp_party {
     int64_t room;
     int64_t room_on_hold; /* taken from that for permits that must wait for a lease to end */
     bool active;
+    struct anp_account *last_taker; /* of those that follow each other into the line */
 } anp_party;
 
 /* One member's use of one key. */
@@ -34,8 +35,9 @@ typedef struct anp_account {
     anp_party *member;
     anp_scope *key;
     int64_t holding, wanted, idle, long_idle, past_tenure, soon_free;
-    anp_entry entry; /* among those that want a permit */
-    int64_t arrival; /* its position among those, by how long each has wanted one */
+    anp_entry entry;              /* among those that want a permit */
+    int64_t arrival;              /* its position among those, by how long each has wanted one */
+    struct anp_account *follower; /* enters that line when this one leaves it */
 } anp_account;
 
 typedef struct anp_ledger {

@@ -237,30 +237,59 @@ static bool serve(planner *self, anp_account *taker)
     return true;
 }
 
+static bool is_passed_over(const planner *self, const anp_account *taker)
+{
+    const anp_usage *usage = taker->usage;
+    return usage->overdue && self->now - usage->wanted_since > PASSED_OVER_FOR &&
+           taker->wanted == usage->wanted;
+}
+
 /* By fewest held, and then by arrival. */
 static int64_t place_in_line(const planner *self, const anp_account *taker)
 {
-    const anp_usage *usage = taker->usage;
-    bool passed_over = usage->overdue && self->now - usage->wanted_since > PASSED_OVER_FOR;
     int64_t holding = taker->key->contested ? taker->holding : taker->member->holding;
-    holding = passed_over && taker->wanted == usage->wanted ? 0 : holding;
+    holding = is_passed_over(self, taker) ? 0 : holding;
     return (anp_min(anp_max(holding, 0), INT32_MAX) * (INT64_C(1) << 32U)) + taker->arrival;
+}
+
+static void enter_line(const planner *self, anp_sorted *line, anp_account *taker)
+{
+    if (taker) {
+        anp_sorted_insert(line, &taker->entry, place_in_line(self, taker));
+    }
+}
+
+/* Keys that are placed by what their member holds would all move back whenever one is served. They
+ * stay in order of arrival, so each enters the line only when the one before it has left. */
+static void form_line(const planner *self, lineup takers, anp_sorted *line)
+{
+    for (size_t index = 0; index < takers.count; index++) {
+        anp_account *taker = takers.accounts[index];
+        taker->arrival = (int64_t)index;
+        anp_account *before = NULL;
+        if (!taker->key->contested && !is_passed_over(self, taker)) {
+            before = taker->member->last_taker;
+            taker->member->last_taker = taker;
+        }
+        if (before) {
+            before->follower = taker;
+        } else {
+            enter_line(self, line, taker);
+        }
+    }
 }
 
 static void serve_all(planner *self, lineup takers)
 {
     anp_sorted line = {0};
-    for (size_t index = 0; index < takers.count; index++) {
-        anp_account *taker = takers.accounts[index];
-        taker->arrival = (int64_t)index;
-        anp_sorted_insert(&line, &taker->entry, place_in_line(self, taker));
-    }
+    form_line(self, takers, &line);
     while (line.first) {
         anp_account *taker = ANP_CONTAINER(line.first, anp_account, entry);
         anp_sorted_remove(&line, line.first);
         /* Its member may have been served for another key since it took its place. */
         bool is_next = place_in_line(self, taker) <= taker->entry.order;
         if (!may_be_served(self, taker) || (is_next && !serve(self, taker))) {
+            enter_line(self, &line, taker->follower);
             continue;
         }
         if (is_next) {
@@ -268,7 +297,7 @@ static void serve_all(planner *self, lineup takers)
             taker->wanted--;
             taker->member->room--;
         }
-        anp_sorted_insert(&line, &taker->entry, place_in_line(self, taker));
+        enter_line(self, &line, taker);
     }
 }
 
