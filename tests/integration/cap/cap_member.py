@@ -1,6 +1,7 @@
 """A process with one pool under a global cap. It does what a test tells it, in lines of JSON.
 
-Each resource is a connection to the test's backend, which counts them.
+Each resource is a connection to the test's backend, which counts them. Those for integer keys are
+not, so that a test can quickly fill a member's row.
 """
 
 import json
@@ -12,6 +13,7 @@ import socket
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import redis  # imported once, for every process that is forked from this one
 
@@ -49,6 +51,8 @@ class Member:
         print(json.dumps(value), file=self.control, flush=True)
 
     def _create(self, key):
+        if isinstance(key, int):
+            return key
         with self.forking:
             connection = socket.socket(socket.AF_UNIX)
             self.connections.add(connection)
@@ -58,6 +62,8 @@ class Member:
         return connection
 
     def _destroy(self, connection):
+        if isinstance(connection, int):
+            return
         connection.shutdown(socket.SHUT_RDWR)  # a child may not have closed its copy yet
         connection.close()
         self.connections.discard(connection)
@@ -91,21 +97,32 @@ class Member:
             cap["store"] = watcher.master_for(service)
         self.cap = anypool.GlobalCap(**cap)
 
-    def open(self, backend):
+    def open(self, backend, max_size):
         self.backend = backend
         self.pool = anypool.KeyedPool(
-            self._create, self._destroy, max_size=4, global_cap=self.cap, on_event=self._note
+            self._create, self._destroy, max_size=max_size, global_cap=self.cap, on_event=self._note
         )
 
     def take(self, key, timeout):
         self.leases.append(self.pool.acquire(key, timeout))
         return "ok"
 
+    def take_each(self, keys, timeout, at_once=False):
+        with ThreadPoolExecutor(50 if at_once else 1) as threads:
+            self.leases += threads.map(lambda key: self.pool.acquire(key, timeout), keys)
+
     def release(self):
         while self.leases:
             self.leases.pop().release()
 
-    def work(self, keys):
+    def work(self, keys, fillers):
+        """It first takes `fillers` keys that no other member has, and keeps them."""
+
+        def fill_and_start():
+            self.take_each([random.getrandbits(60) for _ in range(fillers)], None, at_once=True)
+            threading.Thread(target=use_for_ever, daemon=True).start()
+            use_for_ever()
+
         def use_for_ever():
             while True:
                 with self.pool.acquire(random.choice(keys), None):
@@ -113,8 +130,7 @@ class Member:
                 self.uses += 1
                 time.sleep(random.choice([0, 0, 0.01, 0.1]))
 
-        for _ in range(2):
-            threading.Thread(target=use_for_ever, daemon=True).start()
+        threading.Thread(target=fill_and_start, daemon=True).start()
 
     def holders(self):
         return [holder.pid for holder in self.cap.holders()]
