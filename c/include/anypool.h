@@ -280,12 +280,14 @@ typedef struct anypool_stats {
     uint64_t weight;        /* now: what all the resources, or one key's, weigh */
     uint64_t max_weight;    /* 0 in a pool without weights */
     uint64_t backing_off;   /* now: 1 if creates or first checks fail, for any key or this one */
+    /* Now: how many keys are resting, and how many items are failing or slow. For one key, 0 or 1. */
+    uint64_t resting, failing, slow;
 } anypool_stats;
 
 /* clang-format off */
 #define ANYPOOL_STATS_INIT \
     {sizeof(anypool_stats), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, {0}, {0}, \
-     0, 0, 0, 0}
+     0, 0, 0, 0, 0, 0, 0}
 /* clang-format on */
 
 /* Start from ANYPOOL_GLOBAL_CAP_OPTIONS_INIT. docs/global-cap.md has each option in full. With

@@ -52,6 +52,16 @@ anypool_status anp_core_set_key_limits(anp_core *core, anp_key_name *name, int64
                                        int64_t max_size, anypool_error *error);
 anypool_status anp_core_invalidate(anp_core *core, const anp_key_name *name, anypool_error *error);
 anypool_status anp_core_refresh(anp_core *core, const anp_key_name *name, anypool_error *error);
+/* For any pool with keys. It may add the key, except to a pool of items, which ignores a key that is
+ * not one of them. ANYPOOL_NEVER is for good. */
+anypool_status anp_core_rest(anp_core *core, anp_key_name *name, int64_t span_ms,
+                             anypool_error *error);
+/* Replaces the list of items, or else changes nothing. It does not start the core. The tags of new
+ * keys are taken as by any call that adds a key, even if it then fails, and a key that leaves the
+ * list is forgotten once it has no resource. If an 'item' changes, its next lease has the new one.
+ * A renewed core has no items, so the host sets them again, before any limits of their keys. */
+anypool_status anp_core_set_items(anp_core *core, anp_key_name *names, uint32_t count,
+                                  anypool_error *error);
 /* For a host that learns only from its event that a create's failure was permanent. Not for a pool
  * with keys. */
 void anp_core_fail_permanently(anp_core *core);
@@ -79,6 +89,9 @@ double anp_core_stats(anp_core *core, const anp_key_name *name, anypool_stats *s
 bool anp_core_knows_key(anp_core *core, anp_key_name *name);
 /* The tags only tell keys apart: a key may be forgotten as soon as this returns. */
 void anp_core_census(anp_core *core, anp_key_census *census);
+/* Copies out as many items as there is room for, and returns how many there are in all. They are in
+ * the order of the list, but if not all fit, those that are resting, failing or slow come first. */
+uint32_t anp_core_items(anp_core *core, anp_item_info *items, uint32_t room);
 /* Copies out as many leases as there is room for, and returns how many there are in all. The
  * longest held come first, to within a tick. */
 uint32_t anp_core_leases(anp_core *core, anp_lease_info *leases, uint32_t room);
@@ -103,6 +116,10 @@ bool anp_lease_take(anp_core *core, const anp_request *request, anypool_lease *l
 int anp_lease_begin_reset(anp_core *core, uint64_t caller, anypool_lease *lease, anp_ending ending);
 anypool_status anp_lease_end(anp_core *core, uint64_t id, bool resetting, anp_ending ending,
                              const anypool_error *error);
+/* The key of a live lease, which is valid until the lease ends. It takes no lock. */
+anp_key_name anp_lease_key(const anp_core *core, uint64_t id);
+/* In a pool of items, for a live lease whose ending is not to speak for itself. */
+void anp_lease_judge(anp_core *core, uint64_t id, anp_judgement judgement);
 /* For a live lease that is about to be discarded because of a borrower's error. */
 void anp_lease_blame(anp_core *core, uint64_t id, const char *error_class);
 /* In place of anp_lease_begin_reset and anp_lease_end: a worker does both, and runs the reset. */

@@ -21,7 +21,9 @@ enum {
     ANP_HAS_KEYS = 16,
     ANP_HAS_DURATION_TYPE = 32, /* so the names of its options do not end in _ms */
     ANP_HAS_WEIGHTS = 64,
-    ANP_HAS_RESET = 128
+    ANP_HAS_RESET = 128,
+    ANP_HAS_ITEMS = 256,   /* with ANP_HAS_KEYS: the keys are given, and the core picks one */
+    ANP_HAS_NO_CREATE = 512 /* with ANP_HAS_ITEMS, and no destroy: each item is its own resource */
 };
 
 /* Compatibility flags: rules of another pool that the host replaces. */
@@ -97,6 +99,7 @@ typedef struct anp_key_name {
      * own per_key, or 0. */
     uint64_t hash;
     int64_t per_key;
+    void *item; /* for anp_core_set_items with ANP_HAS_NO_CREATE: the resource to lend */
 } anp_key_name;
 
 /* For a resize. ANYPOOL_DEFAULT keeps a limit as it is. */
@@ -104,13 +107,47 @@ typedef struct anp_sizes {
     int64_t min_idle, max_size, max_weight;
 } anp_sizes;
 
+/* Which items will do for a request. Of each name only 'bytes' and 'size' are read. The host keeps
+ * all of this unchanged until the ticket has been collected, has failed, or has been cancelled. */
+typedef struct anp_choice {
+    const anp_key_name *among; /* NULL for any item; names that are not items are ignored */
+    const anp_key_name *avoid;
+    uint32_t among_count, avoid_count;
+    const anp_key_name *prefer; /* or NULL */
+    /* For a request for several different items, all or none; otherwise 0 and NULL. Collecting
+     * the ticket fills in all the leases, and returns the last of them. Each is ended by itself. */
+    uint32_t count;
+    anypool_lease *leases;
+} anp_choice;
+
+/* What the end of a lease says about its item. */
+typedef enum anp_judgement {
+    /* A return is a clean lease. A discard, or a failed reset or check, is a failure. Any other
+     * ending says nothing. */
+    ANP_JUDGE_BY_ENDING,
+    ANP_JUDGE_FAILED,
+    ANP_JUDGE_NOTHING /* as after a cancellation, or an error for which the key rests */
+} anp_judgement;
+
+/* An item, as a monitor sees it. */
+typedef struct anp_item_info {
+    void *tag; /* only tells keys apart: the key may be forgotten as soon as the call returns */
+    uint32_t borrowers;
+    uint64_t acquired;
+    double recent_share; /* of the pool's last few hundred leases, from 0 to 1 */
+    double rests_for;    /* seconds; 0 if it is not resting, and infinite if it rests for good */
+    bool failing, slow;
+} anp_item_info;
+
 /* What a caller asks of the core. */
 typedef struct anp_request {
     anp_wait wait;
-    anp_key_name *key;
-    uint64_t caller; /* the host's number for the thread or task; never 0 */
-    /* With 0, the ticket never stays pending. Other timeouts matter only to anp_block and
-     * anp_ticket_post: a host that does its own waiting calls anp_ticket_expire at the deadline. */
+    anp_key_name *key;        /* NULL in a pool of items */
+    const anp_choice *choice; /* in a pool of items; NULL for any one item */
+    uint64_t caller;          /* the host's number for the thread or task; never 0 */
+    /* With 0, the ticket never stays pending. It also times out at once if rests outlast this. Apart
+     * from that, the timeout matters only to anp_block and anp_ticket_post: a host that does its
+     * own waiting calls anp_ticket_expire at the deadline. */
     int64_t timeout_ms;
     int64_t head_start_ms;
     unsigned job_kinds; /* for a worker */
