@@ -27,7 +27,7 @@ LIBRARY_PACKAGES := clang g++ pkg-config spin \
     libaprutil1-dev libpq-dev libffi-dev libhiredis-dev libsqlite3-dev libuv1-dev
 INTEGRATION_PACKAGES := git chromium openssh-server prometheus postgresql pgbouncer redis-server \
     libimage-exiftool-perl
-BENCH_PACKAGES := default-jdk-headless libhikaricp-java libcommons-pool2-java
+BENCH_PACKAGES := default-jdk-headless haproxy libhikaricp-java libcommons-pool2-java
 JARS := $(patsubst %,/usr/share/java/%.jar,HikariCP commons-pool2 slf4j-api slf4j-nop)
 
 C_FILES := $(shell find c python/binding tests -name '*.[ch]' -o -name '*.[ch]pp')
