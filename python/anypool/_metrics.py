@@ -37,6 +37,9 @@ _OF_STATS = (
     Metric("peak_size", "The most resources that there have been at once.", "{resource}"),
     Metric("weight", "What the resources of a pool with a budget weigh.", "{weight}"),
     Metric("max_weight", "The budget for weight, or 0 once the pool is closed.", "{weight}"),
+    Metric("resting", "Keys or items that take no new borrower for now.", "{key}"),
+    Metric("failing", "Items that get only probes, since their last use failed.", "{key}"),
+    Metric("slow", "Items whose leases last several times as long as the others'.", "{key}"),
 )
 LEVELS = (
     *_OF_STATS,
@@ -77,8 +80,10 @@ def _levels_of(pool: CommonPool, stats: Stats) -> Figures:
     host = pool._own_host()
     levels = {m.name: getattr(stats, m.name) for m in _OF_STATS if not m.label}
     levels |= {f"resources:{state}": getattr(stats, state) for state in _STATES}
-    if pool.closed:  # otherwise its limits would be added to those of its replacement
-        levels["min_idle"] = levels["max_size"] = levels["max_weight"] = 0
+    if pool.closed:  # otherwise these would be added to those of its replacement
+        levels |= dict.fromkeys(
+            ("min_idle", "max_size", "max_weight", "resting", "failing", "slow"), 0
+        )
     if stats.max_weight is None:
         del levels["weight"], levels["max_weight"]
     if view := host.cap_view():

@@ -60,7 +60,7 @@ def expected_of(pool):
     """By each instrument's name and its one attribute besides the pool."""
     stats = pool.stats()
     plain = "waiting min_idle max_size spares_target peak_size acquired timeouts rejected created"
-    plain += " create_failures validation_failures leaks waited wait_time"
+    plain += " create_failures validation_failures leaks waited wait_time resting failing slow"
     states = "idle", "in_use", "creating", "validating", "destroying"
     bounds = [*map(str, list(stats.wait_histogram)[:-1]), "+Inf"]
     waits = zip(bounds, accumulate(stats.wait_histogram.values()), strict=True)
@@ -150,6 +150,20 @@ def test_a_pool_with_a_budget_reports_its_weight(registry, exporters):
         assert weights() == (300, 10**18)
         promtool("check", "metrics", text=generate_latest(registry))
     assert weights() == (0, 0)
+
+
+def test_an_item_pool_reports_its_resting_and_failing_items_until_it_is_closed(exporters):
+    def states():
+        figures, others = (read(pool) for read in exporters)
+        assert figures == others
+        return [figures[f"anypool.{state}",] for state in ("resting", "failing", "slow")]
+
+    with anypool.ItemPool(range(4), name="items") as pool:
+        pool.rest(0, 3600)
+        pool.rest(1, 3600)
+        pool.acquire().discard()
+        assert states() == [2, 1, 0]
+    assert states() == [0, 0, 0]
 
 
 def test_a_pool_with_a_global_cap_reports_its_permits(registry, exporters, tmp_path):

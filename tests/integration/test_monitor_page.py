@@ -1,5 +1,6 @@
 """The monitor's page in Chromium, from its own server and mounted in applications."""
 
+import math
 import re
 import signal
 import socket
@@ -187,6 +188,48 @@ def test_a_failing_keys_text_stays_text_and_fits_a_phone(page, server):
         expect(card.locator(".keys .budget")).to_be_hidden()
         assert page.locator("img").count() == 0
         assert page.evaluate("document.documentElement.scrollWidth") == 320
+
+
+def test_it_lists_items_as_text_and_says_when_all_are_resting(page, server, anypool_clock):
+    key = MARKUP + "x" * 300
+    options = {"name": "keys", "describe_key": str, "clock": anypool_clock}
+    with anypool.ItemPool([key, "b"], **options) as pool, anypool.Pool(str, name="plain"):
+        for _ in range(3):
+            pool.acquire(among=[key]).release()
+        pool.acquire(among=["b"]).discard()
+        pool.rest(key, math.inf)
+        pool.rest("b", 45)
+        page.set_viewport_size({"width": 320, "height": 600})
+        page.goto(server.url)
+        card = card_of(page, "keys")
+        expect(card.locator(".health")).to_contain_text("All 2 items are resting")
+        items = card.locator(".items")
+        expect(items.locator("h3")).to_have_text("Items 2, 2 resting, 1 failing")
+        expect(items.locator("bdi")).to_contain_text([MARKUP, "b"])
+        expect(items.locator("b")).to_have_text(["resting for good", "resting for 45 s, failing"])
+        expect(items.locator(".use")).to_have_text(["75% of the load", "25% of the load"])
+        expect(card.locator(".keys")).to_be_hidden()
+        expect(card_of(page, "plain").locator(".items")).to_be_hidden()
+        assert page.locator("img").count() == 0
+        assert page.evaluate("document.documentElement.scrollWidth") == 320
+
+
+def test_it_joins_the_items_of_the_pools_that_share_a_name(page, server, anypool_clock):
+    one, other = (anypool.ItemPool(["a", "b"], name="twin", clock=anypool_clock) for _ in range(2))
+    with one, other, one.acquire(among=["a"]), other.acquire(among=["a"]):
+        for _ in range(2):
+            other.acquire(among=["b"]).release()
+        one.rest("b", 30)
+        page.goto(server.url)
+        items = card_of(page, "twin").locator(".items")
+        expect(items.locator("h3")).to_have_text("Items 2, 1 resting")
+        expect(items.locator("bdi")).to_have_text(["item 1", "item 2"])
+        expect(items.locator(".use")).to_have_text(["50% of the load"] * 2)
+        notes = [
+            "2 borrowers · 2 leases",
+            "resting for 30 s in 1 of 2 pools 0 borrowers · 2 leases",
+        ]
+        expect(items.locator(".summary")).to_have_text(notes)
 
 
 def test_it_lists_the_holders_of_a_global_cap_as_text_and_fits_a_phone(page, server, tmp_path):

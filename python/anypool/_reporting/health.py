@@ -1,5 +1,6 @@
 """Sums up a pool's health in one sentence, which names the problem nearest the root cause."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
@@ -8,6 +9,7 @@ from .._lowlevel import CapView, KeyCensus, KeySample
 from .._observing.journal import RECENT
 from .._observing.lease_info import LeaseInfo
 from .._stats import Stats
+from .items import Items, name_of_item
 from .keys import busiest_first, name_of
 from .turnover import Turnover
 
@@ -42,7 +44,9 @@ class Symptoms:
     """Newest first."""
     failures_in_a_row: int
     census: KeyCensus | None
-    """None for a pool without keys."""
+    """None but for a keyed pool."""
+    items: Items | None
+    """None but for an item pool."""
     cap: CapView | None
     """None for a pool without a global cap."""
     turnover: Turnover | None
@@ -155,6 +159,8 @@ def _why_no_permit(pool: Symptoms, cap: CapView, queue: str) -> str | None:
 def _why_they_wait(pool: Symptoms) -> str | None:
     now, longest = pool.stats, pool.longest
     queue = f"{now.waiting:,} waiting, for up to {_span(pool.longest_wait)}"
+    if pool.items and now.resting:
+        return f"{_items_that_are('resting', now.resting, pool.items)}; {queue}."
     if _is_full(now) and longest and longest.held >= RECENT:
         return (
             f"It is full, and {longest.holder} has held a lease for {_span(longest.held)}: {queue}."
@@ -170,9 +176,15 @@ def _why_they_wait(pool: Symptoms) -> str | None:
     jobs = {"created": now.creating, "checked": now.validating, "destroyed": now.destroying}
     if busy := ", ".join(f"{count:,} being {job}" for job, count in jobs.items() if count):
         return f"The backend is slow: {busy} and {queue}."
+    if pool.items:
+        return f"The items that its callers need are in use or failing: {queue}."
     if pool.census:
         return f"A key is at its cap, lacks room or is failing: {queue}."
     return f"It has room, but is making nothing: {queue}."
+
+
+def _some_of(names: list[str], count: int) -> str:
+    return ", ".join(names) + (f" and {count - len(names):,} more" if count > len(names) else "")
 
 
 def _what_is_failing(pool: Symptoms) -> str | None:
@@ -188,8 +200,36 @@ def _what_is_failing(pool: Symptoms) -> str | None:
         return f"A key is failing: the last creation for {names[0]} failed."
     if census.failing == census.known:
         return f"The backend is failing: the last creation failed for all {census.known:,} keys."
-    more = f" and {census.failing - len(names):,} more" if census.failing > len(names) else ""
-    return f"{census.failing:,} of {census.known:,} keys are failing: {', '.join(names)}{more}."
+    listed = _some_of(names, census.failing)
+    return f"{census.failing:,} of {census.known:,} keys are failing: {listed}."
+
+
+def _items_that_are(state: str, count: int, items: Items) -> str:
+    if count >= items.total:
+        return f"All {count:,} items are {state}" if count > 1 else f"Its only item is {state}"
+    return f"{count:,} of {items.total:,} items {'is' if count == 1 else 'are'} {state}"
+
+
+def _name_items(state: Literal["failing", "slow"], count: int, items: Items) -> str:
+    names = [name_of_item(item) for item in items.listed if getattr(item, state)][:_KEYS_NAMED]
+    which = f": {_some_of(names, count)}" if names and count < items.total else ""
+    return f"{_items_that_are(state, count, items)}{which}."
+
+
+def _why_no_item_works(now: Stats, items: Items, delay_level: Level) -> Iterator[Health]:
+    if not items.total:
+        yield Health(delay_level, "It has no items.")
+    elif now.resting >= items.total:
+        resting = _items_that_are("resting", now.resting, items)
+        soonest = min(item.rests_for for item in items.listed)
+        if len(items.listed) < items.total:
+            yield Health(delay_level, f"{resting}.")
+        elif soonest < math.inf:
+            yield Health(delay_level, f"{resting}, for another {_span(soonest)} at least.")
+        else:
+            yield Health("critical", f"{resting} for good.")
+    elif now.failing >= items.total:
+        yield Health("critical", _name_items("failing", now.failing, items))
 
 
 def _evictions(turnover: Turnover) -> str:
@@ -211,7 +251,9 @@ def _findings(pool: Symptoms) -> Iterator[Health]:
     delay_level: Level = "critical" if pool.recent("timeout") else "warning"
     if pool.closed:
         yield Health("warning", f"It is closed, with {now.size:,} yet to be returned or destroyed.")
-    if pool.recent("create_failed") and (failure := _what_is_failing(pool)):
+    if pool.items:
+        yield from _why_no_item_works(now, pool.items, delay_level)
+    elif pool.recent("create_failed") and (failure := _what_is_failing(pool)):
         yield Health("critical", failure)
     if pool.cap:
         yield from _faults_of_cap(pool.cap)
@@ -238,6 +280,10 @@ def _findings(pool: Symptoms) -> Iterator[Health]:
     lacks_permits = pool.cap and pool.cap.is_full and not now.idle
     if now.rejected and (_is_full(now) or _is_budget_in_use(pool) or lacks_permits):
         yield Health("warning", f"It is full, and max_waiters has turned {now.rejected:,} away.")
+    if pool.items and now.failing:
+        yield Health("warning", _name_items("failing", now.failing, pool.items))
+    if pool.items and now.slow:
+        yield Health("warning", _name_items("slow", now.slow, pool.items))
     for kind, words in _RECENT_PROBLEMS.items():
         if problem := pool.recent(kind):
             yield Health("warning", f"{words} {_span(problem.ago)} ago.")

@@ -20,6 +20,7 @@ from .._lowlevel import (
 from .._metrics import Snapshots, snapshot_all
 from .._stats import Stats
 from .health import Problem, Symptoms, diagnose
+from .items import describe_items, sample_items
 from .keys import describe_keys
 from .turnover import high_turnover
 
@@ -52,7 +53,8 @@ def describe_waits(histogram: Mapping[float, float]) -> list[dict[str, float | N
 
 def _describe(pool: CommonPool, stats: Stats) -> dict[str, Any]:
     leases, journal = pool.leases(_LEASES_SHOWN), journal_of(pool)
-    census, cap = key_census(pool), cap_view(pool)
+    items, cap = sample_items(pool), cap_view(pool)
+    census = None if items else key_census(pool)
     problems = [
         Problem(each.kind, each.message, each.times, monotonic() - each.at)
         for each in journal.entries
@@ -64,6 +66,7 @@ def _describe(pool: CommonPool, stats: Stats) -> dict[str, Any]:
         problems=problems,
         failures_in_a_row=journal.failures_in_a_row,
         census=census,
+        items=items,
         cap=cap,
         turnover=high_turnover(pool, stats, keyed=census is not None) if census or cap else None,
         closed=pool.closed,
@@ -79,6 +82,7 @@ def _describe(pool: CommonPool, stats: Stats) -> dict[str, Any]:
         "leases": [asdict(lease) for lease in leases],
         "errors": [problem._asdict() for problem in problems],
         "keys": describe_keys(census) if census else None,
+        "items": describe_items(items) if items else None,
         "global_cap": _describe_cap(cap, pool.name) if cap else None,
     }
 

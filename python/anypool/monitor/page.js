@@ -15,11 +15,13 @@ const FLOOR = 100;
 const CAP = 30;
 
 const MOST_MEMBERS = 8; // These are rows of a card.
+const MOST_ITEMS = 16;
 const MOST_LEASES = 5;
 const MOST_ERRORS = 32;
 
 const LEVELS = ["ok", "warning", "critical"];
 const FAULTS = ["invalid", "discarded", "leaked"];
+const ITEM_STATES = ["resting", "failing", "slow"];
 const LABELLED_BOUNDS = [0.001, 0.01, 0.1, 1, 10];
 
 // --- Words ---
@@ -120,6 +122,52 @@ function mergeCap(members) {
   };
 }
 
+const statesOf = (item) => ITEM_STATES.filter((state) => item[state]);
+
+/** One item, from its row in each member. A state becomes the number of members that see it. */
+function mergeItem(rows, leases) {
+  const total = (field) => sum(rows.map((row) => Number(row[field])));
+  const rests = rows.map((row) => row.rests_for ?? Infinity).filter(Boolean);
+  return {
+    ...rows[0],
+    members: rows.length,
+    borrowers: total("borrowers"),
+    acquired: total("acquired"),
+    recent_share: sum(rows.map((row) => row.recent_share * row.leases)) / (leases || 1),
+    rests_for: Math.min(...rests),
+    resting: rests.length,
+    failing: total("failing"),
+    slow: total("slow"),
+  };
+}
+
+function mergeItems(members) {
+  const owners = members.filter((member) => member.items);
+  if (!owners.length) return null;
+  const byName = new Map();
+  for (const { items, stats } of owners) {
+    const seen = [];
+    for (const item of items.listed) {
+      const name = item.name || `item ${item.position}`;
+      // describe_key may give two items one name.
+      const key = `${seen.filter((other) => other === name).length} ${name}`;
+      seen.push(name);
+      byName.set(key, [...(byName.get(key) ?? []), { ...item, name, leases: stats.acquired }]);
+    }
+  }
+  const leases = sum(owners.map(({ stats }) => stats.acquired));
+  const rows = [...byName.values()].map((own) => mergeItem(own, leases));
+  rows.sort((a, b) => statesOf(b).length - statesOf(a).length);
+  // A member may have more than it lists, and the members may see different items in a state.
+  const count = (state) =>
+    Math.max(rows.filter((row) => row[state]).length, ...owners.map(({ stats }) => stats[state]));
+  return {
+    ...Object.fromEntries(ITEM_STATES.map((state) => [state, count(state)])),
+    total: Math.max(rows.length, ...owners.map(({ items }) => items.total)),
+    listed: rows.slice(0, MOST_ITEMS).sort((a, b) => a.position - b.position),
+  };
+}
+
 function mergeHealth([worst, ...others], { in_use, max_size }) {
   const { level, message } = worst.health;
   if (level !== "ok" && worst.where) return { level, message: `In ${worst.where}: ${message}` };
@@ -141,6 +189,7 @@ function merge(members, totals) {
     health: mergeHealth(members, stats),
     leases: leases.slice(0, MOST_LEASES),
     errors: mergeErrors(members),
+    items: mergeItems(members),
     global_cap: mergeCap(members),
   };
 }
@@ -303,6 +352,28 @@ function showKeys(section, { keys: { known, failing, listed }, stats, where }) {
   fillMeter(find(".meter", budget), [stats.weight], stats.max_weight);
 }
 
+function showItem(row, item) {
+  const rest = item.rests_for === Infinity ? "good" : span(item.rests_for);
+  const words = (state) =>
+    (state === "resting" ? `resting for ${rest}` : state) +
+    (item[state] < item.members ? ` in ${item[state]} of ${item.members} pools` : "");
+  row.dataset.level = item.failing ? "critical" : "warning";
+  write(find("bdi", row), item.name);
+  fillMeter(find(".meter", row), [item.recent_share], 1);
+  write(find(".use", row), `${whole(100 * item.recent_share)}% of the load`);
+  write(find("b", row), statesOf(item).map(words).join(", "));
+  const notes = [plural(item.borrowers, "borrower"), plural(item.acquired, "lease")];
+  write(find(".summary span", row), notes.join(" · "));
+}
+
+function showItems(section, items) {
+  const { total, listed } = items;
+  const counts = statesOf(items).map((state) => `${whole(items[state])} ${state}`);
+  if (listed.length < total) counts.push(`${listed.length} shown`);
+  write(find("h3 span", section), [whole(total), ...counts].join(", "));
+  list(find("ul", section), "item", listed, showItem);
+}
+
 function showHolder(row, holder, cap) {
   row.classList.toggle("own", holder.own);
   write(find(".host", row), holder.host);
@@ -351,7 +422,7 @@ class PoolView {
   #card = stamp("pool");
   #link = stamp("link");
   #samples = [];
-  #mostRows = { lease: 1, key: 1, holder: 1, member: 1 };
+  #mostRows = { lease: 1, key: 1, item: 1, holder: 1, member: 1 };
   #acquiredBy = new Map();
   #pointer = null; // how far across the chart it is, from 0 to 1
 
@@ -420,6 +491,11 @@ class PoolView {
     if (pool.keys) {
       showKeys(find(".keys", card), members[0]);
       this.#keepRows("key", pool.keys.listed.length);
+    }
+    find(".items", card).hidden = !pool.items;
+    if (pool.items) {
+      showItems(find(".items", card), pool.items);
+      this.#keepRows("item", pool.items.listed.length);
     }
     list(find(".errors ul", card), "error", pool.errors, showError);
   }
