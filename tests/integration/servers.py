@@ -231,6 +231,14 @@ class Postgres(Server):
         for pid in pids:
             self._suspend(pid)
 
+    def freeze_all(self) -> None:
+        """Suspends the listening process and all that it has started, until `thaw`."""
+        self.freeze()
+        own = (self._data / "postmaster.pid").read_text().split()[0]
+        for pid in map(int, Path(f"/proc/{own}/task/{own}/children").read_text().split()):
+            os.kill(pid, signal.SIGSTOP)  # it may have exited, and would then never stop
+            self._frozen.add(pid)
+
     def _set_up(self) -> None:
         options = ["--no-sync", "--no-locale", "--encoding=UTF8", f"--username={ADMIN}"]
         if self._spawn("initdb", *options, str(self._data)).wait() != 0:

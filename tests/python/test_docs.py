@@ -13,6 +13,7 @@ PAGES = [
     "docs/async.md",
     "docs/eviction.md",
     "docs/global-cap.md",
+    "docs/items.md",
     "docs/keys-and-shares.md",
     "docs/monitoring.md",
     "docs/processes.md",
