@@ -215,6 +215,7 @@ static void audit_keys(const anp_core *core)
             audit_spread(key);
         }
     }
+    unexplained.waiters_without_room -= core->any_key ? core->any_key->waiters.count : 0;
     CHECK(memcmp(&unexplained, &(anp_demand){0}, sizeof unexplained) == 0);
     CHECK_EQUAL(spares, core->features.spares.target);
 }

@@ -42,6 +42,7 @@ stays_together 'successor|succession|predecessor|partner|surge|standby|forecast'
 stays_together 'permit' '/permits/|/membership'
 stays_together 'weigh' '/weights|/reservation'
 stays_together 'shar(e|ing)' '/shares'
+stays_together '\<items?\>|_items?\>|_item_' '/items/|/item_calls'
 stays_together 'spare' '/spares'
 stays_together 'tenure' '/tenure|/lone_caller'
 

@@ -27,6 +27,7 @@ void anp_check_passed(anp_core *core, anp_slot *slot)
     slot->passed_check = true;
     slot->suspect = false;
     anp_slot_trust(core, slot);
+    anp_on_tested(core, slot->key, true);
 }
 
 void anp_check_failed(anp_core *core, anp_slot *slot, const anp_outcome *outcome)
@@ -45,6 +46,7 @@ void anp_check_failed(anp_core *core, anp_slot *slot, const anp_outcome *outcome
         anp_emit(core, ANYPOOL_EVENT_WARNING, key, outcome->failure,
                  "new resources keep failing their first check, so refills and spares back off");
     }
+    anp_on_tested(core, key, false);
 }
 
 bool anp_recheck_a_resource(anp_core *core)

@@ -35,6 +35,7 @@ bool anp_shrink(anp_core *core)
 
 void anp_end_backoffs_of(anp_core *core, anp_key *key)
 {
+    anp_end_rest(core, key);
     anp_refills_reset(core, key);
     anp_backoff_reset(core, key);
 }
@@ -44,6 +45,7 @@ bool anp_end_a_backoff(anp_core *core)
     anp_key *key = core->failing.first
                        ? ANP_CONTAINER(core->failing.first, anp_key, failing_link)
                        : ANP_CONTAINER(core->failing_refills.first, anp_key, refills.link);
+    key = key ? key : anp_resting_key(core->resting.first);
     if (key) {
         anp_end_backoffs_of(core, key);
     }

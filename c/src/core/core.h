@@ -102,6 +102,18 @@ void anp_retire(anp_core *core, anp_slot *slot, anypool_reason reason);
 void anp_count_destroyed(anp_core *core, const anp_slot *slot);
 void anp_free_slot(anp_core *core, anp_slot *slot);
 
+/* rests.c */
+void anp_rest(anp_core *core, anp_key *key, int64_t span); /* never shortens a rest */
+void anp_end_rest(anp_core *core, anp_key *key);           /* if it has one */
+bool anp_end_a_due_rest(anp_core *core);                   /* one step, while some key rests */
+bool anp_rest_outlasts(const anp_core *core, const anp_key *key, const anp_ticket *waiter);
+void anp_add_rest_left(const anp_core *core, const anp_key *key, anypool_error *text);
+
+static inline anp_key *anp_resting_key(anp_entry *entry)
+{
+    return ANP_CONTAINER(entry, anp_key, rest_entry);
+}
+
 /* key_review.c. It may forget the key. */
 void anp_key_review(anp_core *core, anp_key *key, bool in_full);
 
@@ -135,7 +147,9 @@ static inline void anp_cache_clear(anp_core *core)
 }
 
 /* waiters.c */
-void anp_waiter_join(anp_core *core, anp_ticket *ticket, int64_t head_start_ms);
+void anp_waiter_join(anp_core *core, anp_ticket *ticket, const anp_request *request);
+/* To the queue of another key, with the same turn. It must have no inline job. */
+void anp_waiter_move(anp_core *core, anp_ticket *ticket, anp_key *key);
 bool anp_waiter_admit(anp_core *core, anp_ticket *ticket); /* false if max_waiters rejects it */
 bool anp_waiter_grant(anp_core *core, anp_slot *slot);
 void anp_waiter_fail(anp_core *core, anp_ticket *ticket, anypool_status status,
@@ -158,6 +172,7 @@ bool anp_abandon_lease(anp_core *core); /* false if there is none */
 
 /* outcomes.c */
 void anp_job_end(anp_core *core, anp_ticket *ticket, const anp_outcome *outcome);
+void anp_create_at_once(anp_core *core, anp_slot *slot); /* with ANP_HAS_NO_CREATE */
 void anp_write_off(anp_core *core, anp_slot *call, int64_t limit);
 
 /* slow_calls.c */

@@ -47,7 +47,7 @@ int64_t anp_next_copy_at(const anp_core *core, const anp_key *key)
 {
     const anp_ticket *waiter = anp_oldest_unserved(core, key);
     int64_t copies = anp_existing_or_creating(&key->counts) - anp_leaving(&key->counts);
-    if (!waiter || copies >= anp_most_resources(core, key)) {
+    if (!waiter || anp_is_resting(key) || copies >= anp_most_resources(core, key)) {
         return ANYPOOL_NEVER;
     }
     if (copies == 0) {
@@ -110,7 +110,8 @@ anp_demand anp_demand_of(const anp_core *core, const anp_key *key)
     }
     anp_wishes wishes = anp_wishes_for(core, key);
     int64_t unserved = anp_max(count_unserved(core, key), 0);
-    int64_t needed = anp_max(anp_resources_for(core, unserved), wishes.needed);
+    int64_t needed =
+        anp_is_resting(key) ? 0 : anp_max(anp_resources_for(core, unserved), wishes.needed);
     bool may_refill = core->now >= key->refills.retry_at;
     int64_t refill = may_refill ? refill_of(core, key) : 0;
     int64_t optional = anp_max(anp_max(may_refill ? wishes.refills : 0, wishes.optional),

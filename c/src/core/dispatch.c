@@ -161,10 +161,10 @@ static bool meet_demand(anp_core *core)
     if (!key || !anp_may_start_create(core)) {
         return false;
     }
-    if (anp_start_create(core, key, true)) {
-        return true;
-    }
-    if (core->lacks_memory) {
+    anp_slot *slot = anp_start_create(core, key, true);
+    if (slot && anp_has(core, ANP_HAS_NO_CREATE)) {
+        anp_create_at_once(core, slot);
+    } else if (core->lacks_memory) {
         fail_for_lack_of_memory(core, key);
     }
     return core->touched != NULL; /* otherwise the key waits in line to be admitted */
@@ -173,8 +173,8 @@ static bool meet_demand(anp_core *core)
 /* In order of urgency. False if there is nothing to do. */
 static bool take_a_step(anp_core *core)
 {
-    return review_a_touched_key(core) || anp_room_review(core) ||
-           anp_on_step_before_creates(core) || meet_demand(core) ||
+    return review_a_touched_key(core) || (core->resting.first && anp_end_a_due_rest(core)) ||
+           anp_room_review(core) || anp_on_step_before_creates(core) || meet_demand(core) ||
            (core->rechecking.first && anp_recheck_a_resource(core)) ||
            anp_on_step_after_creates(core);
 }

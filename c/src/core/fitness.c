@@ -33,6 +33,9 @@ anp_verdict anp_verdict_on(const anp_core *core, const anp_slot *slot)
     if (anp_reason_to_expire(core, slot) != ANYPOOL_REASON_NONE) {
         return ANP_EXPIRED;
     }
+    if (anp_is_resting(slot->key)) {
+        return ANP_WITHHOLD;
+    }
     if (slot->state == ANP_CREATING || slot->state == ANP_VALIDATING) {
         return ANP_LEND; /* it has just been seen to work, and was made ready for a waiter */
     }

@@ -69,7 +69,11 @@ static void add_jobs(anypool_error *text, const anp_counts *counts)
 static void add_places(const anp_core *core, anp_report *report)
 {
     anypool_error *text = &report->error;
-    anp_add(text, "%u of %u in use", core->counts.states[ANP_LENT], core->config.max_size);
+    anp_add(text, "%u ", core->counts.states[ANP_LENT]);
+    if (!core->any_key || core->config.max_size < ANP_MAX_SIZE) {
+        anp_add(text, "of %u ", core->config.max_size);
+    }
+    anp_add(text, "in use");
     if (core->lent.count > core->counts.states[ANP_LENT]) {
         anp_add(text, " by %u borrowers", core->lent.count);
     }
@@ -87,7 +91,7 @@ static void add_places(const anp_core *core, anp_report *report)
 
 static void add_key(const anp_core *core, anypool_error *text, const anp_key *key)
 {
-    if (!key || key == core->sole_key) {
+    if (!key || key == core->sole_key || key == core->any_key) {
         return;
     }
     anp_add(text, "; for this key, %u of %u in use", key->counts.states[ANP_LENT],
@@ -95,6 +99,10 @@ static void add_key(const anp_core *core, anypool_error *text, const anp_key *ke
     add_jobs(text, &key->counts);
     add_count(text, anp_waiting_for(key), "waiting");
     anp_explain_room_of(core, key, text);
+    if (anp_is_resting(key)) {
+        anp_add(text, "; it is resting, and returns ");
+        anp_add_rest_left(core, key, text);
+    }
 }
 
 static void add_own_leases(const anp_core *core, anypool_error *text, uint64_t caller)
@@ -154,7 +162,7 @@ void anp_explain_timeout(const anp_core *core, anp_ticket *ticket)
     add_own_leases(core, text, ticket->caller);
     add_oldest_call(core, text);
     anp_explain_feature_wait(core, ticket, text);
-    if (!key && core->demand.floor_missing) {
+    if (key ? key == core->any_key : core->demand.floor_missing > 0) {
         key = ANP_CONTAINER(core->failing.first, anp_key, failing_link);
     }
     if (key && key->refills.delay) {

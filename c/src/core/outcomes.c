@@ -10,7 +10,7 @@
 static void created(anp_core *core, anp_slot *slot, anp_ticket *maker, void *resource)
 {
     slot->head.resource = resource;
-    if (maker->wait == ANP_WAIT_WORK) {
+    if (maker && maker->wait == ANP_WAIT_WORK) {
         slot->owner = maker;
         maker->worker.owned++;
     }
@@ -44,6 +44,7 @@ static void create_failed(anp_core *core, anp_slot *slot, const anp_outcome *out
         if (outcome->permanent) {
             anp_backoff_make_permanent(core, key);
         }
+        anp_on_tested(core, key, false);
     }
 }
 
@@ -63,6 +64,11 @@ static void end_create(anp_core *core, anp_slot *slot, anp_ticket *ticket,
     if (!anp_on_created(core, slot)) {
         anp_find_use(core, slot);
     }
+}
+
+void anp_create_at_once(anp_core *core, anp_slot *slot)
+{
+    end_create(core, slot, NULL, &(anp_outcome){.made = anp_given_resource(slot->key)});
 }
 
 static void end_check(anp_core *core, anp_slot *slot, const anp_outcome *outcome)

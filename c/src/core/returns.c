@@ -99,6 +99,7 @@ bool anp_lease_return(anp_core *core, anp_slot *lease, anp_ending ending,
     if (ending == ANP_DROPPED) {
         anp_report_leak(core, lease, true);
     }
+    ending = anp_on_lease_ending(core, lease, ending);
     if (core->config.limits_copies) {
         note_lease_time(core, lease);
     }

@@ -6,6 +6,30 @@
  * every lease. Waking a task costs no switch, so a task never yields. */
 #define YIELD_FOR ANP_MILLISECOND
 
+/* The waiters with no key count against max_waiters as those of a full key do. */
+static void count_waiters_without_key(anp_core *core)
+{
+    anp_key *any = core->any_key;
+    if (any) {
+        core->demand.waiters_without_room += any->waiters.count - any->demand.waiters_without_room;
+        any->demand.waiters_without_room = any->waiters.count;
+    }
+}
+
+void anp_waiter_move(anp_core *core, anp_ticket *ticket, anp_key *key)
+{
+    anp_entry *turn = &ticket->waiter.turn;
+    if (ticket->waiter.creation) {
+        anp_slot_unassign(core, ticket->waiter.creation);
+    }
+    anp_sorted_remove(&ticket->key->waiters, turn);
+    anp_key_touch(core, ticket->key);
+    ticket->key = key;
+    anp_sorted_insert(&key->waiters, turn, turn->order);
+    anp_key_touch(core, key);
+    count_waiters_without_key(core);
+}
+
 static void end_wait(anp_core *core, anp_ticket *ticket, anypool_status status)
 {
     anp_waiter *waiter = &ticket->waiter;
@@ -17,10 +41,11 @@ static void end_wait(anp_core *core, anp_ticket *ticket, anypool_status status)
     }
     anp_timer_set(core, &waiter->deadline, ANYPOOL_NEVER);
     anp_key_touch(core, ticket->key);
-    anp_on_wait_end(core, ticket, status);
+    count_waiters_without_key(core);
     if (waiter->creation) {
         anp_slot_unassign(core, waiter->creation);
     }
+    anp_on_wait_end(core, ticket, status);
     if (waiter->counted) {
         anp_count_wait(core, ticket->key, core->now - ticket->since);
     }
@@ -43,23 +68,32 @@ bool anp_waiter_grant(anp_core *core, anp_slot *slot)
         anp_waiter_fail(core, ticket, ANYPOOL_NO_MEMORY, &anp_out_of_memory);
         return false;
     }
-    end_wait(core, ticket, ANYPOOL_OK);
+    if (!anp_on_granted(core, ticket)) {
+        end_wait(core, ticket, ANYPOOL_OK);
+    }
     return true;
 }
 
-void anp_waiter_join(anp_core *core, anp_ticket *ticket, int64_t head_start_ms)
+void anp_waiter_join(anp_core *core, anp_ticket *ticket, const anp_request *request)
 {
     anp_key *key = ticket->key;
     anp_slot *ready = key->waiters.first ? NULL : anp_ready_slot(core, key);
-    head_start_ms =
-        anp_max(anp_min(head_start_ms, ANP_LONGEST_HEAD_START_MS), -ANP_LONGEST_HEAD_START_MS);
+    int64_t timeout_ms =
+        request->timeout_ms < 0 ? core->config.acquire_timeout_ms : request->timeout_ms;
+    ticket->waiter.gives_up_at = anp_after(core->now, anp_from_ms(timeout_ms));
+    ticket->waiter.item.choice = request->choice;
+    int64_t head_start_ms = anp_max(anp_min(request->head_start_ms, ANP_LONGEST_HEAD_START_MS),
+                                    -ANP_LONGEST_HEAD_START_MS);
     core->last_arrival = anp_max(core->last_arrival + 1, core->now);
     anp_ticket_move(ticket, &core->waiters);
     anp_sorted_insert(&key->waiters, &ticket->waiter.turn,
                       core->last_arrival - (head_start_ms * ANP_MILLISECOND));
     anp_key_touch(core, key);
+    count_waiters_without_key(core);
     if (ready) {
         anp_waiter_grant(core, ready);
+    } else if (anp_rest_outlasts(core, key, ticket)) {
+        anp_waiter_expire(core, ticket);
     } else {
         anp_on_wait_begin(core, ticket);
     }
@@ -81,18 +115,19 @@ bool anp_waiter_admit(anp_core *core, anp_ticket *ticket)
 
 void anp_waiter_expire(anp_core *core, anp_ticket *ticket)
 {
-    anp_key *key = ticket->key;
     if (ticket->job) {
         anp_give_job_to_workers(core, ticket);
     }
     /* The waiter may have been waiting for the check of the preferred resource. Now any will do. */
     anp_slot *ready;
-    while (ticket->status == ANP_PENDING && (ready = anp_any_ready_slot(core, key)) != NULL) {
+    while (ticket->status == ANP_PENDING &&
+           (ready = anp_any_ready_slot(core, ticket->key)) != NULL) {
         anp_waiter_grant(core, ready);
     }
     if (ticket->status != ANP_PENDING) {
         return;
     }
+    anp_key *key = ticket->key;
     end_wait(core, ticket, ANYPOOL_TIMEOUT);
     anp_explain_timeout(core, ticket);
     ANP_COUNT(core, key, timeouts);

@@ -36,7 +36,8 @@ bool anp_lease_take(anp_core *core, const anp_request *request, anypool_lease *l
 {
     uint64_t hash = anp_key_name_hash(core, request->key);
     lock_and_expire_cache(core);
-    anp_key *key = anp_key_find_hashed(core, request->key, hash);
+    anp_key *key = core->any_key ? anp_on_choose_key(core, request->choice)
+                                 : anp_key_find_hashed(core, request->key, hash);
     /* What is cached may be taken although somebody waits: see anp_waiter_yields. */
     bool may_take = key && (anp_cache_yield_free_slot(core, key) || !key->waiters.first);
     anp_slot *slot = may_take ? anp_ready_slot(core, key) : NULL;
@@ -142,6 +143,12 @@ bool anp_lease_return_unless_surplus(anp_core *core, uint64_t id)
     end_lease(core, lease, (anp_lease_ending){.id = id, .ending = ANP_RETURNED}, NULL);
     anp_unlock(core);
     return true;
+}
+
+anp_key_name anp_lease_key(const anp_core *core, uint64_t id)
+{
+    const anp_key *key = anp_slot_for_lease(core, id)->key;
+    return (anp_key_name){.bytes = key->bytes, .size = key->size, .tag = key->tag};
 }
 
 void anp_lease_blame(anp_core *core, uint64_t id, const char *error_class)

@@ -62,6 +62,10 @@ anypool_status anp_core_set_key_limits(anp_core *core, anp_key_name *name, int64
     anp_enter(core);
     anp_key *key;
     anypool_status status = anp_check_open(core, error);
+    if (status == ANYPOOL_OK && core->any_key &&
+        !anp_item_may_have_cap(core, name, max_size, error)) {
+        status = ANYPOOL_INVALID_ARGUMENT;
+    }
     if (status == ANYPOOL_OK) {
         /* A cap needs no room, and may outlast a budget that once had room for its key. */
         status = anp_admit_key(core, name, min_idle != 0, &key, error);

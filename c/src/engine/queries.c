@@ -31,6 +31,7 @@ double anp_core_stats(anp_core *core, const anp_key_name *name, anypool_stats *s
     stats->waiting = key ? anp_waiting_for(key) : core->waiters.count;
     stats->backing_off = key ? key->backoff.delay || key->refills.delay
                              : core->failing.first || core->failing_refills.first;
+    stats->resting = key ? anp_is_resting(key) : core->resting.count;
     anp_add_room_stats(core, key, stats);
     anp_add_feature_stats(core, key, stats);
     anp_unlock(core);
@@ -61,7 +62,8 @@ void anp_core_census(anp_core *core, anp_key_census *census)
             failing = failing->next;
         }
         if (waiter) {
-            census->tags[census->sampled++] = anp_ticket_of(waiter)->key->tag;
+            census->tags[census->sampled] = anp_ticket_of(waiter)->key->tag;
+            census->sampled += anp_ticket_of(waiter)->key != core->any_key;
             waiter = waiter->next;
         }
         if (lease) {

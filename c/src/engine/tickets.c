@@ -28,8 +28,8 @@ static anypool_status prepare(anp_core *core, anp_ticket *ticket, const anp_requ
             return status;
         }
     }
-    ticket->key = core->sole_key;
-    return request->key
+    ticket->key = core->any_key && wait == ANP_WAIT_LEASE ? core->any_key : core->sole_key;
+    return request->key && !core->any_key
                ? anp_admit_key(core, request->key, true, &ticket->key, &ticket->report.error)
                : ANYPOOL_OK;
 }
@@ -73,7 +73,7 @@ void anp_enter_and_queue(anp_core *core, anp_ticket *ticket, const anp_request *
     anypool_status status = prepare(core, ticket, request);
     ticket->status = status == ANYPOOL_OK ? ANP_PENDING : (int)status;
     if (status == ANYPOOL_OK && ticket->wait == ANP_WAIT_LEASE) {
-        anp_waiter_join(core, ticket, request->head_start_ms);
+        anp_waiter_join(core, ticket, request);
     } else if (status == ANYPOOL_OK && ticket->wait == ANP_WAIT_WORK) {
         anp_worker_join(core, ticket, request->job_kinds);
     } else if (status == ANYPOOL_OK) {
@@ -111,7 +111,9 @@ static anp_slot *take_grant(anp_ticket *ticket)
 
 anypool_lease anp_ticket_hand_out(anp_core *core, anp_ticket *ticket)
 {
-    return anp_hand_out(core, take_grant(ticket));
+    anp_slot *grant = take_grant(ticket);
+    anp_on_grant_settled(core, ticket, grant, true);
+    return anp_hand_out(core, grant);
 }
 
 /* The ticket has ended by now, so it is given no further job. */
@@ -131,6 +133,7 @@ void anp_ticket_give_up(anp_core *core, anp_ticket *ticket)
     anp_cache_clear(core);
     if (grant) {
         ticket->status = ANYPOOL_CLOSED;
+        anp_on_grant_settled(core, ticket, grant, false);
         anp_grant_take_back(core, grant);
     } else if (ticket->wait == ANP_WAIT_WORK) {
         anp_worker_leave(core, ticket, ANYPOOL_CLOSED);

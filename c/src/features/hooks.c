@@ -27,6 +27,11 @@ static anp_permits *permits_of(const anp_core *core)
     return core->features.permits;
 }
 
+static anp_items *items_of(const anp_core *core)
+{
+    return core->features.items;
+}
+
 /* --- The pool --- */
 
 bool anp_on_open(anp_core *core)
@@ -40,6 +45,9 @@ bool anp_on_open(anp_core *core)
         sizeof(anp_slot) + (has_successors(core) || has_tenure(core) ? sizeof(anp_slot_extra) : 0);
     core->head.slot_size =
         (uint32_t)((size + alignof(anp_slot) - 1) / alignof(anp_slot) * alignof(anp_slot));
+    if (anp_has(core, ANP_HAS_ITEMS)) {
+        return anp_items_open(core);
+    }
     if (!options->global_cap) {
         return true;
     }
@@ -50,6 +58,7 @@ bool anp_on_open(anp_core *core)
 
 void anp_on_free_core(anp_core *core)
 {
+    anp_items_free(core);
     anp_permits_free(permits_of(core));
     anypool_global_cap_free(anp_options_of(core)->global_cap);
 }
@@ -59,11 +68,17 @@ void anp_on_close(anp_core *core)
     if (permits_of(core)) {
         anp_permits_flush(core);
     }
+    if (items_of(core)) {
+        anp_set_items(core, NULL, 0, NULL);
+    }
 }
 
 void anp_on_limits_changed(anp_core *core, bool less_room)
 {
     anp_shares_reopen_all(core);
+    if (items_of(core)) {
+        anp_review_all_items(core);
+    }
     if (less_room) {
         core->features.successors.awaits_create = false; /* the room for that create may be gone */
     }
@@ -96,12 +111,18 @@ bool anp_features_delay_close(const anp_core *core)
 void anp_add_feature_stats(const anp_core *core, const anp_key *key, anypool_stats *stats)
 {
     stats->spares_target = (uint64_t)(key ? anp_idle_target(key) : core->features.spares.target);
+    if (items_of(core)) {
+        anp_add_item_stats(core, key, stats);
+    }
 }
 
 void anp_explain_feature_wait(const anp_core *core, const anp_ticket *ticket, anypool_error *text)
 {
     if (permits_of(core)) {
         anp_explain_permit_wait(core, ticket, text);
+    }
+    if (items_of(core)) {
+        anp_explain_item_wait(core, ticket, text);
     }
 }
 
@@ -116,7 +137,8 @@ bool anp_on_step_before_creates(anp_core *core)
 bool anp_on_step_after_creates(anp_core *core)
 {
     return (has_shares(core) && anp_shares_fall_back(core)) ||
-           (has_successors(core) && (anp_replace_a_resource(core) || anp_forecasts_review(core)));
+           (has_successors(core) && (anp_replace_a_resource(core) || anp_forecasts_review(core))) ||
+           (items_of(core) && (anp_probe_an_item(core) || anp_route_a_waiter(core)));
 }
 
 void anp_on_dispatched(anp_core *core)
@@ -135,6 +157,10 @@ void anp_on_key_added(anp_core *core, anp_key *key, const anp_key_name *name, vo
     if (permits_of(core)) {
         anp_permits_add_key(core, key, name, extra);
     }
+    if (items_of(core)) {
+        key->features.item = extra;
+        key->features.item->key = key;
+    }
 }
 
 void anp_on_key_forgotten(anp_core *core, anp_key *key)
@@ -152,7 +178,10 @@ bool anp_on_key_visit(anp_core *core, anp_key *key)
     if (has_shares(core)) {
         anp_shares_note_key(core, key);
     }
-    return (has_successors(core) && anp_first_due(key)) ||
+    if (items_of(core)) {
+        anp_item_review(core, key->features.item);
+    }
+    return (has_successors(core) && anp_first_due(key)) || (items_of(core) && key->backoff.delay) ||
            (permits_of(core) && permits_of(core)->watched);
 }
 
@@ -167,6 +196,23 @@ void anp_on_key_review(anp_core *core, anp_key *key, anp_review *review)
     }
     if (permits_of(core)) {
         anp_permits_review(core, key, review);
+    }
+    if (items_of(core)) { /* it then has room again */
+        anp_review_again_at(core, review, anp_backoff_ends(key));
+    }
+}
+
+void anp_on_rest_changed(anp_core *core, anp_key *key)
+{
+    if (items_of(core)) {
+        anp_item_changed(core, key->features.item);
+    }
+}
+
+void anp_on_fresh_start(anp_core *core, anp_key *key)
+{
+    if (items_of(core)) {
+        anp_forgive_items(core, key);
     }
 }
 
@@ -188,14 +234,17 @@ static bool wants_one_for_later(const anp_core *core, const anp_key *key)
 
 bool anp_has_wishes(const anp_core *core, const anp_key *key)
 {
-    return wants_spares(core, key) || owes_create(core, key) || wants_one_for_later(core, key);
+    return wants_spares(core, key) || owes_create(core, key) || wants_one_for_later(core, key) ||
+           (items_of(core) && anp_item_has_wishes(core, key->features.item));
 }
 
 anp_wishes anp_wishes_for(const anp_core *core, const anp_key *key)
 {
     return (anp_wishes){.refills = wants_spares(core, key) ? anp_spares_to_create(core, key) : 0,
                         .optional = owes_create(core, key) && !key->counts.states[ANP_CREATING],
-                        .needed = wants_one_for_later(core, key)};
+                        .needed =
+                            wants_one_for_later(core, key) ||
+                            (items_of(core) && anp_item_needs_create(core, key->features.item))};
 }
 
 int64_t anp_idle_target(const anp_key *key)
@@ -229,6 +278,18 @@ anypool_status anp_reason_not_to_wait(const anp_core *core, const anp_key *key,
 
 /* --- Resources --- */
 
+void *anp_given_resource(const anp_key *key)
+{
+    return key->features.item->resource;
+}
+
+void anp_on_tested(anp_core *core, anp_key *key, bool passed)
+{
+    if (items_of(core)) {
+        (passed ? anp_item_passed_check : anp_item_failed)(core, key->features.item);
+    }
+}
+
 void anp_on_slot_changed(anp_core *core, anp_slot *slot, anp_state was, anp_role had)
 {
     anp_count_room(core, slot, was, had);
@@ -250,6 +311,9 @@ bool anp_on_created(anp_core *core, anp_slot *slot)
 
 bool anp_on_free(anp_core *core, anp_slot *slot)
 {
+    if (items_of(core)) {
+        slot->key->features.item->freed = ++items_of(core)->freed;
+    }
     return has_successors(core) && anp_successors_take_free(core, slot);
 }
 
@@ -292,13 +356,23 @@ bool anp_features_allow_caching(const anp_core *core, const anp_slot *returned)
     bool counts_uses = anp_options_of(core)->max_surge && core->config.max_uses != ANYPOOL_NEVER;
     /* How long a resource is in demand is known only from its second lease. */
     bool demand_is_unknown = has_tenure(core) && returned->uses < 2;
-    return !has_shares(core) && !counts_uses && !demand_is_unknown &&
+    return !has_shares(core) && !items_of(core) && !counts_uses && !demand_is_unknown &&
            returned->succession.stage != ANP_DUE &&
            !(has_spares(core) && anp_needs_refill(core, returned->key)) &&
            !(permits_of(core) && permits_of(core)->watched);
 }
 
 /* --- Leases and waiters --- */
+
+anp_key *anp_on_choose_key(anp_core *core, const anp_choice *choice)
+{
+    return anp_choose_at_once(core, choice);
+}
+
+bool anp_may_join_lent(const anp_key *key)
+{
+    return key->features.shares.open.first || key->features.shares.suspects.first;
+}
 
 anp_slot *anp_on_find_lent(anp_core *core, anp_key *key, bool last_resort)
 {
@@ -321,10 +395,16 @@ void anp_on_lent(anp_core *core, anp_slot *slot, uint64_t caller)
     if (has_tenure(core)) {
         anp_note_borrower(core, slot->key, caller);
     }
+    if (items_of(core)) {
+        anp_item_lent(core, slot->key->features.item);
+    }
 }
 
 void anp_on_quick_lease(anp_core *core, anp_slot *lent)
 {
+    if (lent && items_of(core)) {
+        anp_item_review(core, lent->key->features.item);
+    }
     /* If a resource has just begun to give way, another key's may no longer have to. */
     if (core->features.shares.giving_way.first) {
         core->needs_dispatch = true;
@@ -334,8 +414,16 @@ void anp_on_quick_lease(anp_core *core, anp_slot *lent)
     }
 }
 
+anp_ending anp_on_lease_ending(anp_core *core, anp_slot *lease, anp_ending ending)
+{
+    return items_of(core) ? anp_judge_lease(core, lease, ending) : ending;
+}
+
 void anp_on_lease_end(anp_core *core, anp_slot *lease)
 {
+    if (items_of(core)) {
+        anp_item_returned(core, lease->key->features.item);
+    }
     if (has_tenure(core)) {
         anp_tenure_note_lease(core, lease);
     }
@@ -354,15 +442,35 @@ void anp_on_returned(anp_core *core, anp_slot *slot, anp_ending ending)
     }
 }
 
-void anp_on_wait_begin(anp_core *core, const anp_ticket *waiter)
+void anp_on_wait_begin(anp_core *core, anp_ticket *waiter)
 {
     if (has_tenure(core)) {
         anp_note_waiter(core, waiter);
     }
+    if (items_of(core)) {
+        anp_item_wait_begin(core, waiter);
+    }
 }
 
-void anp_on_wait_end(anp_core *core, const anp_ticket *waiter, anypool_status status)
+bool anp_on_granted(anp_core *core, anp_ticket *waiter)
 {
+    return items_of(core) && anp_gather(core, waiter);
+}
+
+void anp_on_grant_settled(anp_core *core, anp_ticket *waiter, anp_slot *grant, bool collected)
+{
+    if (items_of(core) && collected) {
+        anp_hand_out_gathered(core, waiter, grant);
+    } else if (items_of(core)) {
+        anp_give_back_gathered(core, waiter);
+    }
+}
+
+void anp_on_wait_end(anp_core *core, anp_ticket *waiter, anypool_status status)
+{
+    if (items_of(core)) {
+        anp_item_wait_end(core, waiter, status);
+    }
     if (permits_of(core) && (status == ANYPOOL_TIMEOUT || status == ANYPOOL_TOO_MANY_WAITERS)) {
         anp_permit_want_for_later(core, waiter);
     }

@@ -165,15 +165,15 @@ static anp_slot *first_joinable(anp_core *core, const anp_list *list)
 
 static bool needs_last_resort(const anp_core *core, const anp_key *key)
 {
-    return key->features.shares.suspects.first && anp_oldest_unserved(core, key) &&
-           !anp_key_can_grow(core, key);
+    return key->features.shares.suspects.first && !anp_is_resting(key) &&
+           anp_oldest_unserved(core, key) && !anp_key_can_grow(core, key);
 }
 
 anp_slot *anp_shares_find(anp_core *core, anp_key *key, bool last_resort)
 {
     const anp_key_shares *own = &key->features.shares;
     if (!last_resort) {
-        return first_joinable(core, &own->open);
+        return anp_is_resting(key) ? NULL : first_joinable(core, &own->open);
     }
     return needs_last_resort(core, key) ? first_joinable(core, &own->suspects) : NULL;
 }

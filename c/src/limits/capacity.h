@@ -63,6 +63,7 @@ void anp_count_room(anp_core *core, const anp_slot *slot, anp_state was, anp_rol
 /* settings.c */
 /* How many resources the key could have beside the other keys' floors, whatever its own cap. */
 int64_t anp_most_resources(const anp_core *core, const anp_key *key);
+bool anp_floors_fit(const anp_core *core, anp_room floors);        /* if there were no others */
 anp_room anp_room_to_reserve(const anp_key *key, int64_t creates); /* for its floor */
 /* 'key' is NULL if it is new. Unless it 'needs_room', it may be too large for the pool. */
 bool anp_key_may_enter(const anp_core *core, const anp_key *key, const anp_key_name *name,

@@ -12,6 +12,12 @@ int64_t anp_most_resources(const anp_core *core, const anp_key *key)
     return key->floor + most;
 }
 
+bool anp_floors_fit(const anp_core *core, anp_room floors)
+{
+    return floors.places <= core->config.max_size &&
+           floors.weight <= anp_options_of(core)->max_weight;
+}
+
 /* Without this, other keys would take a floor's room during each back-off, and lose it again. */
 anp_room anp_room_to_reserve(const anp_key *key, int64_t creates)
 {

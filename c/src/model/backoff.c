@@ -7,8 +7,7 @@
 /* Fewer could be no more than a server that was restarted twice. */
 #define FIRST_CHECKS_BEFORE_PAUSE 3
 
-/* Doubles the delay, and returns when the pause ends. */
-static int64_t next_pause(anp_core *core, int64_t *delay)
+int64_t anp_next_pause(anp_core *core, int64_t *delay)
 {
     *delay = anp_min(*delay ? anp_after(*delay, *delay) : FIRST_PAUSE, core->config.max_backoff);
     /* Up to a quarter less, so that the pools of many processes drift apart. */
@@ -43,7 +42,7 @@ void anp_backoff_fail(anp_core *core, anp_key *key, const anypool_error *error)
     if (!backoff->delay) {
         anp_list_append(&core->failing, &key->failing_link);
     }
-    backoff->retry_at = next_pause(core, &backoff->delay);
+    backoff->retry_at = anp_next_pause(core, &backoff->delay);
     backoff->probe_until = 0;
     core->retries_until = anp_max(core->retries_until, anp_backoff_expires(key));
 }
@@ -107,7 +106,7 @@ bool anp_refills_fail(anp_core *core, const anp_slot *slot)
     }
     refills->after_rank = core->last_rank;
     if (++refills->failures >= FIRST_CHECKS_BEFORE_PAUSE) {
-        refills->retry_at = next_pause(core, &refills->delay);
+        refills->retry_at = anp_next_pause(core, &refills->delay);
     }
     bool begins = refills->failures == FIRST_CHECKS_BEFORE_PAUSE;
     if (begins) {

@@ -36,7 +36,7 @@ static anp_event *append(anp_core *core, anypool_event_kind kind, anp_key *key,
     }
     events->emitted++;
     anp_list_append(&events->queue, &queued->link);
-    queued->key = core->sole_key ? NULL : key;
+    queued->key = core->sole_key || key == core->any_key ? NULL : key;
     if (queued->key) {
         key->events++;
     }

@@ -4,6 +4,7 @@
 #ifndef ANP_FEATURE_STATE_H
 #define ANP_FEATURE_STATE_H
 
+#include "../features/items/items.h"
 #include "../features/permits/permits.h"
 #include "../features/shares.h"
 #include "../features/spares.h"
@@ -16,10 +17,13 @@ typedef struct anp_feature_options {
     int64_t spares, tenure; /* either may be ANYPOOL_AUTO */
     int64_t max_weight;     /* 0 in a pool without weights */
     anypool_global_cap *global_cap;
+    bool spreads_items;
+    uint32_t item_floor;
 } anp_feature_options;
 
 typedef struct anp_core_features {
     anp_permits *permits; /* fixed; NULL without a global cap */
+    anp_items *items;     /* fixed; NULL unless it is a pool of items */
     anp_successors successors;
     anp_shares shares;
     anp_spares spares;
@@ -29,6 +33,7 @@ typedef struct anp_core_features {
 
 typedef struct anp_key_features {
     anp_key_permits *permits; /* fixed; NULL without a global cap */
+    anp_item *item;           /* fixed; NULL unless it is a pool of items */
     anp_key_successors successors;
     anp_key_shares shares;
     anp_key_spares spares;

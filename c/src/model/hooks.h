@@ -38,6 +38,10 @@ void anp_on_key_forgotten(anp_core *core, anp_key *key);
  * has no demand. */
 bool anp_on_key_visit(anp_core *core, anp_key *key);
 void anp_on_key_review(anp_core *core, anp_key *key, anp_review *review);
+/* A rest has begun or ended. */
+void anp_on_rest_changed(anp_core *core, anp_key *key);
+/* An invalidate or a refresh: what went wrong before no longer counts. NULL stands for all keys. */
+void anp_on_fresh_start(anp_core *core, anp_key *key);
 bool anp_has_wishes(const anp_core *core, const anp_key *key);
 anp_wishes anp_wishes_for(const anp_core *core, const anp_key *key);
 int64_t anp_idle_target(const anp_key *key); /* so many of its resources are to be kept idle */
@@ -53,6 +57,9 @@ anypool_status anp_reason_not_to_wait(const anp_core *core, const anp_key *key,
 
 /* --- Resources --- */
 
+void *anp_given_resource(const anp_key *key); /* with ANP_HAS_NO_CREATE */
+/* A create or a check has failed, or a check has passed. */
+void anp_on_tested(anp_core *core, anp_key *key, bool passed);
 /* Its state or its role may have changed. */
 void anp_on_slot_changed(anp_core *core, anp_slot *slot, anp_state was, anp_role had);
 /* For these two, true means that a feature has dealt with the resource, so it is not to be lent. */
@@ -67,15 +74,23 @@ bool anp_features_allow_caching(const anp_core *core, const anp_slot *returned);
 
 /* --- Leases and waiters --- */
 
+/* For a request with no key: the key to lend from at once, or NULL. */
+anp_key *anp_on_choose_key(anp_core *core, const anp_choice *choice);
+bool anp_may_join_lent(const anp_key *key); /* whether anp_on_find_lent is likely to find one */
 /* A lent resource that takes another borrower, or NULL. */
 anp_slot *anp_on_find_lent(anp_core *core, anp_key *key, bool last_resort);
 anp_slot *anp_on_lend(anp_core *core, anp_slot *slot); /* the lease's slot; NULL if no memory */
 void anp_on_lent(anp_core *core, anp_slot *slot, uint64_t caller);
 /* After an attempt to lend with no dispatch. 'lent' may be NULL. It may set needs_dispatch. */
 void anp_on_quick_lease(anp_core *core, anp_slot *lent);
+/* Before a lease ends. Returns the ending that is to apply to its resource. */
+anp_ending anp_on_lease_ending(anp_core *core, anp_slot *lease, anp_ending ending);
 void anp_on_lease_end(anp_core *core, anp_slot *lease); /* also for one that was never collected */
 void anp_on_returned(anp_core *core, anp_slot *slot, anp_ending ending);
-void anp_on_wait_begin(anp_core *core, const anp_ticket *waiter);
-void anp_on_wait_end(anp_core *core, const anp_ticket *waiter, anypool_status status);
+void anp_on_wait_begin(anp_core *core, anp_ticket *waiter);
+bool anp_on_granted(anp_core *core, anp_ticket *waiter); /* true if it is to wait for more */
+/* Its grant is being collected, or else taken back. */
+void anp_on_grant_settled(anp_core *core, anp_ticket *waiter, anp_slot *grant, bool collected);
+void anp_on_wait_end(anp_core *core, anp_ticket *waiter, anypool_status status);
 
 #endif

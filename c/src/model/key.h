@@ -38,7 +38,7 @@ struct anp_key {
     int64_t lease_time;   /* how long its leases have lately lasted */
     int64_t freed_at;     /* real time at which a resource last became free for its waiters */
     anp_link limits_link; /* while it has a floor or a cap */
-    anp_entry line_entry;
+    anp_entry line_entry, rest_entry;
     anp_timer timer; /* has it reviewed when time alone may have changed what it wants */
     anp_link link;
     void *tag;
@@ -58,6 +58,7 @@ struct anp_key {
     uint32_t suspect_epoch; /* grows with each discard, and each failed check or reset */
     uint32_t cache_hash;    /* fixed; 0 for the sole key */
     uint64_t hot_until;     /* by the core's locked_returns: see core/cache.c */
+    int64_t rests_until;    /* pool time; 0 unless it is resting */
     anp_sorted waiters;     /* by turn */
     anp_list idle;          /* longest idle first */
     anp_slot *recheck_next; /* in 'idle', while those are being checked again; otherwise NULL */
@@ -93,6 +94,11 @@ static inline anp_slot *anp_newest_idle(const anp_key *key)
 static inline anp_slot *anp_oldest_idle(const anp_key *key)
 {
     return anp_slot_of_key_link(key->idle.first);
+}
+
+static inline bool anp_is_resting(const anp_key *key)
+{
+    return key->rests_until != 0;
 }
 
 static inline bool anp_has_own_limits(const anp_key *key)

@@ -38,6 +38,7 @@ void *anp_keys_take_tag(anp_core *core);              /* a forgotten key's, or N
 void anp_keys_free(anp_core *core);
 
 /* backoff.c */
+int64_t anp_next_pause(anp_core *core, int64_t *delay); /* doubles it, and returns when it ends */
 void anp_backoff_reset(anp_core *core, anp_key *key);
 void anp_backoff_fail(anp_core *core, anp_key *key, const anypool_error *error);
 void anp_backoff_make_permanent(anp_core *core, anp_key *key); /* after anp_backoff_fail */

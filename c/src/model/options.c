@@ -3,6 +3,7 @@
 
 #define LONGEST_AUTO_INTERVAL (60 * ANP_SECOND)
 #define SHORTEST_AUTO_INTERVAL (10 * ANP_MILLISECOND)
+#define RESOURCES_PER_ITEM 8
 #define ALL_INLINE (ANYPOOL_INLINE_CREATE | ANYPOOL_INLINE_VALIDATE | ANYPOOL_INLINE_DESTROY)
 
 static const anypool_options defaults = ANYPOOL_OPTIONS_INIT;
@@ -141,6 +142,36 @@ static bool are_consistent(const anypool_options *options, anp_host_options host
     return false;
 }
 
+/* In a pool of items, spread and min_idle are about the items, so they are taken out of 'options'.
+ */
+static bool resolve_items(anypool_options *options, anp_host_options host,
+                          anp_feature_options *features, anypool_error *error)
+{
+    bool creates = !anp_host_has(host, ANP_HAS_NO_CREATE);
+    if (options->max_per_key == ANYPOOL_DEFAULT) {
+        options->max_per_key = creates ? RESOURCES_PER_ITEM : 1;
+    }
+    if (options->global_cap) {
+        anp_say(error, "global_cap is not for a pool of items");
+    } else if (!creates && options->max_per_key != 1) {
+        anp_say(error, "max_per_key needs a create: to lend an item to several borrowers at once, "
+                       "set max_shares");
+    } else if (!creates && options->max_surge > 0) {
+        anp_say(error, "max_surge needs a create, since an item itself is never replaced");
+    } else if (options->max_per_key > 0 && options->min_idle > options->max_per_key) {
+        anp_say(error,
+                "min_idle is for each item, so it must be at most max_per_key (%lld), not %u",
+                (long long)options->max_per_key, options->min_idle);
+    } else {
+        features->spreads_items = options->spread != 0;
+        features->item_floor = options->min_idle;
+        options->spread = options->spread == 1 ? 0 : options->spread;
+        options->min_idle = 0;
+        return true;
+    }
+    return false;
+}
+
 static int64_t eviction_interval(const anp_config *config, int64_t given_ms)
 {
     if (given_ms != ANYPOOL_DEFAULT) {
@@ -156,6 +187,10 @@ bool anp_configure(anp_config *config, const anypool_options *options, anp_host_
                    anypool_error *error)
 {
     anypool_options resolved = *options;
+    anp_feature_options items = {0};
+    if (anp_host_has(host, ANP_HAS_ITEMS) && !resolve_items(&resolved, host, &items, error)) {
+        return false;
+    }
     resolved.spread = resolved.spread == ANYPOOL_DEFAULT ? false : resolved.spread;
     if (resolved.inline_callbacks == ANYPOOL_DEFAULT) {
         resolved.inline_callbacks = 0;
@@ -210,7 +245,12 @@ bool anp_configure(anp_config *config, const anypool_options *options, anp_host_
             resolved.tenure_ms == ANYPOOL_AUTO ? ANYPOOL_AUTO : anp_from_ms(resolved.tenure_ms),
         .max_weight = anp_host_has(host, ANP_HAS_WEIGHTS) ? sizes.max_weight : 0,
         .global_cap = resolved.global_cap,
+        .spreads_items = items.spreads_items,
+        .item_floor = items.item_floor,
     };
+    if (anp_host_has(host, ANP_HAS_NO_CREATE)) {
+        config->inline_callbacks &= ~(unsigned)ANYPOOL_INLINE_CREATE;
+    }
     config->eviction_interval = eviction_interval(config, resolved.eviction_interval_ms);
     return true;
 }

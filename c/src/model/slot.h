@@ -101,6 +101,7 @@ struct anp_slot {
     bool placeless : 1;        /* it counts against max_surge, and not max_size */
     bool outdated : 1;         /* a refresh wants it replaced */
     bool giving_way : 1;       /* it takes no new borrower while another key waits for its room */
+    uint8_t judgement : 2;     /* anp_judgement, of its present lease */
     bool on_caller : 1;        /* a waiter runs its job, and is not in the queue meanwhile */
     anp_slot_extra extra[];    /* one or none */
 };

@@ -142,6 +142,9 @@ struct anp_core {
 
     /* Keys. */
     anp_key *sole_key; /* fixed; NULL if the pool has keys */
+    /* Fixed; NULL unless the pool picks the keys. It has the waiters for whom none is chosen yet.
+     * It is in no table, and counts as touched for ever, so that it is never reviewed. */
+    anp_key *any_key;
     anp_key_table keys;
     size_t key_extra_size; /* fixed: the bytes that features add to each key */
     anp_key *touched;
@@ -149,6 +152,7 @@ struct anp_core {
     anp_list failing;         /* keys whose last create failed */
     int64_t retries_until;    /* real time until which one of those may come back for a place */
     anp_list failing_refills; /* keys whose refills are backing off */
+    anp_sorted resting;       /* keys, by when they return */
     anp_list rechecking;      /* keys whose idle resources are being checked again */
     anp_demand demand;
     anp_list limited; /* keys that have limits of their own */

@@ -23,14 +23,25 @@ static inline void anp_wakeups_signal(anp_wakeups *wakeups)
     wakeups->signalled = true;
 }
 
+/* The part of a waiter that only a pool of items uses. */
+typedef struct anp_item_waiter {
+    anp_entry entry; /* among all waiters, by turn */
+    const anp_choice *choice;
+    uint32_t gathered;     /* the leases that it has so far, if it wants several */
+    int64_t chosen_at;     /* real time at which its present item was chosen */
+    uint64_t chosen_after; /* the pool's count of resources that had come free by then */
+} anp_item_waiter;
+
 /* A caller that waits for a lease. */
 typedef struct anp_waiter {
     anp_entry turn;            /* in its key's queue, by its arrival less its head start */
     struct anp_slot *creation; /* the create that was started for this waiter, if any */
     struct anp_slot *grant;    /* the lease, from when it is granted until it is collected */
     anp_timer deadline;        /* only if the core is to time it out */
-    bool counted;              /* the wait counts in the stats */
-    bool overtaken;            /* it was woken for a resource that another caller took */
+    int64_t gives_up_at;       /* real time, whoever times it out */
+    anp_item_waiter item;
+    bool counted;   /* the wait counts in the stats */
+    bool overtaken; /* it was woken for a resource that another caller took */
 } anp_waiter;
 
 /* A caller that waits for a state of the whole pool. It may be inside one of the pool's callbacks,

@@ -1,0 +1,60 @@
+/* A key that rests gets no new borrower. Its resources stay, and so do its waiters, unless they
+ * would give up first. */
+#include "core.h"
+
+bool anp_rest_outlasts(const anp_core *core, const anp_key *key, const anp_ticket *waiter)
+{
+    int64_t gives_up_at = waiter->waiter.gives_up_at;
+    return anp_is_resting(key) && gives_up_at != ANYPOOL_NEVER &&
+           key->rests_until - core->pool_time > gives_up_at - core->now;
+}
+
+void anp_rest(anp_core *core, anp_key *key, int64_t span)
+{
+    int64_t until = anp_after(core->pool_time, span);
+    anp_key_touch(core, key);
+    if (span == 0 || until <= key->rests_until) {
+        return;
+    }
+    key->rests_until = until;
+    anp_sorted_set(&core->resting, &key->rest_entry, anp_min(until, ANYPOOL_NEVER - 1));
+    anp_on_rest_changed(core, key);
+    for (anp_entry *entry = key->waiters.first, *next; entry; entry = next) {
+        next = anp_sorted_next(entry);
+        anp_ticket *waiter = ANP_CONTAINER(entry, anp_ticket, waiter.turn);
+        if (anp_rest_outlasts(core, key, waiter)) {
+            anp_waiter_expire(core, waiter);
+        }
+    }
+}
+
+void anp_end_rest(anp_core *core, anp_key *key)
+{
+    if (anp_is_resting(key)) {
+        key->rests_until = 0;
+        anp_sorted_remove(&core->resting, &key->rest_entry);
+        anp_key_touch(core, key);
+        anp_on_rest_changed(core, key);
+    }
+}
+
+bool anp_end_a_due_rest(anp_core *core)
+{
+    anp_key *key = anp_resting_key(core->resting.first);
+    if (core->pool_time < key->rests_until) {
+        anp_dispatch_at(core, anp_in_real_time(core, key->rests_until));
+        return false;
+    }
+    anp_end_rest(core, key);
+    return true;
+}
+
+void anp_add_rest_left(const anp_core *core, const anp_key *key, anypool_error *text)
+{
+    if (key->rests_until == ANYPOOL_NEVER) {
+        anp_add(text, "only after invalidate or refresh");
+    } else {
+        anp_add(text, "in ");
+        anp_add_span(text, anp_max(key->rests_until - core->pool_time, 0));
+    }
+}

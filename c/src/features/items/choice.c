@@ -1,0 +1,180 @@
+/* Which item a request gets. */
+#include "core.h"
+
+static const anp_choice any_one;
+
+static void exclude(anp_search *search, anp_item *item)
+{
+    if (item && item->excluded != search->number) {
+        anp_add_to_tally(&search->suitable, item->tally, search->choice->among ? 0 : -1);
+        item->excluded = search->number;
+    }
+}
+
+anp_search anp_search_begin(anp_core *core, const anp_choice *choice, uint32_t gathered)
+{
+    anp_items *all = core->features.items;
+    choice = choice ? choice : &any_one;
+    anp_search search = {.choice = choice,
+                         .suitable = choice->among ? (anp_item_tally){0} : all->tally,
+                         .missing = anp_max(choice->count, 1) - gathered,
+                         .number = ++all->searches,
+                         .may_queue = true};
+    for (uint32_t index = 0; index < choice->avoid_count; index++) {
+        exclude(&search, anp_item_named(core, &choice->avoid[index]));
+    }
+    for (uint32_t index = 0; index < gathered; index++) {
+        exclude(&search, anp_slot_for_lease(core, choice->leases[index].id)->key->features.item);
+    }
+    for (uint32_t index = 0; choice->among && index < choice->among_count; index++) {
+        anp_item *item = anp_item_named(core, &choice->among[index]);
+        if (item && item->named != search.number && item->excluded != search.number) {
+            item->named = search.number;
+            anp_add_to_tally(&search.suitable, item->tally, 1);
+        }
+    }
+    return search;
+}
+
+bool anp_suits(const anp_search *search, const anp_item *item)
+{
+    return item->is_listed && item->excluded != search->number &&
+           (!search->choice->among || item->named == search->number);
+}
+
+static anp_item *ranked_item(anp_entry *entry)
+{
+    return ANP_CONTAINER(entry, anp_item, rank);
+}
+
+static bool is_kept_from(const anp_search *search, const anp_item *item)
+{
+    return item->is_failing && search->suitable.healthy > 0;
+}
+
+static bool will_do(anp_core *core, const anp_search *search, anp_item *item)
+{
+    if (!anp_suits(search, item) || is_kept_from(search, item)) {
+        return false;
+    }
+    return !search->needs_no_wait || (item->freed >= search->freed_after && !item->is_slow &&
+                                      !item->key->waiters.first && anp_ready_slot(core, item->key));
+}
+
+static anp_item *best_in(anp_core *core, const anp_search *search, const anp_sorted *ranking)
+{
+    const anp_choice *choice = search->choice;
+    anp_item *best = NULL;
+    if (choice->among) {
+        for (uint32_t index = 0; ranking->first && index < choice->among_count; index++) {
+            anp_item *item = anp_item_named(core, &choice->among[index]);
+            if (item && item->ranking == ranking &&
+                (!best || item->rank.order < best->rank.order) && will_do(core, search, item)) {
+                best = item;
+            }
+        }
+        return best;
+    }
+    for (anp_entry *entry = ranking->first; entry && !best; entry = anp_sorted_next(entry)) {
+        if (is_kept_from(search, ranked_item(entry))) {
+            break; /* failing items come last */
+        }
+        best = will_do(core, search, ranked_item(entry)) ? ranked_item(entry) : NULL;
+    }
+    return best;
+}
+
+static bool fits_now(const anp_core *core, const anp_item *item)
+{
+    return anp_fit_of(core, item->key, ANP_NOW) == ANP_FITS &&
+           anp_has_unwanted_place(core, item->key);
+}
+
+/* Whether the item can serve the request without waiting for room. */
+static bool has_room(const anp_core *core, const anp_search *search, const anp_item *item)
+{
+    return item->ranking == &core->features.items->ready ||
+           (item->ranking && !search->is_impatient && fits_now(core, item));
+}
+
+static anp_item *item_to_probe(const anp_core *core, const anp_search *search)
+{
+    for (anp_entry *entry = core->features.items->probes.first; entry && entry->order <= core->now;
+         entry = anp_sorted_next(entry)) {
+        anp_item *item = ANP_CONTAINER(entry, anp_item, probe);
+        bool may_evict = item->ranking && item->is_failing && !search->is_impatient &&
+                         core->offers.total.places > core->demand.creates;
+        if (anp_suits(search, item) && !anp_probes_by_check(core, item) &&
+            (has_room(core, search, item) || may_evict)) {
+            return item;
+        }
+    }
+    return NULL;
+}
+
+/* In a full pool a waiter takes the next resource that comes free. It has one destroyed only if
+ * that is idle, and so of no use to it, or if no item that suits it has any. */
+static anp_item *best_item(anp_core *core, const anp_search *search)
+{
+    const anp_items *all = core->features.items;
+    anp_item *ready = best_in(core, search, &all->ready);
+    if (search->needs_no_wait || (ready && search->is_impatient)) {
+        return ready;
+    }
+    anp_item *creatable = best_in(core, search, &all->creatable);
+    if (!creatable || (ready && ready->rank.order < creatable->rank.order)) {
+        return ready;
+    }
+    if (fits_now(core, creatable)) {
+        return creatable;
+    }
+    bool may_evict =
+        search->suitable.stocked == 0 || core->offers.total.places > core->demand.creates;
+    return ready || !(may_evict && search->may_queue) ? ready : creatable;
+}
+
+anp_item *anp_choose_item(anp_core *core, const anp_search *search)
+{
+    if (!search->needs_no_wait) {
+        const anp_key_name *prefer = search->choice->prefer;
+        anp_item *item = prefer ? anp_item_named(core, prefer) : NULL;
+        if (item && anp_suits(search, item) && !item->is_failing && !anp_item_is_slow(core, item) &&
+            has_room(core, search, item)) {
+            return item;
+        }
+        /* A request for several would hold a probe for as long as it gathers the rest. */
+        item = search->suitable.healthy > 0 && search->missing == 1 ? item_to_probe(core, search)
+                                                                    : NULL;
+        if (item) {
+            return item;
+        }
+    }
+    /* An item becomes slow with time alone if its leases hang. */
+    anp_item *best;
+    while ((best = best_item(core, search)) != NULL &&
+           best->is_slow != anp_item_is_slow(core, best)) {
+        anp_item_review(core, best);
+    }
+    return best;
+}
+
+static int64_t count_in(anp_core *core, const anp_search *search, const anp_sorted *ranking,
+                        int64_t most)
+{
+    int64_t count = 0;
+    for (anp_entry *entry = ranking->first; entry && count < most; entry = anp_sorted_next(entry)) {
+        count += will_do(core, search, ranked_item(entry));
+    }
+    return count;
+}
+
+/* With weights, places alone do not tell whether several creates would fit. */
+bool anp_has_room_for_all(anp_core *core, const anp_search *search, int64_t count)
+{
+    const anp_items *all = core->features.items;
+    int64_t places =
+        anp_counts_room(core) ? 0 : anp_free_places(core, ANP_NOW) - core->demand.creates;
+    count -= count_in(core, search, &all->ready, count);
+    return count <= 0 ||
+           (count <= places && count_in(core, search, &all->creatable, count) == count);
+}

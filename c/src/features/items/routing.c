@@ -1,0 +1,175 @@
+/* Moves each waiter to the item that is to serve it, in the order of their turns. A waiter that no
+ * item can serve now holds up nobody.
+ *
+ * Only the first request for several items may hold some while it waits for others, so no two can
+ * deadlock. A later one goes ahead only if all that it needs has room. */
+#include "core.h"
+
+static anp_ticket *waiter_at(anp_entry *entry)
+{
+    return ANP_CONTAINER(entry, anp_ticket, waiter.item.entry);
+}
+
+static bool wants_several(const anp_choice *choice)
+{
+    return choice && choice->count > 1;
+}
+
+static bool is_particular(const anp_choice *choice)
+{
+    return choice && (choice->among || choice->avoid_count > 0 || choice->count > 1);
+}
+
+anp_key *anp_choose_at_once(anp_core *core, const anp_choice *choice)
+{
+    anp_items *all = core->features.items;
+    all->asked_at = core->now;
+    if (all->waiters.first || (choice && choice->count > 0) || core->closed) {
+        return NULL;
+    }
+    core->needs_dispatch |= all->probes.first && all->probes.first->order <= core->now;
+    anp_search search = anp_search_begin(core, choice, 0);
+    const anp_item *item = anp_choose_item(core, &search);
+    return item ? item->key : NULL;
+}
+
+void anp_item_wait_begin(anp_core *core, anp_ticket *waiter)
+{
+    anp_items *all = core->features.items;
+    anp_item_waiter *own = &waiter->waiter.item;
+    all->asked_at = core->now;
+    all->particular += is_particular(own->choice);
+    all->must_recheck |= wants_several(own->choice); /* it may go before one that is gathering */
+    anp_sorted_insert(&all->waiters, &own->entry, anp_turn_of(waiter));
+    anp_search search = anp_search_begin(core, own->choice, 0);
+    anp_refuse_if_hopeless(core, waiter, &search);
+}
+
+void anp_item_wait_end(anp_core *core, anp_ticket *waiter, anypool_status status)
+{
+    anp_items *all = core->features.items;
+    anp_sorted_remove(&all->waiters, &waiter->waiter.item.entry);
+    all->particular -= is_particular(waiter->waiter.item.choice);
+    if (status != ANYPOOL_OK) {
+        anp_give_back_gathered(core, waiter);
+    }
+}
+
+void anp_item_changed(anp_core *core, anp_item *item)
+{
+    while (item->key->waiters.first) {
+        anp_waiter_move(core, anp_first_waiter(item->key), core->any_key);
+    }
+    anp_item_review(core, item);
+    anp_key_touch(core, item->key);
+    core->features.items->must_recheck = true;
+}
+
+static bool move_to(anp_core *core, anp_ticket *waiter, anp_item *item)
+{
+    if (!item || item->key == waiter->key) {
+        return false;
+    }
+    waiter->waiter.item.chosen_at = core->now;
+    waiter->waiter.item.chosen_after = core->features.items->freed;
+    anp_item_chosen(core, item);
+    anp_waiter_move(core, waiter, item->key);
+    return true;
+}
+
+/* For a waiter that has an item, and waits for a create or a check. It takes a resource that has
+ * come free meanwhile, unless it has the item that it prefers. Once it is late, it takes any. */
+static bool move_on(anp_core *core, anp_ticket *waiter, anp_search *search)
+{
+    const anp_item_waiter *own = &waiter->waiter.item;
+    anp_item *item = waiter->key->features.item;
+    const anp_key_name *prefer = search->choice->prefer;
+    int64_t patience = anp_min((waiter->waiter.gives_up_at - own->chosen_at) / 2, ANP_SLOW_AFTER);
+    bool is_late = core->now >= own->chosen_at + patience;
+    bool has_no_job = anp_oldest_unserved(core, item->key) && item->key->demand.creates == 0;
+    anp_dispatch_at(core, own->chosen_at + patience);
+    if (!is_late && !has_no_job && prefer && anp_key_has_name(item->key, prefer)) {
+        return false;
+    }
+    search->needs_no_wait = true;
+    search->freed_after = is_late || has_no_job ? 0 : own->chosen_after + 1;
+    anp_item *other = anp_choose_item(core, search);
+    int64_t waited = core->now - own->chosen_at;
+    if (!other && waited >= ANP_SLOW_AFTER &&
+        (has_no_job || !search->suitable.stocked || anp_oldest_unserved(core, item->key))) {
+        search->needs_no_wait = search->may_queue = false;
+        other = anp_choose_item(core, search);
+    }
+    if (other && other != item && waited >= ANP_SLOW_AFTER && !has_no_job) {
+        anp_item_kept_waiting(core, item, waited);
+    }
+    return move_to(core, waiter, other);
+}
+
+/* Whether a request for several may go on gathering. */
+static bool may_gather(anp_core *core, const anp_ticket *waiter, const anp_search *search,
+                       bool is_first)
+{
+    bool has_item = waiter->key != core->any_key;
+    return anp_may_keep_gathered(core, waiter) && search->suitable.awake >= search->missing &&
+           (is_first || anp_has_room_for_all(core, search, search->missing - has_item));
+}
+
+/* Returns whether it changed anything. */
+static bool route(anp_core *core, anp_ticket *waiter, bool *has_gatherer)
+{
+    const anp_item_waiter *own = &waiter->waiter.item;
+    anp_search search = anp_search_begin(core, own->choice, own->gathered);
+    search.is_impatient =
+        core->now >= waiter->waiter.gives_up_at && !anp_has(core, ANP_HAS_NO_CREATE);
+    bool has_item = waiter->key != core->any_key;
+    if (wants_several(own->choice)) {
+        search.may_queue = !*has_gatherer;
+        bool goes_on = may_gather(core, waiter, &search, !*has_gatherer);
+        *has_gatherer |= search.suitable.awake >= search.missing;
+        if (!goes_on && own->gathered > 0) {
+            anp_give_back_gathered(core, waiter);
+            return true;
+        }
+        if (!goes_on && !has_item) {
+            return core->features.items->must_recheck &&
+                   anp_refuse_if_hopeless(core, waiter, &search);
+        }
+    }
+    if (waiter->job) {
+        return false;
+    }
+    if (has_item && !waiter->key->features.item->tally.awake) { /* it was in an inline job then */
+        anp_waiter_move(core, waiter, core->any_key);
+        return true;
+    }
+    if (has_item) {
+        return move_on(core, waiter, &search);
+    }
+    return move_to(core, waiter, anp_choose_item(core, &search)) ||
+           (core->features.items->must_recheck && anp_refuse_if_hopeless(core, waiter, &search));
+}
+
+bool anp_route_a_waiter(anp_core *core)
+{
+    anp_items *all = core->features.items;
+    bool has_gatherer = false;
+    bool any_item_is_no_use = false; /* so a later waiter that takes any would find none either */
+    uint32_t particular = all->particular;
+    bool may_help = all->ready.first || all->creatable.first || all->must_recheck;
+    for (anp_entry *entry = may_help && !core->closed ? all->waiters.first : NULL;
+         entry && (particular > 0 || !any_item_is_no_use); entry = anp_sorted_next(entry)) {
+        anp_ticket *waiter = waiter_at(entry);
+        bool takes_any = !is_particular(waiter->waiter.item.choice);
+        particular -= !takes_any;
+        if (takes_any && any_item_is_no_use) {
+            continue;
+        }
+        if (route(core, waiter, &has_gatherer)) {
+            return true;
+        }
+        any_item_is_no_use |= takes_any && waiter->key == core->any_key && !all->must_recheck;
+    }
+    all->must_recheck = false;
+    return false;
+}
