@@ -19,16 +19,19 @@ from ._stats import Stats
 from ._threads.pool import KeyedPool, Pool
 
 if _typing.TYPE_CHECKING:
-    from ._asyncio import AsyncKeyedPool, AsyncLease, AsyncPool
+    from ._asyncio import AsyncItemPool, AsyncKeyedPool, AsyncLease, AsyncPool
+    from ._threads.item_pool import ItemPool
 else:
 
     def __getattr__(name: str) -> object:
-        """Imports the async names at their first use, since asyncio is slow to import."""
+        """Imports these names at their first use, so that other programs start no slower."""
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from . import _asyncio
-
-        return globals().setdefault(name, getattr(_asyncio, name))
+        if name == "ItemPool":
+            from ._threads import item_pool as module
+        else:
+            from . import _asyncio as module
+        return globals().setdefault(name, getattr(module, name))
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})
@@ -48,12 +51,14 @@ _start_callbacks.append(_publish_if_asked)
 
 __version__: str = _version
 __all__ = [
+    "AsyncItemPool",
     "AsyncKeyedPool",
     "AsyncLease",
     "AsyncPool",
     "CreateError",
     "Event",
     "GlobalCap",
+    "ItemPool",
     "KeyedPool",
     "Lease",
     "LeaseInfo",

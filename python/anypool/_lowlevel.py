@@ -12,6 +12,7 @@ from ._host.clock import ManualClock
 from ._host.config import AnyOptions, Config, Options, TuningOptions, check_names, default_name
 from ._host.hooks import for_each_pool, no_leaks, replaced_options
 from ._host.host import CLOSE_TIMEOUT, Host
+from ._host.items import ItemView
 from ._host.keys import KeyCensus, KeySample
 from ._host.pool import CommonPool
 from ._observing.journal import Journal
@@ -27,6 +28,7 @@ __all__ = [
     "ClosedByExit",
     "CommonPool",
     "Irreplaceable",
+    "ItemView",
     "KeyCensus",
     "KeySample",
     "ManualClock",
@@ -121,6 +123,15 @@ def key_census(pool: CommonPool) -> KeyCensus | None:
     """None for a pool without keys."""
     host = pool._own_host()
     return host.keys.census() if host.config.keyed else None
+
+
+def items_of(pool: CommonPool, most: int) -> tuple[int, list[ItemView]] | None:
+    """How many items there are, and up to `most` of them. None for another kind of pool.
+
+    If not all fit, those that are resting, failing or slow come first.
+    """
+    host: Host = pool._own_host()
+    return host.items.views(most) if host.config.has_items else None
 
 
 def cap_view(pool: CommonPool) -> CapView | None:

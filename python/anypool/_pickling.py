@@ -45,6 +45,8 @@ class PicklablePool(CommonPool):
         sizes: AnyOptions = {"min_idle": now.min_idle, "max_size": now.max_size}
         config = config.with_options(sizes | {"name": name, "max_weight": now.max_weight})
         fields = {name: value for name, value in vars(config).items() if name != "host_options"}
+        if config.has_items:
+            fields["items"] = self._own_host().items.pairs()
         key_limits = self._own_host().keys.limits() if config.keyed else []
         contents = self._identity, fields, _without_type_argument(self.__getstate__()), *key_limits
         return find, (type(self), self._identity), contents, None, None, fill
@@ -72,7 +74,8 @@ def fill(pool: CommonPool, contents: tuple[Any, ...]) -> None:
 
     def open_if_blank() -> None:
         if _blank.get(identity) is pool:
-            pool._open(_with_free_name(Config(**config), identity), identity)
+            items = config.pop("items", ())
+            pool._open(_with_free_name(Config(**config), identity), identity, items)
             _set_state(pool, state)
             for limits in key_limits:
                 pool._host.keys.set_limits(*limits)

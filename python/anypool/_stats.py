@@ -72,6 +72,11 @@ class Stats:
     backing_off: bool = False
     """Whether the last create failed, so that creates are being paused. In a keyed pool, for any
     key."""
+    resting: int = 0
+    """How many keys or items are resting now."""
+    failing: int = 0
+    """How many items are failing now. It is 0 in any other kind of pool, as is `slow`."""
+    slow: int = 0
 
 
 def _load_pickled(stats: Stats, values: list[object]) -> None:

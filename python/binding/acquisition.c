@@ -35,7 +35,7 @@ static PyObject *lend_to(acquisition *self, anp_py_core *owner, const anp_py_cal
         return NULL;
     }
     anypool_lease taken;
-    anp_py_taken result = anp_py_take(owner->core, borrower, token, self->given.timeout, &taken);
+    anp_py_taken result = anp_py_take(owner, borrower, token, self->given.timeout, &taken);
     PyObject *lease = result == ANP_PY_NOTHING
                           ? Py_NewRef(Py_None)
                           : anp_py_lease_new(owner, self->host, borrower, taken);

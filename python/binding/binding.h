@@ -25,6 +25,8 @@ typedef enum anp_py_name {
     ANP_PY_F_BACK,
     ANP_PY_F_GLOBALS,
     ANP_PY_F_LASTI,
+    ANP_PY_ITEM,
+    ANP_PY_KEY,
     ANP_PY_LIVE_TOKENS,
     ANP_PY_LOOP_HOLDER,
     ANP_PY_LOOP_MARK,
@@ -73,7 +75,10 @@ typedef struct anp_py_core {
     PyObject *caller_kind;  /* "thread" or "task" */
     bool resets;            /* the factory has a reset */
     bool destroys_inline;
-    bool holds_entries;        /* see anypool._host.entries */
+    bool has_items;
+    PyObject *items; /* tuple: the tokens in the core's list of items, or NULL */
+    /* Borrowed. If not NULL, the user's resource is this attribute of what the core holds. */
+    PyObject *resource_attribute;
     atomic_bool tracing;       /* an acquire records its Origin */
     atomic_bool has_tasks;     /* callers are identified by host.caller, not by their thread */
     atomic_bool abandoned;     /* it will never have a worker again */
@@ -88,7 +93,8 @@ typedef struct anp_py_core {
 typedef struct anp_py_ticket {
     PyObject ob_base;
     anp_py_core *owner;
-    PyObject *token; /* the token of the key that it waits for, or NULL */
+    PyObject *token;  /* the token of the key that it waits for, or NULL */
+    PyObject *choice; /* in place of that, in a pool of items */
     long long head_start_ms;
     anp_job_kind job; /* the one that it has taken and not finished */
     bool woken;       /* this and sleeping_on are under the gate's lock */
@@ -172,6 +178,13 @@ static inline bool anp_py_new_key_name(PyObject *const *token, anp_key_name *nam
     return name->tag != NULL;
 }
 
+/* In a pool of items, a Choice stands where a key's token would: see anypool/_binding/keys.py.
+ * NULL or None is for any one item. */
+static inline const anp_choice *anp_py_choice_in(PyObject *choice)
+{
+    return choice && choice != Py_None ? PyLong_AsVoidPtr(PyTuple_GetItem(choice, 0)) : NULL;
+}
+
 /* module.c */
 /* The state of the module that made this type, or the nearest of its bases. */
 const anp_py_state *anp_py_state_of(PyTypeObject *type);
@@ -226,7 +239,8 @@ PyObject *anp_py_origin_new(const anp_py_core *owner, PyObject *host,
                             const anp_py_caller *borrower);
 
 /* pool_base.c */
-/* What a caller passed to acquire. Each is NULL if it was not given. */
+/* What a caller passed to acquire. Each is NULL if it was not given. In a pool of items, 'key'
+ * says which items will do: see Items.choose. */
 typedef struct anp_py_arguments {
     PyObject *key, *timeout, *head_start;
 } anp_py_arguments;
@@ -250,6 +264,12 @@ void anp_py_unmute(anp_py_core *owner);
 void anp_py_drop_jobs(anp_py_core *owner, PyObject *host);
 /* Reads a (code, message) tuple. */
 bool anp_py_read_failure(PyObject *failure, anypool_error *error);
+
+/* keys.c. These are methods of Core. */
+PyObject *anp_py_set_key_limits(anp_py_core *owner, PyObject *args);
+PyObject *anp_py_rest(anp_py_core *owner, PyObject *args);
+PyObject *anp_py_set_items(anp_py_core *owner, PyObject *args);
+PyObject *anp_py_items(anp_py_core *owner, PyObject *ignored);
 
 /* native.c. The first two are methods of Core. */
 PyObject *anp_py_native_attach(anp_py_core *owner, PyObject *args);
@@ -275,6 +295,9 @@ PyObject *anp_py_ticket_wake(anp_py_ticket *self, PyObject *ignored);
 /* Makes a Lease of what the core has lent, or else gives that back. */
 PyObject *anp_py_lease_new(anp_py_core *owner, PyObject *host, const anp_py_caller *borrower,
                            anypool_lease taken);
+/* The same for the leases of a request for several items, which become the parts of one Lease. */
+PyObject *anp_py_lease_of_parts(anp_py_core *owner, PyObject *host, const anp_py_caller *borrower,
+                                const anp_choice *choice);
 /* Validates an ANP_PY_UNCHECKED resource on this thread, and ends its lease unless it passes.
  * Returns whether it passed, or -1 with an exception. */
 int anp_py_check(anp_py_core *owner, PyObject *host, anypool_lease taken);
@@ -286,9 +309,15 @@ typedef enum anp_py_taken {
 } anp_py_taken;
 
 /* Takes a lease that needs no waiting. The timeout has been checked, and may be NULL. */
-static inline anp_py_taken anp_py_take(anp_core *core, const anp_py_caller *borrower,
+static inline anp_py_taken anp_py_take(const anp_py_core *owner, const anp_py_caller *borrower,
                                        PyObject *token, PyObject *timeout, anypool_lease *taken)
 {
+    anp_core *core = owner->core;
+    if (owner->has_items) {
+        anp_request request = {.choice = anp_py_choice_in(token), .caller = borrower->number};
+        bool is_for_one = !request.choice || !request.choice->count;
+        return is_for_one && anp_lease_take(core, &request, taken) ? ANP_PY_READY : ANP_PY_NOTHING;
+    }
     anp_key_name name = anp_py_key_name(&token);
     bool checks = anp_head_of(core)->checks_cached;
     if ((!checks || anp_py_may_wait(core, timeout)) &&

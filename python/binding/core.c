@@ -160,6 +160,7 @@ static void core_dealloc(anp_py_core *self)
         }
     }
     Py_DECREF(self->caller_kind);
+    Py_XDECREF(self->items);
     Py_XDECREF(self->origins);
     Py_XDECREF(self->dropped);
     anp_py_free(self);
@@ -200,7 +201,16 @@ static PyObject *core_use_tasks(anp_py_core *self, PyObject *Py_UNUSED(ignored))
 
 static PyObject *core_hold_entries(anp_py_core *self, PyObject *Py_UNUSED(ignored))
 {
-    self->holds_entries = true;
+    self->resource_attribute = self->py->names[ANP_PY_RESOURCE];
+    Py_RETURN_NONE;
+}
+
+static PyObject *core_use_items(anp_py_core *self, PyObject *lends_them)
+{
+    self->has_items = true;
+    if (lends_them == Py_True) {
+        self->resource_attribute = self->py->names[ANP_PY_ITEM];
+    }
     Py_RETURN_NONE;
 }
 
@@ -232,26 +242,13 @@ static PyObject *core_outlived_loop(anp_py_core *self, void *Py_UNUSED(closure))
     return PyBool_FromLong(self->outlived_loop);
 }
 
-static PyObject *core_set_key_limits(anp_py_core *self, PyObject *args)
-{
-    PyObject *token;
-    long long min_idle;
-    long long max_size;
-    PyObject *error;
-    anp_key_name name;
-    if (!PyArg_ParseTuple(args, "OLLO!", &token, &min_idle, &max_size, &PyLong_Type, &error) ||
-        !anp_py_new_key_name(&token, &name)) {
-        return NULL;
-    }
-    anypool_status status =
-        anp_core_set_key_limits(self->core, &name, min_idle, max_size, PyLong_AsVoidPtr(error));
-    Py_XDECREF((PyObject *)name.tag);
-    return PyLong_FromLong(status);
-}
-
 static PyMethodDef methods[] = {
     {"wake_and_forget", ANP_PY_METHOD(core_wake_and_forget), METH_NOARGS, NULL},
-    {"set_key_limits", ANP_PY_METHOD(core_set_key_limits), METH_VARARGS, NULL},
+    {"set_key_limits", ANP_PY_METHOD(anp_py_set_key_limits), METH_VARARGS, NULL},
+    {"rest", ANP_PY_METHOD(anp_py_rest), METH_VARARGS, NULL},
+    {"set_items", ANP_PY_METHOD(anp_py_set_items), METH_VARARGS, NULL},
+    {"items", ANP_PY_METHOD(anp_py_items), METH_NOARGS, NULL},
+    {"use_items", ANP_PY_METHOD(core_use_items), METH_O, NULL},
     {"run_destroys", ANP_PY_METHOD(core_run_destroys), METH_O, NULL},
     {"abandon", ANP_PY_METHOD(core_abandon), METH_O, NULL},
     {"set_tracing", ANP_PY_METHOD(core_set_tracing), METH_O, NULL},

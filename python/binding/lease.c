@@ -2,6 +2,8 @@
 #include "binding.h"
 #include "text.h"
 
+#include <structmember.h>
+
 /* What a live lease owns. Code that moves this state out of the lease must end the lease. */
 typedef struct lease_state {
     anp_py_core *owner; /* NULL once the lease has ended */
@@ -16,6 +18,8 @@ typedef struct lease_state {
 typedef struct lease {
     PyObject ob_base;
     lease_state state;
+    PyObject *parts; /* a lease of several items has a list of leases, and no state of its own */
+    char rested;     /* its key rests for the error that left its block */
 } lease;
 
 static bool take_state(lease *self, lease_state *taken)
@@ -129,8 +133,8 @@ static lease_state new_state(anp_py_core *owner, PyObject *host, uint64_t id)
 /* What the user knows as the resource, given what the core holds. */
 static inline PyObject *resource_in(const anp_py_core *owner, void *held)
 {
-    return owner->holds_entries ? PyObject_GetAttr(held, owner->py->names[ANP_PY_RESOURCE])
-                                : Py_NewRef((PyObject *)held);
+    return owner->resource_attribute ? PyObject_GetAttr(held, owner->resource_attribute)
+                                     : Py_NewRef((PyObject *)held);
 }
 
 PyObject *anp_py_lease_new(anp_py_core *owner, PyObject *host, const anp_py_caller *borrower,
@@ -148,6 +152,8 @@ PyObject *anp_py_lease_new(anp_py_core *owner, PyObject *host, const anp_py_call
         return NULL;
     }
     self->state = state;
+    self->parts = NULL;
+    self->rested = false;
     PyObject_GC_Track(self);
     return (PyObject *)self;
 }
@@ -163,16 +169,17 @@ static bool begin_reset(lease_state *state, uint64_t holder, anp_ending ending, 
 }
 
 /* Runs the reset or the validate on this thread. Returns whether it succeeded, and otherwise fills
- * in 'error'. Returns -1 if it was interrupted. 'raised' is what left the block, or NULL. */
+ * in 'error'. Returns -1 if it was interrupted. 'raised' is what left the block, or NULL. A reset
+ * is given what was 'lent', since set_items may have replaced that in the core. */
 static int run_callback(const anp_py_core *owner, PyObject *host, anp_job_kind kind, void *resource,
-                        PyObject *raised, anypool_error *error)
+                        PyObject *lent, PyObject *raised, anypool_error *error)
 {
     if (owner->native.c_host) {
         anp_job job = {.kind = kind, .resource = resource};
         return !anp_py_native_run(&owner->native, &job, error).failure;
     }
     anp_py_name method = kind == ANP_JOB_RESET ? ANP_PY_RESET : ANP_PY_VALIDATE;
-    PyObject *subject = resource_in(owner, resource);
+    PyObject *subject = lent ? Py_NewRef(lent) : resource_in(owner, resource);
     PyObject *failure =
         subject ? PyObject_CallMethodObjArgs(host, owner->py->names[method], subject, raised, NULL)
                 : NULL;
@@ -195,7 +202,7 @@ int anp_py_check(anp_py_core *owner, PyObject *host, anypool_lease taken)
     anypool_error error;
     anp_slot_head *slot = anp_slot_head_for_lease(owner->core, taken.id);
     anp_mark_checking(slot, true);
-    int passed = run_callback(owner, host, ANP_JOB_VALIDATE, taken.resource, NULL, &error);
+    int passed = run_callback(owner, host, ANP_JOB_VALIDATE, taken.resource, NULL, NULL, &error);
     anp_mark_checking(slot, false);
     if (anp_is_inherited(owner->core)) {
         return passed < 0 ? passed : 0; /* the wait that follows says what has happened */
@@ -217,8 +224,8 @@ static bool reset(lease_state *state, PyObject *raised, anp_ending *ending, anyp
     anypool_lease held = {0};
     int clean = anp_py_find_caller(state->owner, state->host, &releaser) ? 1 : -1;
     if (clean > 0 && begin_reset(state, releaser.number, *ending, &held)) {
-        clean =
-            run_callback(state->owner, state->host, ANP_JOB_RESET, held.resource, raised, error);
+        clean = run_callback(state->owner, state->host, ANP_JOB_RESET, held.resource,
+                             state->resource, raised, error);
     }
     if (clean < 0) {
         note_interruption(error);
@@ -230,21 +237,37 @@ static bool reset(lease_state *state, PyObject *raised, anp_ending *ending, anyp
     return clean >= 0;
 }
 
-static bool ending_for(const lease_state *state, PyObject *raised, anp_ending *ending)
+/* Asks the host what an error that has left the block means, and tells the core all but the ending.
+ */
+static bool ending_for(lease *self, const lease_state *state, PyObject *raised, anp_ending *ending)
 {
+    anp_core *core = state->owner->core;
     PyObject *result = anp_py_call_host(state->owner, state->host, ANP_PY_ENDING_FOR, raised);
-    int chosen;
+    int chosen = ANP_DISCARDED;
     const char *error_class;
-    bool known = result && PyArg_ParseTuple(result, "iy", &chosen, &error_class);
-    *ending = known ? (anp_ending)chosen : ANP_DISCARDED;
-    if (known && chosen == ANP_DISCARDED && !anp_is_inherited(state->owner->core)) {
-        anp_lease_blame(state->owner->core, state->id, error_class);
+    int judgement = ANP_JUDGE_NOTHING;
+    long long rest_ms = -1;
+    bool known =
+        result && PyArg_ParseTuple(result, "iyiL", &chosen, &error_class, &judgement, &rest_ms);
+    *ending = (anp_ending)chosen;
+    if (!anp_is_inherited(core)) {
+        if (rest_ms >= 0) {
+            anp_key_name name = anp_lease_key(core, state->id);
+            anp_core_rest(core, &name, rest_ms, NULL);
+            self->rested = (char)(chosen == ANP_RETURNED);
+        }
+        if (state->owner->has_items) {
+            anp_lease_judge(core, state->id, (anp_judgement)judgement);
+        }
+        if (known && chosen == ANP_DISCARDED) {
+            anp_lease_blame(core, state->id, error_class);
+        }
     }
     Py_XDECREF(result);
     return known;
 }
 
-static PyObject *end(lease *self, anp_ending ending, PyObject *raised)
+static PyObject *end_one(lease *self, anp_ending ending, PyObject *raised)
 {
     lease_state state;
     if (!take_state(self, &state)) {
@@ -253,13 +276,58 @@ static PyObject *end(lease *self, anp_ending ending, PyObject *raised)
     anypool_error error;
     bool ok = true;
     if (!anp_is_inherited(state.owner->core)) {
-        ok = raised == Py_None || ending_for(&state, raised, &ending);
+        ok = raised == Py_None || ending_for(self, &state, raised, &ending);
         if (state.owner->resets && ending != ANP_DISCARDED) {
             ok = reset(&state, raised == Py_None ? NULL : raised, &ending, &error);
         }
     }
     ok &= end_in_core(&state, ending, ending == ANP_RESET_FAILED ? &error : NULL);
     return ok ? Py_NewRef(Py_None) : NULL;
+}
+
+/* Ends them all, even if the reset of one is interrupted. The first such exception is raised. */
+static PyObject *end_parts(PyObject *parts, anp_ending ending, PyObject *raised)
+{
+    anp_py_raised first = anp_py_set_aside();
+    for (Py_ssize_t i = 0; i < PyList_Size(parts); i++) {
+        Py_XDECREF(end_one((lease *)PyList_GetItem(parts, i), ending, raised));
+        if (!first.type) {
+            first = anp_py_set_aside();
+        }
+        PyErr_Clear();
+    }
+    anp_py_raise_again(first);
+    return first.type ? NULL : Py_NewRef(Py_None);
+}
+
+static inline PyObject *end(lease *self, anp_ending ending, PyObject *raised)
+{
+    return self->parts ? end_parts(self->parts, ending, raised) : end_one(self, ending, raised);
+}
+
+PyObject *anp_py_lease_of_parts(anp_py_core *owner, PyObject *host, const anp_py_caller *borrower,
+                                const anp_choice *choice)
+{
+    PyObject *parts = PyList_New(0);
+    lease *self = parts ? (lease *)PyType_GenericAlloc(owner->py->lease_type, 0) : NULL;
+    for (uint32_t i = 0; i < choice->count; i++) {
+        if (!self) {
+            lease_state state = new_state(owner, host, choice->leases[i].id);
+            end_in_core(&state, ANP_RETURNED, NULL);
+            continue;
+        }
+        PyObject *part = anp_py_lease_new(owner, host, borrower, choice->leases[i]);
+        if (!part || PyList_Append(parts, part) < 0) {
+            end_parts(parts, ANP_RETURNED, Py_None);
+            Py_CLEAR(self);
+        }
+        Py_XDECREF(part);
+    }
+    if (self) {
+        self->parts = Py_NewRef(parts);
+    }
+    Py_XDECREF(parts);
+    return (PyObject *)self;
 }
 
 static PyObject *lease_release(lease *self, PyObject *Py_UNUSED(ignored))
@@ -306,8 +374,12 @@ static PyObject *lease_exit(lease *self, PyObject *const *args, Py_ssize_t count
 static PyObject *lease_ending_for(lease *self, PyObject *raised)
 {
     anp_ending ending = ANP_DISCARDED;
-    /* The collector may finalise a lease before the coroutine that holds it. */
-    bool decided = !self->state.owner || ending_for(&self->state, raised, &ending);
+    bool decided = true;
+    for (Py_ssize_t i = 0; decided && i < (self->parts ? PyList_Size(self->parts) : 1); i++) {
+        lease *part = self->parts ? (lease *)PyList_GetItem(self->parts, i) : self;
+        /* The collector may finalise a lease before the coroutine that holds it. */
+        decided = !part->state.owner || ending_for(part, &part->state, raised, &ending);
+    }
     return decided ? PyLong_FromLong(ending) : NULL;
 }
 
@@ -345,22 +417,59 @@ static PyObject *lease_end(lease *self, PyObject *const *args, Py_ssize_t count)
     return PyBool_FromLong(has_job);
 }
 
+/* For a lease with no state: the list of an attribute of its parts, or else an error. */
+static PyObject *from_parts(lease *self, anp_py_name attribute)
+{
+    const anp_py_state *py = anp_py_state_of(Py_TYPE((PyObject *)self));
+    if (!self->parts) {
+        return PyErr_Format(py->pool_error, "the lease has ended: acquire another");
+    }
+    PyObject *values = PyList_New(PyList_Size(self->parts));
+    for (Py_ssize_t i = 0; values && i < PyList_Size(values); i++) {
+        PyObject *value = PyObject_GetAttr(PyList_GetItem(self->parts, i), py->names[attribute]);
+        if (!value || PyList_SetItem(values, i, value) < 0) {
+            Py_CLEAR(values);
+        }
+    }
+    return values;
+}
+
 static PyObject *lease_resource(lease *self, void *Py_UNUSED(closure))
 {
     PyObject *resource;
     ANP_PY_LOCK(self)
     resource = Py_XNewRef(self->state.resource);
     ANP_PY_UNLOCK()
-    if (!resource) {
-        const anp_py_state *py = anp_py_state_of(Py_TYPE((PyObject *)self));
-        PyErr_SetString(py->pool_error, "the lease has ended: acquire another");
+    return resource ? resource : from_parts(self, ANP_PY_RESOURCE);
+}
+
+static PyObject *lease_key(lease *self, void *Py_UNUSED(closure))
+{
+    const anp_py_state *py = NULL;
+    PyObject *token = NULL;
+    ANP_PY_LOCK(self)
+    const anp_py_core *owner = self->state.owner;
+    py = owner ? owner->py : NULL;
+    if (owner && anp_core_has_keys(owner->core)) {
+        token = Py_NewRef((PyObject *)anp_lease_key(owner->core, self->state.id).tag);
     }
-    return resource;
+    ANP_PY_UNLOCK()
+    if (!token) {
+        return py ? PyErr_Format(PyExc_AttributeError,
+                                 "the lease has no key, since its pool has no keys")
+                  : from_parts(self, ANP_PY_KEY);
+    }
+    PyObject *key = PyObject_GetAttr(token, py->names[ANP_PY_KEY]);
+    Py_DECREF(token);
+    return key;
 }
 
 /* Shows neither the resource nor the key, since either may hold a secret. */
 static PyObject *lease_repr(lease *self)
 {
+    if (self->parts) {
+        return PyObject_Repr(PyList_GetItem(self->parts, 0));
+    }
     PyObject *owner;
     ANP_PY_LOCK(self)
     owner = Py_XNewRef((PyObject *)self->state.owner);
@@ -444,6 +553,7 @@ static int lease_traverse(lease *self, visitproc visit, void *arg)
     Py_VISIT(self->state.host);
     Py_VISIT(self->state.resource);
     Py_VISIT(self->state.task);
+    Py_VISIT(self->parts);
     return 0;
 }
 
@@ -452,6 +562,7 @@ static void lease_dealloc(lease *self)
     PyTypeObject *type = Py_TYPE((PyObject *)self);
     PyObject_GC_UnTrack(self);
     lease_finalize(self);
+    Py_XDECREF(self->parts);
     PyObject_GC_Del(self);
     Py_DECREF((PyObject *)type);
 }
@@ -477,6 +588,15 @@ static PyMethodDef methods[] = {
 static PyGetSetDef properties[] = {
     {"resource", (getter)lease_resource, NULL,
      "The resource. Raises PoolError once the lease has ended.", NULL},
+    {"key", (getter)lease_key, NULL,
+     "Its key, or after acquire_many a list of them. Raises PoolError once the lease has ended.",
+     NULL},
+    {0},
+};
+
+static PyMemberDef members[] = {
+    {"_parts", T_OBJECT, offsetof(lease, parts), READONLY, NULL},
+    {"_rested", T_BOOL, offsetof(lease, rested), READONLY, NULL},
     {0},
 };
 
@@ -488,6 +608,7 @@ static PyType_Slot slots[] = {
     {Py_tp_dealloc, (void *)lease_dealloc},
     {Py_tp_methods, methods},
     {Py_tp_getset, properties},
+    {Py_tp_members, members},
     {0},
 };
 

@@ -58,6 +58,8 @@ static bool intern_names(anp_py_state *py)
         [ANP_PY_F_BACK] = "f_back",
         [ANP_PY_F_GLOBALS] = "f_globals",
         [ANP_PY_F_LASTI] = "f_lasti",
+        [ANP_PY_ITEM] = "item",
+        [ANP_PY_KEY] = "key",
         [ANP_PY_LIVE_TOKENS] = "live_tokens",
         [ANP_PY_LOOP_HOLDER] = "__asyncio_running_event_loop__",
         [ANP_PY_LOOP_MARK] = "loop_mark",

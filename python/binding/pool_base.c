@@ -110,6 +110,9 @@ bool anp_py_may_wait(const anp_core *core, PyObject *timeout)
 
 PyObject *anp_py_token_of(const anp_py_core *owner, PyObject *host, PyObject *key)
 {
+    if (owner->has_items) {
+        return key == Py_None ? Py_NewRef(key) : anp_py_call_host(owner, host, ANP_PY_TOKEN, key);
+    }
     PyObject *live = PyObject_GetAttr(host, owner->py->names[ANP_PY_LIVE_TOKENS]);
     PyObject *token = live ? anp_py_look_up_weakly(live, key) : NULL;
     Py_XDECREF(live);
@@ -124,7 +127,7 @@ static inline PyObject *lend(anp_py_core *owner, PyObject *host, PyObject *token
         return NULL;
     }
     anypool_lease taken;
-    anp_py_taken result = anp_py_take(owner->core, &borrower, token, given->timeout, &taken);
+    anp_py_taken result = anp_py_take(owner, &borrower, token, given->timeout, &taken);
     int usable =
         result == ANP_PY_UNCHECKED ? anp_py_check(owner, host, taken) : result == ANP_PY_READY;
     PyObject *lease = NULL;
@@ -152,7 +155,21 @@ static inline PyObject *acquire(PyObject *pool, const anp_py_arguments *given)
     return lease;
 }
 
-static bool read_keywords(PyObject *const *values, PyObject *names, bool keyed,
+/* A keyword that only one kind of pool takes. A list of them ends with one that has no name. */
+typedef struct keyword {
+    const char *name;
+    PyObject **argument;
+} keyword;
+
+static PyObject **find_keyword(const keyword *list, PyObject *name)
+{
+    while (list->name && PyUnicode_CompareWithASCIIString(name, list->name) != 0) {
+        list++;
+    }
+    return list->argument;
+}
+
+static bool read_keywords(PyObject *const *values, PyObject *names, const keyword *own,
                           anp_py_arguments *given)
 {
     for (Py_ssize_t i = 0; i < PyTuple_Size(names); i++) {
@@ -162,9 +179,10 @@ static bool read_keywords(PyObject *const *values, PyObject *names, bool keyed,
             argument = &given->timeout;
         } else if (PyUnicode_CompareWithASCIIString(name, "head_start") == 0) {
             argument = &given->head_start;
-        } else if (keyed && PyUnicode_CompareWithASCIIString(name, "key") == 0) {
-            argument = &given->key;
         } else {
+            argument = find_keyword(own, name);
+        }
+        if (!argument) {
             PyErr_Format(PyExc_TypeError, "acquire() got an unexpected keyword argument %R", name);
             return false;
         }
@@ -177,16 +195,44 @@ static bool read_keywords(PyObject *const *values, PyObject *names, bool keyed,
     return true;
 }
 
+/* For an acquire that takes no key. */
+static inline bool read_arguments(PyObject *const *args, Py_ssize_t count, PyObject *names,
+                                  const keyword *own, anp_py_arguments *given)
+{
+    if (count > 1) {
+        PyErr_SetString(PyExc_TypeError,
+                        "acquire() takes at most 1 argument by position, the timeout");
+        return false;
+    }
+    *given = (anp_py_arguments){.timeout = count ? args[0] : NULL};
+    return !names || read_keywords(args + count, names, own, given);
+}
+
 static PyObject *pool_acquire(PyObject *pool, PyObject *const *args, Py_ssize_t count,
                               PyObject *names)
 {
-    if (count > 1) {
-        return PyErr_Format(PyExc_TypeError,
-                            "acquire() takes at most 1 argument by position, the timeout");
+    static const keyword own[] = {{0}};
+    anp_py_arguments given;
+    return read_arguments(args, count, names, own, &given) ? acquire(pool, &given) : NULL;
+}
+
+static PyObject *pool_acquire_item(PyObject *pool, PyObject *const *args, Py_ssize_t count,
+                                   PyObject *names)
+{
+    PyObject *among = NULL;
+    PyObject *prefer = NULL;
+    const keyword own[] = {{"among", &among}, {"prefer", &prefer}, {0}};
+    anp_py_arguments given;
+    if (!read_arguments(args, count, names, own, &given)) {
+        return NULL;
     }
-    anp_py_arguments given = {.timeout = count ? args[0] : NULL};
-    return !names || read_keywords(args + count, names, false, &given) ? acquire(pool, &given)
-                                                                       : NULL;
+    if (!among && !prefer) {
+        return acquire(pool, &given);
+    }
+    given.key = PyTuple_Pack(2, among ? among : Py_None, prefer ? prefer : Py_None);
+    PyObject *lease = given.key ? acquire(pool, &given) : NULL;
+    Py_XDECREF(given.key);
+    return lease;
 }
 
 static PyObject *pool_acquire_keyed(PyObject *pool, PyObject *const *args, Py_ssize_t count,
@@ -197,7 +243,8 @@ static PyObject *pool_acquire_keyed(PyObject *pool, PyObject *const *args, Py_ss
                                              "key and the timeout");
     }
     anp_py_arguments given = {.key = count ? args[0] : NULL, .timeout = count > 1 ? args[1] : NULL};
-    if (names && !read_keywords(args + count, names, true, &given)) {
+    if (names &&
+        !read_keywords(args + count, names, (keyword[]){{"key", &given.key}, {0}}, &given)) {
         return NULL;
     }
     return given.key ? acquire(pool, &given)
@@ -218,16 +265,24 @@ static PyMethodDef keyed_acquire = {
     "acquire($self, /, key, timeout=..., *, head_start=0)\n--\n\n"
     "Borrow a resource that was made for `key`, as a Lease. The rest is as in Pool.acquire."};
 
+static PyMethodDef item_acquire = {
+    "acquire", ANP_PY_METHOD(pool_acquire_item), METH_FASTCALL | METH_KEYWORDS,
+    "acquire($self, /, timeout=..., *, among=None, prefer=None, head_start=0)\n--\n\n"
+    "Borrow an item, or a resource that was made from one, as a Lease.\n\n"
+    "`among` is the keys that will do. `prefer` is a key to use if it is healthy and has room\n"
+    "now. The rest is as in Pool.acquire."};
+
 /* The interpreter has a shortcut for calling a C method, but not one that is inherited. So the
  * method is made for the pool's own class. */
 PyObject *anp_py_add_acquire(PyObject *Py_UNUSED(module), PyObject *args)
 {
     PyTypeObject *type;
-    int keyed;
-    if (!PyArg_ParseTuple(args, "O!p", &PyType_Type, &type, &keyed)) {
+    int has;
+    if (!PyArg_ParseTuple(args, "O!i", &PyType_Type, &type, &has)) {
         return NULL;
     }
-    PyObject *method = PyDescr_NewMethod(type, keyed ? &keyed_acquire : &plain_acquire);
+    PyMethodDef *with_keys = has == ANP_HAS_ITEMS ? &item_acquire : &keyed_acquire;
+    PyObject *method = PyDescr_NewMethod(type, has ? with_keys : &plain_acquire);
     bool added = method && PyObject_SetAttrString((PyObject *)type, "acquire", method) == 0;
     Py_XDECREF(method);
     return added ? Py_NewRef(Py_None) : NULL;
@@ -288,6 +343,7 @@ static void pool_dealloc(pool_base *self)
 }
 
 static PyMethodDef methods[] = {
+    {"_lease_for", ANP_PY_METHOD(pool_acquire_keyed), METH_FASTCALL | METH_KEYWORDS, NULL},
     {"_replace_host", ANP_PY_METHOD(pool_replace_host), METH_VARARGS, NULL},
     {0},
 };

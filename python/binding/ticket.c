@@ -8,7 +8,8 @@ anp_py_ticket *anp_py_ticket_new(anp_py_core *owner, PyObject *token)
     anp_py_ticket *self = (anp_py_ticket *)PyType_GenericAlloc(owner->py->ticket_type, 0);
     if (self) {
         self->owner = (anp_py_core *)Py_NewRef((PyObject *)owner);
-        self->token = token == Py_None ? NULL : Py_XNewRef(token);
+        *(owner->has_items ? &self->choice : &self->token) =
+            token == Py_None ? NULL : Py_XNewRef(token);
     }
     return self;
 }
@@ -38,6 +39,7 @@ void anp_py_ticket_cancel(anp_py_ticket *self)
     }
     /* Now, since an error's frames may keep the ticket alive. */
     Py_CLEAR(self->token);
+    Py_CLEAR(self->choice);
 }
 
 static void ticket_dealloc(anp_py_ticket *self)
@@ -70,13 +72,22 @@ static anp_core *begin_step(anp_py_ticket *self)
     return core;
 }
 
+static int64_t limit_in_ms(double seconds)
+{
+    double ms = seconds * 1000;
+    if (ms >= (double)ANYPOOL_NEVER) {
+        return ANYPOOL_NEVER;
+    }
+    return ms > 0 ? anp_max(1, (int64_t)ms) : 0;
+}
+
 static PyObject *ticket_queue(anp_py_ticket *self, PyObject *args)
 {
     int wait;
     unsigned long long caller;
-    int no_wait;
+    double limit;
     anp_key_name name = {0};
-    bool parsed = PyArg_ParseTuple(args, "iKp", &wait, &caller, &no_wait) &&
+    bool parsed = PyArg_ParseTuple(args, "iKd", &wait, &caller, &limit) &&
                   (!self->token || anp_py_new_key_name(&self->token, &name));
     anp_core *core = parsed ? begin_step(self) : NULL;
     if (!core) {
@@ -86,8 +97,9 @@ static PyObject *ticket_queue(anp_py_ticket *self, PyObject *args)
     anp_request request = {
         .wait = (anp_wait)wait,
         .key = self->token ? &name : NULL,
+        .choice = anp_py_choice_in(self->choice),
         .caller = caller ? caller : anp_this_thread()->id,
-        .timeout_ms = no_wait ? 0 : ANYPOOL_NEVER,
+        .timeout_ms = limit_in_ms(limit),
         .head_start_ms = self->head_start_ms,
         .job_kinds = self->owner->native.c_host ? ANP_EVENT_JOBS : ANP_ALL_JOBS,
         .runs_inline = wait == ANP_WAIT_LEASE,
@@ -135,8 +147,11 @@ PyObject *anp_py_ticket_collect(anp_py_ticket *self, PyObject *host)
     if (!core || !anp_py_find_caller(self->owner, host, &borrower)) {
         return NULL;
     }
-    PyObject *lease =
-        anp_py_lease_new(self->owner, host, &borrower, anp_ticket_collect(core, &self->ticket));
+    anypool_lease taken = anp_ticket_collect(core, &self->ticket);
+    const anp_choice *choice = anp_py_choice_in(self->choice);
+    PyObject *lease = choice && choice->count
+                          ? anp_py_lease_of_parts(self->owner, host, &borrower, choice)
+                          : anp_py_lease_new(self->owner, host, &borrower, taken);
     Py_XDECREF(borrower.task);
     return lease;
 }

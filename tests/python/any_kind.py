@@ -18,7 +18,11 @@ class AnyKind:
         self._key = ["key"] if kind in (KeyedPool, AsyncKeyedPool) else []
         make = kind.from_context if from_context else kind
         self.pool = make((lambda _: create()) if self._key else create, *callbacks, **options)
-        self._loop = asyncio.new_event_loop() if kind in (AsyncPool, AsyncKeyedPool) else None
+        self._start_loop_if_async()
+
+    def _start_loop_if_async(self):
+        is_async = inspect.iscoroutinefunction(self.pool.close)
+        self._loop = asyncio.new_event_loop() if is_async else None
         if self._loop:
             self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
             self._thread.start()
@@ -34,14 +38,16 @@ class AnyKind:
 
     def use(self, body=lambda resource: resource, timeout=PATIENCE):
         """Calls `body` in a lease's `with` block, and returns what it gave."""
+        return self._in_block(lambda: self.pool.acquire(*self._key, timeout), body)
 
+    def _in_block(self, acquire, body):
         async def use_async():
-            async with self.pool.acquire(*self._key, timeout) as resource:
+            async with acquire() as resource:
                 return body(resource)
 
         if self._loop:
             return self._call(use_async)
-        with self.pool.acquire(*self._key, timeout) as resource:
+        with acquire() as resource:
             return body(resource)
 
     def raise_in_block(self, error):

@@ -41,6 +41,11 @@ def test_a_child_inherits_the_present_limits_and_whether_the_pool_is_closed():
 
 
 @pytest.mark.needs("fork")
+def test_a_child_has_the_present_items_and_none_of_them_lent():
+    assert run("forks", "items")["made"] == []
+
+
+@pytest.mark.needs("fork")
 def test_a_grandchild_starts_afresh_too():
     assert_each_cleaned_up(run("forks", "generations", 2), processes=3)
 

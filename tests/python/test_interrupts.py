@@ -150,6 +150,38 @@ def test_an_interrupt_at_any_bytecode_reaches_the_caller_and_loses_nothing(facto
     wait_until(lambda: footprint() <= before)
 
 
+def fail_with_two(pool):
+    with suppress(ConnectionError), pool.acquire_many(2, PATIENCE, among=["a", "c"]):
+        raise ConnectionError
+
+
+def change_the_list(pool):
+    pool.set_items({"c": 4, "d": 5, "a": 1})
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+@pytest.mark.parametrize("action", [fail_with_two, change_the_list])
+def test_an_interrupt_at_any_bytecode_loses_no_item(action):
+    for step in itertools.count():
+        with anypool.ItemPool({"a": 1, "b": 2, "c": 3}, reset=id) as pool:
+            interrupted = in_thread(interrupt_at, step, action, pool).result(PATIENCE)
+            with pool.acquire_many(3, PATIENCE) as items:
+                lent = pool.keys(), sorted(items)
+            assert lent in [(["a", "b", "c"], [1, 2, 3]), (["c", "d", "a"], [1, 4, 5])], step
+        if not interrupted:
+            break
+    assert step > 100
+
+
+def test_ctrl_c_ends_a_wait_for_several_items_and_frees_those_it_has_gathered(press_ctrl_c):
+    with anypool.ItemPool(["a", "b"]) as pool, pool.acquire(among=["a"]):
+        press_ctrl_c(after=lambda: wait_for_stats(pool, waiting=1))
+        with pytest.raises(KeyboardInterrupt) as interrupt:
+            pool.acquire_many(2, None)
+        assert interrupt.tb is not None  # so the frames of the wait are still alive
+        assert use(pool, 0) == "b"
+
+
 def go_through_a_life(pool):
     for _ in range(3):
         use(pool)

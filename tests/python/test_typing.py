@@ -17,7 +17,7 @@ from contextlib import contextmanager
 from datetime import timedelta
 from typing import assert_type
 
-from anypool import KeyedPool, Lease, Pool, Stats, ThreadBound
+from anypool import ItemPool, KeyedPool, Lease, Pool, Stats, ThreadBound
 from anypool.testing import FakeFactory, FakeResource, ManualClock, override
 
 def connect() -> sqlite3.Connection:
@@ -64,6 +64,15 @@ assert_type(KeyedPool.from_context(tunnel, max_per_key=1), KeyedPool[str, int])
 assert_type(ThreadBound.from_context(lambda: tunnel("db")), ThreadBound[int])
 Pool.from_context(connect, destroy=print)  # type: ignore[call-arg]
 Pool.from_context(lambda: 1)  # type: ignore[arg-type, return-value]
+
+assert_type(ItemPool(["a", "b"], min_idle=1), ItemPool[str, str])
+assert_type(ItemPool({"a": 1.5}).acquire(prefer="a"), Lease[float])
+assert_type(ItemPool({1: "db"}, dial), ItemPool[int, bytes])
+assert_type(ItemPool(["db"], dial).acquire_many(2, among=["db"]), Lease[list[bytes]])
+assert_type(ItemPool(["db"], dial).run(bytes.hex, retry_on=OSError), str)
+assert_type(ItemPool.from_context({1: "db"}, tunnel), ItemPool[int, int])
+ItemPool(["a"]).acquire(among=[1])  # type: ignore[list-item]
+ItemPool([1], dial)  # type: ignore[list-item]
 """
 
 ASYNC_PROGRAM = """
@@ -73,7 +82,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, nullcontext
 from typing import assert_type
 
-from anypool import AsyncKeyedPool, AsyncLease, AsyncPool, Pool, ThreadBound
+from anypool import AsyncItemPool, AsyncKeyedPool, AsyncLease, AsyncPool, Pool, ThreadBound
 
 async def connect() -> bytes:
     return b""
@@ -97,7 +106,11 @@ assert_type(AsyncPool.from_context(lambda: sqlite3.connect("")), AsyncPool[sqlit
 assert_type(AsyncPool.from_context(lambda: nullcontext(1.5)), AsyncPool[float])
 assert_type(AsyncKeyedPool.from_context(session), AsyncKeyedPool[str, bytes])
 
+assert_type(AsyncItemPool.from_context(["ann"], session), AsyncItemPool[str, bytes])
+
 async def main() -> None:
+    assert_type(await AsyncItemPool(["a"]).run(dial), bytes)
+    assert_type(await AsyncItemPool({1: "db"}, dial).acquire_many(2), AsyncLease[list[bytes]])
     assert_type(await AsyncKeyedPool(dial).acquire("db"), AsyncLease[bytes])
     assert_type(AsyncPool(connect, validate=check), AsyncPool[bytes])
     assert_type(AsyncPool(lambda: connect()), AsyncPool[bytes])

@@ -1,6 +1,7 @@
-"""The host for an event loop: `AsyncPool` and `AsyncKeyedPool`."""
+"""The host for an event loop: `AsyncPool`, `AsyncKeyedPool` and `AsyncItemPool`."""
 
+from .item_pool import AsyncItemPool
 from .lease import AsyncLease
 from .pool import AsyncKeyedPool, AsyncPool
 
-__all__ = ["AsyncKeyedPool", "AsyncLease", "AsyncPool"]
+__all__ = ["AsyncItemPool", "AsyncKeyedPool", "AsyncLease", "AsyncPool"]

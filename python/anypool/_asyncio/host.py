@@ -4,13 +4,13 @@ import asyncio
 import math
 import sys
 from asyncio import Future, current_task, get_running_loop
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from time import perf_counter
 from typing import Any
 
 from .._binding import PENDING, RUN_JOB, Lease, Ticket, lib
-from .._binding.keys import Token
+from .._binding.keys import Choice, Token
 from .._errors import PoolError, PoolTimeout
 from .._host.callbacks import Failure
 from .._host.config import Config
@@ -75,7 +75,7 @@ class LoopHost(Host):
         return task.get_name() if task else None
 
     async def wait_for(
-        self, what: int, limit: float, token: Token | None = None, head_start_ms: int = 0
+        self, what: int, limit: float, token: Token | Choice | None = None, head_start_ms: int = 0
     ) -> Any:
         """Returns the lease if `what` is LEASE, and otherwise None."""
         loop = self.workers.loop or self.workers.require_loop()
@@ -83,10 +83,10 @@ class LoopHost(Host):
         deadline = now + limit
         caller = id(self.caller()) if what == LEASE else self.workers.caller()
         ticket = Ticket(self.core, token)
-        waiters = self.join_waiters(token)
+        waiters = self.join_waiters(ticket.token)
         try:
             ticket.head_start_ms = head_start_ms
-            status = ticket.queue(what, caller, limit <= 0)
+            status = ticket.queue(what, caller, limit)
             while status in (PENDING, RUN_JOB):
                 if status == RUN_JOB:
                     await self._inline.run_job(ticket)
@@ -154,6 +154,24 @@ class LoopHost(Host):
         except BaseException:
             lease._end(_DISCARDED, None)  # now, since a traceback may keep the lease alive
             raise
+
+    def end_parts(self, parts: Iterable[Lease[Any]], ending: int) -> Future[Any] | None:
+        """As `end`, for the parts of a lease of several items."""
+        left = iter(parts)
+        try:
+            resets = [reset for part in left if (reset := self.end(part, ending))]
+        finally:
+            for part in left:
+                part._end(_DISCARDED, None)
+        return asyncio.gather(*resets) if resets else None
+
+    async def end_parts_inline(self, parts: Iterable[Lease[Any]], ending: int) -> None:
+        left = iter(parts)
+        try:
+            for part in left:
+                await self.end_inline(part, ending)
+        finally:
+            self.end_parts(left, ending)
 
     async def _end_and_destroy(
         self, lease: Lease[Any], ending: int, failure: Failure | None

@@ -32,8 +32,9 @@ class _LeaseOwner(Generic[T_co]):
         host.check_loop()
         self._lease = None
         if inline and host.ends_inline:
-            return host.end_inline(lease, ending)
-        return host.end(lease, ending)
+            parts = lease._parts
+            return host.end_parts_inline(parts, ending) if parts else host.end_inline(lease, ending)
+        return host.end_parts(parts, ending) if (parts := lease._parts) else host.end(lease, ending)
 
     async def __aexit__(
         self,
@@ -73,9 +74,17 @@ class AsyncLease(_LeaseOwner[T_co]):
     @property
     def resource(self) -> T_co:
         """The resource. Raises PoolError once the lease has ended."""
+        return self._live().resource
+
+    @property
+    def key(self) -> Any:
+        """Its key, or after `acquire_many` a list. Raises PoolError once the lease has ended."""
+        return self._live().key
+
+    def _live(self) -> Lease[T_co]:
         if self._lease is None:
             raise PoolError("the lease has ended: acquire another")
-        return self._lease.resource
+        return self._lease
 
     async def release(self) -> None:
         """Give the resource back, after running `reset` on it. Does nothing a second time.

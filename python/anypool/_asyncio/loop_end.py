@@ -6,6 +6,7 @@ does its work as that generator is closed. If a loop is closed with no such chan
 """
 
 import asyncio
+import math
 import threading
 import time
 import warnings
@@ -78,7 +79,7 @@ class ClosingWorkers(LoopWorkers):
         lib.anp_core_close(self.pointer)
 
     def _is_drained(self) -> bool:
-        return not self.calls and not Ticket(self.core).queue(lib.ANP_WAIT_DRAINED, 0, True)
+        return not self.calls and not Ticket(self.core).queue(lib.ANP_WAIT_DRAINED, 0, 0)
 
     async def _drain(self, deadline: float) -> None:
         await _await_other_generators(CLOSE_TIMEOUT / 2)
@@ -142,6 +143,8 @@ class ClosingWorkers(LoopWorkers):
     def destroy_without_loop(self, resource: object) -> bool:
         """Returns whether that could be done."""
         callbacks = self.callbacks()
+        if callbacks and callbacks.config.lends_items:
+            return True
         if callbacks is None or is_async(
             destroy := callbacks.config.destroy or self.close_resource
         ):
@@ -167,7 +170,7 @@ class ClosingWorkers(LoopWorkers):
         ticket, drained = Ticket(self.core), threading.Event()
 
         def queue_ticket() -> None:
-            status = ticket.queue(lib.ANP_WAIT_DRAINED, 0, False)
+            status = ticket.queue(lib.ANP_WAIT_DRAINED, 0, math.inf)
             if status != PENDING or not ticket.arm(drained.set):
                 drained.set()
 

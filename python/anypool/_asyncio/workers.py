@@ -1,6 +1,7 @@
 """Workers on an event loop. The loop watches the wake-up descriptor, and starts each job."""
 
 import asyncio
+import math
 import sys
 import threading
 from abc import abstractmethod
@@ -235,7 +236,7 @@ class _Worker:
 
     def join(self) -> None:
         self._workers.members.add(self)
-        self._runner.ticket.queue(lib.ANP_WAIT_WORK, id(self), False)
+        self._runner.ticket.queue(lib.ANP_WAIT_WORK, id(self), math.inf)
         self._step_soon()
 
     def leave(self) -> None:

@@ -4,6 +4,7 @@ from types import TracebackType
 from typing import Any, Generic, TypeVar, final
 
 from .hosts import AnyHost, AnyPool, Failure, HostForTasks
+from .keys import Token
 
 _T_co = TypeVar("_T_co", covariant=True)
 _R = TypeVar("_R")
@@ -19,8 +20,8 @@ callers: dict[int, Callable[[], Any]]
 
 def text(characters: object) -> str: ...
 def address_of(pointer: object) -> int: ...
-def add_acquire(pool_class: type[AnyPool], keyed: bool, /) -> None:
-    """Gives a class of pools for threads its `acquire` method."""
+def add_acquire(pool_class: type[AnyPool], has: int, /) -> None:
+    """Gives a class of pools for threads its `acquire`. `has` is 0, ANP_HAS_KEYS or _ITEMS."""
 
 def call_locked(lock: object, function: Callable[[], _R], /) -> _R:
     """Calls `function` under the lock. Unlike `with lock:`, it unlocks after any Ctrl-C."""
@@ -63,6 +64,8 @@ class Core:
     def use_tasks(self) -> None: ...
     def hold_entries(self) -> None:
         """What a create returns is then an `Entry`, and a lease gives that entry's `resource`."""
+    def use_items(self, lends_them: bool, /) -> None:
+        """With `lends_them`, the core holds tokens as resources, and a lease gives the `item`."""
     def report_loss(self, entry: object, failure: Failure, /) -> None:
         """Sends the event for an entry that has ended early."""
     def attach_factory(
@@ -75,17 +78,22 @@ class Core:
         """Wakes the sleepers that are due, and drops the tokens of forgotten keys."""
     def set_key_limits(self, token: object, min_idle: int, max_size: int, error: int, /) -> int:
         """Returns the status. `error` is the address of an anypool_error."""
+    def rest(self, token: Token, span_ms: int, error: int, /) -> int: ...
+    def set_items(self, tokens: tuple[Token, ...], error: int, /) -> int: ...
+    def items(self) -> tuple[Token, ...]:
+        """What `set_items` last set. It works on an inherited core too."""
     def is_on_loop(self, host: HostForTasks, /) -> bool:
         """Whether this thread is known to be running the host's loop."""
 
 @final
 class Ticket:
     head_start_ms: int
-    def __new__(cls, core: Core, token: object = None, /) -> Ticket: ...
+    def __new__(cls, core: Core, token: object = None, /) -> Ticket:
+        """In a pool of items it is given a `Choice`, and its `token` is None."""
     @property
     def token(self) -> Any: ...
-    def queue(self, wait: int, caller: int, no_wait: bool, /) -> int:
-        """Returns the status. A `caller` of 0 is this thread."""
+    def queue(self, wait: int, caller: int, limit: float, /) -> int:
+        """Returns the status. A `caller` of 0 is this thread. It will wait for `limit` seconds."""
     def arm(self, wake: Callable[[], object], /) -> bool:
         """Arranges for `wake` to be called when a poll is due. False if a poll is due already."""
     def sleep(self, limit: float, /) -> None:
@@ -116,6 +124,15 @@ class Lease(Generic[_T_co]):
     @property
     def resource(self) -> _T_co:
         """The resource. Raises PoolError once the lease has ended."""
+    @property
+    def key(self) -> Any:
+        """Its key, or after `acquire_many` a list. Raises PoolError once the lease has ended."""
+    @property
+    def _parts(self) -> list[Lease[Any]] | None:
+        """After `acquire_many`, a lease for each item. A host must end each by itself."""
+    @property
+    def _rested(self) -> bool:
+        """Whether the error that left its block was one for `rest_on`."""
     def release(self) -> None:
         """Give the resource back, after running `reset` on it. Does nothing a second time."""
     def discard(self) -> None:
@@ -158,7 +175,7 @@ class AcquisitionBase:
 
     _pool: AnyPool | None
     _key: object
-    """Only a keyed pool sets this."""
+    """Only a keyed pool sets this. A pool of items sets it to a `Wish`."""
     _timeout: object
     _head_start: object
     _host: Any
@@ -172,5 +189,7 @@ class AcquisitionBase:
 class PoolBase:
     @property
     def _host(self) -> Any: ...
+    def _lease_for(self, wish: object, timeout: object, /, *, head_start: object) -> Lease[Any]:
+        """The `acquire` of a pool of items for threads, for any `Wish`."""
     def _replace_host(self, expected: object, host: object, core: Core, /) -> None:
         """Atomically sets the host, if `expected` is None or is the present host."""

@@ -1,13 +1,13 @@
 """All that python/binding calls, reads or sets on a pool or a host. Only mypy reads this file."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from threading import Thread
-from typing import Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias
 from weakref import ref
 
 from .._util.arguments import Duration, Timeout
 from . import Ticket
-from .keys import Token
+from .keys import Choice, Token
 
 Failure: TypeAlias = tuple[int, bytes]
 
@@ -20,13 +20,16 @@ class AnyPool(Protocol):
 class AnyHost(Protocol):
     live_tokens: dict[Hashable, ref[Token]]
     """Only a keyed pool's host has this, and `token`, which is for a key that is not in it."""
-    def token(self, key: Hashable, /) -> Token: ...
+    token: Callable[[Any], Token | Choice | None]
+    """In a pool of items it is `Items.choose`."""
     def caller(self) -> object:
         """The running task or greenlet. It is called only after `Core.use_tasks`."""
     def own_name(self) -> str | None:
         """The name of the running thread or task, for an `Origin`."""
-    def ending_for(self, error: BaseException, /) -> tuple[int, bytes]:
-        """For an error that has left a block: an anp_ending, and the name of the error's class."""
+    def ending_for(self, error: BaseException, /) -> tuple[int, bytes, int, int]:
+        """For an error that has left a block: an anp_ending, the name of the error's class, an
+        anp_judgement, and the milliseconds for which the key is to rest, or -1.
+        """
 
 class HostForThreads(AnyHost, Protocol):
     def own_thread(self) -> Thread | None: ...

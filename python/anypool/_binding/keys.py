@@ -1,9 +1,9 @@
 """Lets any hashable object be a key, although the core knows keys only as bytes."""
 
-from collections.abc import Hashable
-from typing import Any
+from collections.abc import Hashable, Sequence
+from typing import Any, TypeAlias
 
-from . import ffi
+from . import address_of, ffi
 
 
 class Token:
@@ -18,6 +18,7 @@ class Token:
         "cap_hash",
         "create_errors",
         "hash",
+        "item",
         "key",
         "number",
         "per_key",
@@ -27,6 +28,8 @@ class Token:
 
     def __init__(self, key: Hashable) -> None:
         self.key = key
+        self.item: object = key
+        """What `create` is given. Only in a pool of items may it differ from the key."""
         self.hash = hash(key)
         self.number = 0
         """Tells keys apart in the monitor."""
@@ -46,3 +49,25 @@ def name_in_core(token: Token | None) -> Any:
     name = ffi.new("anp_key_name *", {"tag": ffi.cast("void *", id(token))})
     name.bytes, name.size = ffi.addressof(name, "tag"), ffi.sizeof("void *")
     return name
+
+
+Choice: TypeAlias = tuple[int, object]
+"""The address of an `anp_choice`, and all that keeps that valid."""
+
+
+def choice_in_core(
+    among: Sequence[Token] | None, prefer: Token | None, avoid: Sequence[Token], count: int
+) -> Choice:
+    tokens = [*avoid, *(among or ()), prefer]
+    tags, size = ffi.new("uintptr_t[]", list(map(id, tokens))), ffi.sizeof("void *")
+    names = ffi.new("anp_key_name[]", [(tags + index, size) for index in range(len(tokens))])
+    choice = ffi.new("anp_choice *")
+    if avoid:
+        choice.avoid, choice.avoid_count = names, len(avoid)
+    if among is not None:
+        choice.among, choice.among_count = names + len(avoid), len(among)
+    if prefer:
+        choice.prefer = names + len(tokens) - 1
+    leases = ffi.new("anypool_lease[]", count) if count else ffi.NULL
+    choice.count, choice.leases = count, leases
+    return address_of(choice), (choice, leases, names, tags, tokens)

@@ -3,10 +3,12 @@
 from typing import Any
 
 from .._binding import lib
-from .._util.arguments import is_auto
+from .._util.arguments import is_auto, rest_ms
 from .._util.log import logger
 from .config import Config
 from .error_filters import ErrorFilter, is_interruption, matches_all, matches_any, members
+
+_NO_REST = -1
 
 
 class BlockErrors:
@@ -14,6 +16,8 @@ class BlockErrors:
         options = config.options
         self.discards_on_interrupt = options.get("discard_on_interrupt", True)
         self._keep_on = options.get("keep_on")
+        self._rest_on: Any = options.get("rest_on")
+        self._can_discard = not config.lends_items
         discard_on: Any = options.get("discard_on", "auto")
         is_shared_and_checked = validates and options.get("max_shares", 1) != 1
         if is_auto(discard_on):
@@ -22,12 +26,33 @@ class BlockErrors:
             discard_on = None if may_keep else BaseException
         self._discard_on: ErrorFilter = discard_on
 
-    def ending_for(self, error: BaseException) -> tuple[int, bytes]:
-        if self._is_harmless(error):
+    def ending_for(self, error: BaseException) -> tuple[int, bytes, int, int]:
+        """See `_binding/hosts.pyi`."""
+        errors = members(error)
+        rests = list(map(self._rest_for, errors))
+        others = [each for each, rest in zip(errors, rests, strict=True) if rest == _NO_REST]
+        harmful = [each for each in others if not self._is_harmless(each)]
+        if not harmful:
             ending = lib.ANP_RETURNED
+        elif self._can_discard and self._is_fatal(error):
+            ending = lib.ANP_DISCARDED
         else:
-            ending = lib.ANP_DISCARDED if self._is_fatal(error) else lib.ANP_SUSPECT
-        return ending, type(members(error)[0]).__name__.encode()
+            ending = lib.ANP_SUSPECT
+        if max(rests) != _NO_REST or not isinstance(error, Exception):
+            judgement = lib.ANP_JUDGE_NOTHING
+        else:
+            judgement = lib.ANP_JUDGE_FAILED if harmful else lib.ANP_JUDGE_BY_ENDING
+        return ending, type(errors[0]).__name__.encode(), judgement, max(rests)
+
+    def _rest_for(self, error: BaseException) -> int:
+        if self._rest_on is None or not isinstance(error, Exception):
+            return _NO_REST
+        try:
+            seconds = self._rest_on(error)
+            return _NO_REST if seconds is None else rest_ms("what rest_on returns", seconds)
+        except Exception:
+            logger.exception("rest_on failed, so the key does not rest")
+            return _NO_REST
 
     def _is_harmless(self, error: BaseException) -> bool:
         try:

@@ -78,14 +78,16 @@ class KeyedOptions(_CommonOptions, total=False):
     weight: Callable[[Any], int] | None
     max_weight: int | None
     describe_key: Callable[[Any], str] | None
+    rest_on: Callable[[Exception], Duration | None] | None
 
 
 class AnyOptions(Options, KeyedOptions, total=False):
-    pass
+    """A pool of items takes them all."""
 
 
-_KEY_FUNCTIONS = "weight", "describe_key"
-_ARGUMENT_OF = {"on_event": "event", **dict.fromkeys(_KEY_FUNCTIONS, "key")}
+LARGEST_SIZE = 1_000_000
+_PLAIN_FUNCTIONS = {"weight": "key", "describe_key": "key", "rest_on": "exception"}
+_ARGUMENT_OF = {"on_event": "event", **_PLAIN_FUNCTIONS}
 _C_FIELDS = {name for name, _ in ffi.typeof("anypool_options").fields}
 _ENTER_AND_LEAVE = frozenset({"create", "destroy"})
 _AUTO_BY_DEFAULT = "eviction_interval", "callback_timeout"
@@ -182,7 +184,8 @@ def _c_name(name: object) -> Any:
 class Config:
     """A pool's arguments. Pickles hold these fields by name, so never rename or remove a field."""
 
-    create: Callable[..., Any]
+    create: Any
+    """None only in a pool of items."""
     destroy: Callable[[Any], object] | None
     validate: Callable[[Any], object] | None
     reset: Callable[[Any], object] | None
@@ -190,19 +193,28 @@ class Config:
     keyed: bool = False
     host_options: dict[str, int] = field(default_factory=dict)
     """Fields of an anp_host_options, which only an integration sets. They are not pickled."""
+    has_items: bool = False
+    """Such a pool is `keyed` too. Its host has the items, since they can change."""
 
     def __post_init__(self) -> None:
         check_names(self.options)
         for name in self._options_of_other_kind & self.options.keys():
             raise TypeError(f"{name} is {'not' if self.keyed else 'only'} for a keyed pool")
-        if self.create is None:
+        if self.create is None and not self.has_items:
             raise wrong_type("create", "callable", None)
-        for name, callback in self.given_callbacks().items():
+        if self.lends_items and self.destroy is not None:
+            raise TypeError("destroy needs a create: the pool never closes an item itself")
+        if isinstance(self.options.get("rest_on"), type | tuple):
+            raise TypeError(
+                "rest_on must be a function that takes the exception and returns seconds or None, "
+                "and not an exception class"
+            )
+        for name, callback in (self.given_callbacks() | self._given(_PLAIN_FUNCTIONS)).items():
             if not callable(callback):
                 raise wrong_type(name, "callable", callback)
             if name != "create":
                 check_one_argument(name, callback, _ARGUMENT_OF.get(name, "resource"))
-            if name in _KEY_FUNCTIONS and is_async(callback):
+            if name in _PLAIN_FUNCTIONS and is_async(callback):
                 raise TypeError(f"{name} must be a plain function: it must not wait")
         for name in "discard_on", "keep_on", "fail_fast_on":
             if not (name == "discard_on" and is_auto(self.options.get(name))):
@@ -229,19 +241,29 @@ class Config:
         return self.create if isinstance(self.create, Opener) else None
 
     @property
+    def lends_items(self) -> bool:
+        """Whether the items themselves are lent."""
+        return self.create is None
+
+    @property
     def inline(self) -> frozenset[CallbackName]:
         return inline_names(self.options.get("inline"))
 
     @property
     def _options_of_other_kind(self) -> frozenset[str]:
+        if self.has_items:
+            return frozenset()
         other = Options if self.keyed else KeyedOptions
         return other.__optional_keys__ - _CommonOptions.__optional_keys__
 
     def given_callbacks(self) -> dict[str, object]:
         """The callbacks that are not None, by name."""
         every = {name: getattr(self, name) for name in ("create", "destroy", "validate", "reset")}
-        every |= {name: self.options.get(name) for name in ("on_event", *_KEY_FUNCTIONS)}
-        return {name: callback for name, callback in every.items() if callback is not None}
+        given = {name: callback for name, callback in every.items() if callback is not None}
+        return given | self._given(["on_event"])
+
+    def _given(self, names: Iterable[str]) -> dict[str, object]:
+        return {name: value for name in names if (value := self.options.get(name)) is not None}
 
     def with_options(self, options: AnyOptions) -> Self:
         """A copy with these options added, except those that are for another kind of pool."""
@@ -252,7 +274,9 @@ class Config:
             merged.pop("max_weight", None)
         if not self.keyed and merged.get("global_cap") is None:
             merged.pop("tenure", None)
-        if self.opener and "inline" in merged:
+        if self.lends_items:
+            merged.pop("max_per_key", None)
+        if (self.opener or self.lends_items) and "inline" in merged:
             merged["inline"] = inline_names(merged["inline"]) - _ENTER_AND_LEAVE
         return replace(self, options=cast(AnyOptions, merged))
 
@@ -260,6 +284,9 @@ class Config:
         """An `anp_core *`, which the caller must free. `capabilities` are ANP_HAS_ flags."""
         fields = ffi.new("anypool_options *")
         lib.anp_options_init(fields)
+        if self.has_items:
+            fields.max_size = LARGEST_SIZE
+            fields.spread = fields.max_per_key = lib.ANYPOOL_DEFAULT
         for name, value in self.options.items():
             _set_field(fields, name, value)
         min_idle = count("min_idle", self.options.get("min_idle", fields.min_idle))
@@ -270,7 +297,10 @@ class Config:
         if cap := self.options.get("global_cap"):
             fields.global_cap = cap._pointer
 
-        capabilities |= lib.ANP_HAS_DESTROY | lib.ANP_HAS_EVENT_HANDLER | lib.ANP_HAS_DURATION_TYPE
+        capabilities |= lib.ANP_HAS_EVENT_HANDLER | lib.ANP_HAS_DURATION_TYPE
+        capabilities |= lib.ANP_HAS_NO_CREATE if self.lends_items else lib.ANP_HAS_DESTROY
+        if self.has_items:
+            capabilities |= lib.ANP_HAS_ITEMS
         if self.keyed:
             capabilities |= lib.ANP_HAS_KEYS
         if self.options.get("weight") is not None:

@@ -26,6 +26,8 @@ def replaced_options(pool: CommonPool, options: AnyOptions) -> Iterator[None]:
     """For the length of the block, gives the pool an empty host that has these options."""
     original: Host = pool._own_host()
     temporary = type(original)(original.adapt(original.config.with_options(options)))
+    if original.config.has_items:
+        temporary.items.replace(original.items.pairs())
     if original.config.keyed:
         for key, min_idle, max_size in original.keys.limits():
             with suppress(ValueError):  # the other options may leave no room for the floor

@@ -2,9 +2,11 @@
 
 import math
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, Self
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from .._binding import Core, Finalizable, Ticket, address_of, ffi, lib
+from .._binding.keys import Choice, Token
 from .._cap.global_cap import CapView, read_cap_view
 from .._util.arguments import NEVER
 from .._util.registry import Registry
@@ -14,6 +16,9 @@ from .config import Config
 from .keys import Keys
 from .statuses import error_for
 from .workers import Workers
+
+if TYPE_CHECKING:
+    from .items import Items
 
 CLOSE_TIMEOUT = 5.0
 
@@ -34,6 +39,10 @@ class Host(Finalizable, ABC):
     capabilities: int = 0
     """The ANP_HAS_ flags that the config does not show."""
     workers: Workers
+    keys: Keys
+    items: "Items"
+    """In a pool of items, the same object as `keys`."""
+    token: Callable[[Any], Token | Choice | None]
 
     def __init__(self, config: Config, pointer: Any = None) -> None:
         self.config = config
@@ -54,7 +63,12 @@ class Host(Finalizable, ABC):
         self.callbacks = Callbacks(config, block_errors)
         self.ending_for = block_errors.ending_for
         self.join_waiters = self.callbacks.create_errors.join
-        if config.keyed:
+        if config.has_items:
+            from .items import Items  # here, so that `import anypool` does not import it
+
+            self.keys = self.items = Items(config, self.core, self.pointer)
+            self.token = self.items.choose
+        elif config.keyed:
             self.keys = Keys(config, self.core, self.pointer)
             self.token, self.live_tokens = self.keys.of, self.keys.references
         self.workers = self._new_workers()
@@ -102,7 +116,7 @@ class Host(Finalizable, ABC):
             lib.anp_core_inherit_totals(pointer, self.pointer)
             fresh.workers.journal = self.workers.journal
         if self.config.keyed:
-            fresh.keys.inherit_limits(self.keys)
+            fresh.keys.inherit(self.keys)
         return fresh
 
     def begin_close(self) -> None:

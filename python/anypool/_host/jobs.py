@@ -101,7 +101,7 @@ class JobRunner:
         config = callbacks.config
         if self.kind == lib.ANP_JOB_CREATE:
             callbacks.create_errors.note_retry(self._token)
-            key = (self._token.key,) if self._token else ()
+            key = (self._token.item,) if self._token else ()
             create = partial(config.create, *key)
             return self._workers.entering(create) if config.opener else create
         if self.kind == lib.ANP_JOB_DESTROY:
@@ -111,6 +111,7 @@ class JobRunner:
             return partial(callback, self._subject)
         if self.kind == lib.ANP_JOB_VALIDATE:
             resource = self._subject.resource if config.opener else self._subject
+            resource = resource.item if config.lends_items else resource
             return None if config.validate is None else partial(config.validate, resource)
         raw = ffi.from_buffer("anp_event *", self._subject)
         event = self._workers.read_event(callbacks, raw, self._token)

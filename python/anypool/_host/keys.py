@@ -12,7 +12,7 @@ from .._binding import Core, address_of, call_locked, ffi, lib
 from .._binding.keys import Token, name_in_core
 from .._errors import PoolClosed
 from .._stats import Stats, snapshot
-from .._util.arguments import count
+from .._util.arguments import count, rest_ms
 from .._util.log import logger
 from .config import Config, KeyedOptions
 from .statuses import call_core
@@ -90,6 +90,12 @@ class Keys:
         knows = lib.anp_core_knows_key
         return [token.key for token in self._tokens() if knows(self._pointer, name_in_core(token))]
 
+    def rest(self, key: Hashable, seconds: object) -> None:
+        self._rest(rest_ms("seconds", seconds), self.of(key))
+
+    def _rest(self, span_ms: int, token: Token) -> None:
+        call_core(lambda error: self._core.rest(token, span_ms, address_of(error)))
+
     def limits(self) -> list[tuple[Hashable, int, int | None]]:
         return [(token.key, *limits) for token, limits in self._limits.copy().items()]
 
@@ -106,7 +112,7 @@ class Keys:
         else:
             self._limits[token] = min_idle, max_size
 
-    def inherit_limits(self, parents: Self) -> None:
+    def inherit(self, parents: Self) -> None:
         """Runs none of the user's callbacks. The fork may have come in the middle of a change, and
         limits that then do not fit are left out.
         """

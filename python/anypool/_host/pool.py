@@ -1,7 +1,7 @@
 """What every kind of pool has: its host, and the methods that never wait."""
 
 import os
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, ClassVar
 
 from .._binding import PoolBase, ffi, lib
@@ -24,12 +24,19 @@ new_pool_callbacks: list[Callable[["CommonPool"], None]] = []
 class CommonPool(PoolBase):
     _host_type: ClassVar[type[Host]]
 
-    def _open(self, config: Config, identity: bytes | None = None) -> None:
+    def _open(
+        self,
+        config: Config,
+        identity: bytes | None = None,
+        items: Sequence[tuple[Hashable, object]] = (),
+    ) -> None:
         self._identity = identity or os.urandom(16)
         """Identifies the pool in its pickles. It is chosen now, and not at the first pickling, so
         that a forked child recognises a pickle of the pool that it inherited.
         """
         host = self._host_type(config)
+        if items:
+            host.items.replace(items)
         self._replace_host(None, host, host.core)
         all_pools.add(self)
         for callback in new_pool_callbacks.copy():
@@ -143,6 +150,14 @@ class Keyed(CommonPool):
         """
         host: Host = self._own_host()
         host.keys.set_limits(key, min_idle, max_size)
+
+    def rest(self, key: Hashable, seconds: Duration) -> None:
+        """Give the key no new borrower for that long, or with `math.inf` for good.
+
+        It never shortens a longer rest. `invalidate` and `refresh` end one.
+        """
+        host: Host = self._own_host()
+        host.keys.rest(key, seconds)
 
     def invalidate(self, key: Hashable = ...) -> None:
         """Retire all resources, even those being created, for one key or for all keys."""

@@ -1,1 +1,1 @@
-"""The host for threads: `Pool` and `KeyedPool`."""
+"""The host for threads: `Pool`, `KeyedPool` and `ItemPool`."""

@@ -155,5 +155,5 @@ class KeyedPool(_ForThreads, Keyed, Generic[K, T]):
             """Borrow a resource that was made for `key`. The rest is as in `Pool.acquire`."""
 
 
-add_acquire(Pool, False)
-add_acquire(KeyedPool, True)
+add_acquire(Pool, 0)
+add_acquire(KeyedPool, lib.ANP_HAS_KEYS)

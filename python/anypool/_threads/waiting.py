@@ -44,7 +44,7 @@ def wait(
     if sys.is_finalizing():  # no other thread will run again
         limit = 0
     deadline = perf_counter() + limit
-    status = ticket.queue(what, caller, limit <= 0)
+    status = ticket.queue(what, caller, limit)
     is_main = is_main_thread()
     longest_sleep = MAIN_THREAD_SLEEP if is_main else limit
     is_green = threading.Lock.__module__ != "_thread"  # gevent or the like has replaced it

@@ -131,7 +131,7 @@ class ThreadWorkers(Workers):
 
     def _work(self, runner: JobRunner, *, stay: bool = True) -> None:
         try:
-            runner.ticket.queue(lib.ANP_WAIT_WORK, self.caller(), False)
+            runner.ticket.queue(lib.ANP_WAIT_WORK, self.caller(), math.inf)
             while not self.core.inherited and self._take_job(runner, stay):
                 pass
         finally:

@@ -86,6 +86,12 @@ def head_start_ms(head_start: object) -> int:
     return milliseconds("head_start", head_start)
 
 
+def rest_ms(name: str, value: object) -> int:
+    if (span := milliseconds(name, value)) < 0:
+        raise ValueError(f"{name} must be zero or more, not {value!r}")
+    return span
+
+
 def timeout_seconds(timeout: object, default: float) -> float:
     """The seconds that a call may wait, which may be infinite."""
     if timeout is ...:

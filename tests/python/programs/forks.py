@@ -112,6 +112,22 @@ def key_limits():
         in_child(check)
 
 
+def items():
+    def check():
+        assert (gpus.keys(), gpus.stats("b").max_size) == (["b", "c"], 1)
+        assert held.key == ["b"]
+        held.release()
+        with gpus.acquire_many(2) as both:
+            assert sorted(both) == [2, 3]
+
+    gpus = anypool.ItemPool({"a": 1})
+    gpus.set_items({"b": 2, "c": 3})
+    held = gpus.acquire_many(1, among=["b"])
+    in_child(check)
+    assert gpus.stats().in_use == 1
+    check()
+
+
 def generations(more):
     start_afresh()
     if more:
