@@ -267,6 +267,18 @@ static bool ending_for(lease *self, const lease_state *state, PyObject *raised, 
     return known;
 }
 
+/* An item that is lent as it is cannot be destroyed, so it must be reset for its next borrower. */
+static anp_ending ending_for_discard(const lease_state *state)
+{
+    const anp_py_core *owner = state->owner;
+    if (owner->resource_attribute != owner->py->names[ANP_PY_ITEM] ||
+        anp_is_inherited(owner->core)) {
+        return ANP_DISCARDED;
+    }
+    anp_lease_judge(owner->core, state->id, ANP_JUDGE_FAILED);
+    return ANP_SUSPECT;
+}
+
 static PyObject *end_one(lease *self, anp_ending ending, PyObject *raised)
 {
     lease_state state;
@@ -276,6 +288,7 @@ static PyObject *end_one(lease *self, anp_ending ending, PyObject *raised)
     anypool_error error;
     bool ok = true;
     if (!anp_is_inherited(state.owner->core)) {
+        ending = ending == ANP_DISCARDED ? ending_for_discard(&state) : ending;
         ok = raised == Py_None || ending_for(self, &state, raised, &ending);
         if (state.owner->resets && ending != ANP_DISCARDED) {
             ok = reset(&state, raised == Py_None ? NULL : raised, &ending, &error);
@@ -377,8 +390,14 @@ static PyObject *lease_ending_for(lease *self, PyObject *raised)
     bool decided = true;
     for (Py_ssize_t i = 0; decided && i < (self->parts ? PyList_Size(self->parts) : 1); i++) {
         lease *part = self->parts ? (lease *)PyList_GetItem(self->parts, i) : self;
-        /* The collector may finalise a lease before the coroutine that holds it. */
-        decided = !part->state.owner || ending_for(part, &part->state, raised, &ending);
+        if (!part->state.owner) {
+            continue; /* the collector may finalise a lease before the coroutine that holds it */
+        }
+        if (raised == Py_None) {
+            ending = ending_for_discard(&part->state);
+        } else {
+            decided = ending_for(part, &part->state, raised, &ending);
+        }
     }
     return decided ? PyLong_FromLong(ending) : NULL;
 }

@@ -95,7 +95,7 @@ class AsyncLease(_LeaseOwner[T_co]):
 
     async def discard(self) -> None:
         """Have the resource destroyed. Does nothing if the lease has ended."""
-        if ending := self._end(lib.ANP_DISCARDED, inline=True):
+        if self._lease and (ending := self._end(self._lease._ending_for(None), inline=True)):
             await ending
 
     def _release_unless_surplus(self) -> bool:

@@ -139,8 +139,8 @@ class Lease(Generic[_T_co]):
         """Have the resource destroyed. Does nothing if the lease has ended."""
     def _release_unless_surplus(self) -> bool:
         """Runs no reset. See `_lowlevel.release_unless_surplus`."""
-    def _ending_for(self, error: BaseException, /) -> int:
-        """How the lease is to end, now that `error` has left its block. The lease must be live."""
+    def _ending_for(self, error: BaseException | None, /) -> int:
+        """How a live lease is to end after `error` has left its block, or for None, a discard."""
     def _mark_checking(self, checking: bool, /) -> None:
         """Brackets an inline validate, so that a close from inside it does not wait for it."""
     def _begin_reset(self, caller: int, ending: int, /) -> bool:

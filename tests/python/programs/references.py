@@ -6,6 +6,7 @@ import sys
 import sysconfig
 import warnings
 from contextlib import suppress
+from functools import partial
 
 from kit import failure_of, main
 from support import PATIENCE, use
@@ -60,8 +61,18 @@ def census(pool):
     return [sys.getallocatedblocks(), *map(sys.getrefcount, lasting)]
 
 
-def assert_flat(path, **options):
-    with anypool.Pool(object, id, max_size=1, **options) as pool:
+def use_items(pool):
+    pool.set_items([1000, object()])
+    pool.rest(1000, 0)
+    pool.acquire(among=[1000], prefer=object()).discard()
+    with suppress(ConnectionError), (lease := pool.acquire_many(2)):
+        refuse(lease.key)
+    assert isinstance(failure_of(pool.run, refuse), ConnectionError)
+    assert isinstance(failure_of(pool.acquire_many, 3), ValueError)
+
+
+def assert_flat(path, make=partial(anypool.Pool, object, id, max_size=1), **options):
+    with make(**options) as pool:
         counts = []
         for _ in range(2):
             for _ in range(ROUNDS):
@@ -78,6 +89,7 @@ def every_path():
     for path in (release, discard, raise_in_block, time_out):
         assert_flat(path, validate=bool, validate_after=0, reset=id, leak_timeout=60)
     assert_flat(release, reset=refuse)
+    assert_flat(use_items, anypool.ItemPool, items=[], reset=id)
     inline = ["create", "validate", "destroy"]
     for path, validate in (discard, bool), (release, bool), (release, refuse):
         assert_flat(path, validate=validate, validate_after=0, inline=inline)
