@@ -230,6 +230,9 @@ static void audit_safety(const anp_core *core)
     audit_weights(core);
     audit_offers(core);
     audit_keys(core);
+    if (core->any_key) {
+        audit_item_counts(core);
+    }
 }
 
 void audit(anypool *audited)

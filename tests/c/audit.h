@@ -14,4 +14,7 @@ void audit_liveness(const anp_core *core);
 /* How many cached leases the stats count although their callers never got them. */
 uint32_t leases_overcounted(anypool *audited);
 
+void audit_item_counts(const anp_core *core);
+void audit_item_liveness(const anp_core *core);
+
 #endif

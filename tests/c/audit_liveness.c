@@ -30,6 +30,9 @@ static bool lacks_permit(const anp_key *key)
 static void audit_waiters(const anp_core *core, const anp_key *key)
 {
     const uint32_t *roles = key->counts.roles;
+    if (anp_is_resting(key)) {
+        return;
+    }
     CHECK(!key->features.shares.open.first || (core->config.spread && roles[ANP_ROLE_CHECK] > 0));
     CHECK(!key->idle.first || roles[ANP_ROLE_CHECK] > 0 ||
           roles[ANP_ROLE_RECHECK] >= key->waiters.count ||
@@ -120,7 +123,7 @@ static void audit_key(const anp_core *core, const anp_key *key)
         audit_news_for_store(core, key);
     }
     bool is_needed = key == core->sole_key || key->waiters.first || key->members.first ||
-                     anp_has_own_limits(key) || !anp_is_content(core, key);
+                     anp_has_own_limits(key) || anp_is_resting(key) || !anp_is_content(core, key);
     CHECK(is_needed || core->now < anp_backoff_expires(key));
 }
 
@@ -251,4 +254,9 @@ void audit_liveness(const anp_core *core)
     }
     audit_room(core);
     audit_successors(core);
+    CHECK(!core->resting.first || time_awake(core) < core->resting.first->order ||
+          core->config.clock);
+    if (core->any_key) {
+        audit_item_liveness(core);
+    }
 }

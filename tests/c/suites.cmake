@@ -36,7 +36,7 @@ foreach(function now_ms sleep_us becomes_readable anypool_open anp_thread_start 
   target_link_options(paused_time INTERFACE LINKER:--wrap=${function})
 endforeach()
 
-add_library(audit OBJECT audit.c audit_liveness.c)
+add_library(audit OBJECT audit.c audit_items.c audit_liveness.c)
 target_include_directories(audit PRIVATE ${every_layer})
 target_link_libraries(audit PUBLIC harness)
 

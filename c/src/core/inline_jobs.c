@@ -16,7 +16,9 @@ static unsigned flag_of(const anp_slot *slot)
 bool anp_give_job_to_caller(anp_core *core, anp_ticket *ticket, anp_slot *slot)
 {
     bool queued = slot->list == &core->queued || slot->list == &core->queued_destroys;
-    if (!queued || ticket->status != ANP_PENDING || !(ticket->inline_callbacks & flag_of(slot))) {
+    bool has_moved = ticket->wait == ANP_WAIT_LEASE && ticket->key != slot->key;
+    if (!queued || has_moved || ticket->status != ANP_PENDING ||
+        !(ticket->inline_callbacks & flag_of(slot))) {
         return false;
     }
     if (ticket->wait == ANP_WAIT_LEASE) {

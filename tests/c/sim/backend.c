@@ -41,9 +41,10 @@ void borrow_resource(task *self)
 {
     sim_resource *lent = self->lease.resource;
     const anypool_options *options = &self->member->group->options;
-    CHECK(!lent->destroyed && !lent->in_callback && lent->key == self->key);
+    CHECK(!lent->destroyed && (!lent->in_callback || lent->is_item) && lent->key == self->key);
     CHECK(++lent->borrowers <= options->max_shares);
-    CHECK(++lent->uses <= options->max_uses);
+    CHECK(++lent->uses <= options->max_uses || lent->is_item);
+    check_not_resting(self, lent->key);
     record(self, "borrows %d", lent->number);
 }
 
@@ -87,7 +88,9 @@ int64_t begin_job(task *self)
         job->resource = begin_create(self->member, key_of(job));
     }
     sim_resource *subject = job->resource;
-    CHECK(!subject->destroyed && !subject->in_callback && subject->borrowers == 0);
+    CHECK(subject->is_item ||
+          (!subject->destroyed && !subject->in_callback && subject->borrowers == 0));
+    CHECK(!subject->is_item || job->kind != ANP_JOB_DESTROY);
     subject->in_callback = true;
     static const char *const verbs[] = {[ANP_JOB_CREATE] = "creates",
                                         [ANP_JOB_VALIDATE] = "checks",

@@ -34,6 +34,7 @@ static void rest(task *self, int status)
     (void)status;
     const group *kind = self->member->group;
     if (!world.resting && happens(kind->refresh_percent)) {
+        note_fresh_start(self->member, NULL);
         anp_core_refresh(self->member->core, NULL, NULL);
     }
     then(self, ask, random_below(2 * kind->pause) + MICROSECONDS(1));
@@ -88,6 +89,9 @@ static void give_back(actor *running)
     anp_core *core = self->member->core;
     const group *kind = self->member->group;
     return_resource(self);
+    if (kind->has_items) {
+        return_items(self);
+    }
     self->ending = choose_ending(self);
     bool resets = anp_host_has(kind->host, ANP_HAS_RESET);
     if (self->ending == ANP_DISCARDED && varies(self)) {
@@ -117,6 +121,9 @@ void end_endless_lease(task *caller)
 
 static void use_lease(task *self)
 {
+    if (self->member->group->has_items) {
+        borrow_items(self);
+    }
     borrow_resource(self);
     note_wait(self);
     self->member->uses += world.measuring;
@@ -210,7 +217,11 @@ static void ask(actor *running)
             random_below(4 * (kind->use + world.setting->create)) / ANP_MILLISECOND;
     }
     request.head_start_ms = varies(self) ? random_below(2000) - 1000 : 0;
-    if (take_from_cache(self, &request)) {
+    self->tried_at = virtual_now;
+    if (kind->has_items) {
+        request.key = NULL;
+        request.choice = make_choice(self);
+    } else if (take_from_cache(self, &request)) {
         return;
     }
     if (anp_lease_take(self->member->core, &request, &self->lease)) {

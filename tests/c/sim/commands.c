@@ -84,14 +84,22 @@ static anypool_status change_something(task *self, char key)
     member *owner = self->member;
     anp_key_name own_name = name_of(&key);
     anp_key_name *name = owner->group->keys && happens(70) ? &own_name : NULL;
+    if (owner->group->rests && name && happens(25)) {
+        return rest_key(owner, key);
+    }
+    if (owner->group->has_items && happens(10)) {
+        return set_items(owner, happens(50));
+    }
     switch (random_below(10)) {
     case 0:
         return resize(owner);
     case 1:
         return set_key_limits(owner, name);
     case 2:
+        note_fresh_start(owner, name);
         return anp_core_invalidate(owner->core, name, NULL);
     case 3:
+        note_fresh_start(owner, name);
         return anp_core_refresh(owner->core, name, NULL);
     case 4:
         owner->down_until[(int)key] = virtual_now + random_about(SECONDS(2));
@@ -103,7 +111,7 @@ static anypool_status change_something(task *self, char key)
         rare_command(owner);
         break;
     case 7:
-        burst(self, owner->group->keys ? &own_name : NULL);
+        burst(self, owner->group->keys && !owner->group->has_items ? &own_name : NULL);
         break;
     case 8:
         virtual_suspended += happens(25) && !world.setting->limit ? SECONDS(5) : 0;

@@ -130,6 +130,7 @@ static void vary_group(group *kind, int64_t pace, bool has_cap)
     kind->callers = between(1, has_cap ? 4 : 8);
     kind->use *= pace;
     kind->pause = one_in(3) ? kind->use / 4 : kind->pause * pace;
+    kind->rests = kind->keys && one_in(3);
     kind->endless_leases = one_in(8);
     kind->variety_percent = one_in(4) ? 0 : 15;
     kind->between_commands = one_in(5) ? 0 : MILLISECONDS(between(30, 300)) * pace;
@@ -164,5 +165,29 @@ scenario random_scenario(uint64_t seed)
             vary_group(kind, pace, setting.limit > 0);
         }
     }
+    return setting;
+}
+
+scenario random_item_scenario(uint64_t seed)
+{
+    scenario setting = random_scenario(seed);
+    int64_t pace = setting.measure / SECONDS(3);
+    setting.limit = setting.per_key = 0;
+    setting.groups[1].members = setting.groups[2].members = 0;
+    group *kind = &setting.groups[0];
+    *kind = random_group(true);
+    vary_group(kind, pace, false);
+    anypool_options *options = &kind->options;
+    kind->has_items = kind->rests = true;
+    kind->lends_items = one_in(2);
+    kind->several_percent = one_in(2) ? 25 : 0;
+    kind->floor = 0;
+    options->spread = !one_in(3);
+    options->max_size = one_in(2) ? 12 : options->max_size;
+    options->min_idle =
+        options->max_size == 12 && options->max_weight == ANYPOOL_NEVER && one_in(3);
+    options->max_per_key = kind->lends_items ? 1 : between(1, 3);
+    options->max_surge = kind->lends_items ? 0 : options->max_surge;
+    kind->has_no_destroy = kind->has_no_destroy || kind->lends_items;
     return setting;
 }

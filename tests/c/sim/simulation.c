@@ -106,12 +106,17 @@ static void open_core(member *self, anypool_global_cap *cap)
     host.capabilities |= kind->has_no_destroy ? 0U : ANP_HAS_DESTROY;
     host.capabilities |= kind->keys ? ANP_HAS_KEYS : 0U;
     host.capabilities |= options.max_weight != ANYPOOL_NEVER ? ANP_HAS_WEIGHTS : 0U;
+    host.capabilities |= kind->has_items ? ANP_HAS_ITEMS : 0U;
+    host.capabilities |= kind->lends_items ? ANP_HAS_NO_CREATE : 0U;
     anypool_error error;
     if (anp_core_new(&options, &host, &self->core, &error) != ANYPOOL_OK) {
         FAIL("%s", error.message);
     }
     if (kind->evictor_spawns) {
         anp_core_set_spawner(self->core, ANP_ALL_JOBS, spawn_worker, self);
+    }
+    if (kind->has_items) {
+        CHECK_EQUAL(set_items(self, true), ANYPOOL_OK);
     }
     anp_key_name first_key = name_of("");
     if (kind->floor && anp_core_set_key_limits(self->core, &first_key, kind->floor, ANYPOOL_DEFAULT,
@@ -286,11 +291,38 @@ static void check_that_exchanges_cease(void)
     CHECK(world.exchanges - exchanges <= heartbeats + (20 * (count_creates() - creates)));
 }
 
+/* Callers may wait for ever for a key that rests for good, for an empty list of items, or for
+ * several that no longer fit together. */
+static void restore_keys(member *self)
+{
+    for (int key = 0; key < self->group->keys; key++) {
+        anp_key_name name = name_of(&(char){(char)key});
+        if (self->rests_until[key] && (self->clock || self->rests_until[key] == ANYPOOL_NEVER)) {
+            note_fresh_start(self, &name);
+            anp_core_refresh(self->core, &name, NULL);
+        }
+        if (self->group->has_items) {
+            anp_core_set_key_limits(self->core, &name, 0, ANYPOOL_DEFAULT, NULL);
+        }
+    }
+    if (self->group->has_items) {
+        bool has_weights = self->group->options.max_weight != ANYPOOL_NEVER;
+        self->highest_max_size = anp_max(self->highest_max_size, 12);
+        self->highest_max_weight = anp_max(self->highest_max_weight, 30);
+        anp_core_resize(self->core, &(anp_sizes){0, 12, has_weights ? 30 : ANYPOOL_DEFAULT}, NULL);
+        CHECK_EQUAL(set_items(self, true), ANYPOOL_OK);
+    }
+    attend_to(self);
+}
+
 static void come_to_rest(const scenario *setting)
 {
     world.resting = true;
     for_each_task(end_endless_lease);
     if (setting->trouble) {
+        ANP_EACH (member, each, world.members, world.member_count) {
+            restore_keys(each);
+        }
         run_while(anyone_waits, "a caller still waits, though all is well and nobody else asks");
         run_for(random_below(REST));
         return;

@@ -26,6 +26,10 @@ typedef struct group {
     int callers;         /* in each member */
     int64_t use, pause;  /* how long a caller holds a lease, and rests between leases */
     int keys;            /* to choose from at random; 0 for a pool without keys */
+    bool rests;          /* the operator has keys rest */
+    bool has_items;      /* the keys are items, so the pool picks one */
+    bool lends_items;    /* it has no create */
+    int several_percent; /* of its acquires are for two or three items */
     int floor;           /* of the first key */
     int endless_leases;  /* so many callers of each member never release their first lease */
     int discard_percent; /* of leases */
@@ -82,6 +86,9 @@ scenario usual_scenario(int64_t limit);
 scenario random_steady_scenario(uint64_t seed);
 /* Any options, with or without a cap, and with commands and faults of every kind. */
 scenario random_scenario(uint64_t seed);
+
+/* The same for a pool of items. */
+scenario random_item_scenario(uint64_t seed);
 
 figures simulate(const scenario *given);
 

@@ -22,3 +22,38 @@ TEST(pools_stay_safe_and_live_whatever_the_options)
         simulate(&setting);
     }
 }
+
+TEST(so_do_pools_of_items)
+{
+    for (int64_t seed = argument(2, 1); seed < argument(2, 1) + argument(1, SEEDS); seed++) {
+        scenario setting = random_item_scenario((uint64_t)seed);
+        simulate(&setting);
+    }
+}
+
+/* With no fault and no command, and in a pool that has room for every item at once. */
+TEST(no_request_for_items_starves)
+{
+    for (int64_t seed = argument(2, 1); seed < argument(2, 1) + (argument(1, SEEDS) / 10); seed++) {
+        scenario setting = random_item_scenario((uint64_t)seed);
+        group *kind = &setting.groups[0];
+        setting.trouble = setting.failure_percent = 0;
+        setting.create = kind->use = MILLISECONDS(10);
+        setting.destroy = MILLISECONDS(1);
+        setting.measure = SECONDS(8);
+        kind->callers = 8;
+        kind->pause = kind->between_commands = 0;
+        kind->endless_leases = kind->discard_percent = kind->variety_percent = 0;
+        kind->never_waits = false;
+        kind->several_percent = 25;
+        kind->options.max_size = (uint32_t)anp_max(kind->options.max_size, kind->keys);
+        kind->options.max_weight += kind->options.max_weight == ANYPOOL_NEVER ? 0 : 5;
+        kind->options.max_waiters = ANYPOOL_NEVER;
+        kind->options.max_lifetime_ms = ANYPOOL_NEVER;
+        int64_t longest = simulate(&setting).groups[0].longest_wait;
+        if (longest > SECONDS(2)) {
+            FAIL("with seed %d, a caller waited %d ms", (int)seed,
+                 (int)(longest / ANP_MILLISECOND));
+        }
+    }
+}

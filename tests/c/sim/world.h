@@ -12,6 +12,7 @@ typedef struct sim_resource {
     int borrowers;
     int64_t uses;
     bool in_callback, destroyed;
+    bool is_item; /* it outlasts max_uses, and a callback that was written off */
 } sim_resource;
 
 typedef struct stored_row {
@@ -42,6 +43,10 @@ typedef struct task {
     int64_t asked_at; /* 0 while it has a lease, or rests */
     anypool_lease lease;
     anp_ending ending;
+    int64_t tried_at; /* its latest try */
+    anp_choice choice;
+    anp_key_name names[MOST_KEYS];
+    anypool_lease leases[3];
 } task;
 
 struct member {
@@ -59,6 +64,8 @@ struct member {
     int64_t highest_max_size, highest_max_weight;
     int dead_up_to; /* the resources up to this number fail their checks */
     int64_t down_until[MOST_KEYS];
+    sim_resource items[MOST_KEYS];
+    int64_t rest_began[MOST_KEYS], rests_until[MOST_KEYS]; /* the second is in pool time */
 
     /* With a cap. */
     anp_membership *membership;
@@ -142,6 +149,15 @@ void cancel_call(member *owner, uint64_t caller);
 
 /* commands.c */
 void add_operator(member *owner);
+
+/* items.c */
+anypool_status set_items(member *owner, bool all);
+anypool_status rest_key(member *owner, int key);
+void note_fresh_start(member *owner, const anp_key_name *name);
+const anp_choice *make_choice(task *self);
+void check_not_resting(const task *self, int key);
+void borrow_items(task *self); /* learns its lease's key, and borrows any others that it got */
+void return_items(task *self);
 
 /* store.c */
 void join_cap(member *owner);

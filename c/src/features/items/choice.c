@@ -52,9 +52,16 @@ static bool is_kept_from(const anp_search *search, const anp_item *item)
     return item->is_failing && search->suitable.healthy > 0;
 }
 
+static bool fits_now(const anp_core *core, const anp_item *item)
+{
+    return anp_fit_of(core, item->key, ANP_NOW) == ANP_FITS &&
+           anp_has_unwanted_place(core, item->key);
+}
+
 static bool will_do(anp_core *core, const anp_search *search, anp_item *item)
 {
-    if (!anp_suits(search, item) || is_kept_from(search, item)) {
+    if (!anp_suits(search, item) || is_kept_from(search, item) ||
+        (search->must_fit && !fits_now(core, item))) {
         return false;
     }
     return !search->needs_no_wait || (item->freed >= search->freed_after && !item->is_slow &&
@@ -82,12 +89,6 @@ static anp_item *best_in(anp_core *core, const anp_search *search, const anp_sor
         best = will_do(core, search, ranked_item(entry)) ? ranked_item(entry) : NULL;
     }
     return best;
-}
-
-static bool fits_now(const anp_core *core, const anp_item *item)
-{
-    return anp_fit_of(core, item->key, ANP_NOW) == ANP_FITS &&
-           anp_has_unwanted_place(core, item->key);
 }
 
 /* Whether the item can serve the request without waiting for room. */
@@ -127,6 +128,14 @@ static anp_item *best_item(anp_core *core, const anp_search *search)
     }
     if (fits_now(core, creatable)) {
         return creatable;
+    }
+    anp_search lighter = *search;
+    lighter.must_fit = true;
+    anp_item *other = !ready && anp_free_places(core, ANP_NOW) > 0
+                          ? best_in(core, &lighter, &all->creatable)
+                          : NULL;
+    if (other) {
+        return other;
     }
     bool may_evict =
         search->suitable.stocked == 0 || core->offers.total.places > core->demand.creates;

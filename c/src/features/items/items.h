@@ -76,6 +76,7 @@ typedef struct anp_search {
     uint64_t number;
     bool is_impatient; /* it takes a resource that exists before one that must be created */
     bool may_queue;    /* for the pool's own room */
+    bool must_fit;     /* that room, now */
     /* With this, only an item that can be lent at once will do, and that has had a resource come
      * free since that count. */
     bool needs_no_wait;
