@@ -179,7 +179,7 @@ bool anp_on_key_visit(anp_core *core, anp_key *key)
         anp_shares_note_key(core, key);
     }
     if (items_of(core)) {
-        anp_item_review(core, key->features.item);
+        anp_item_visit(core, key->features.item);
     }
     return (has_successors(core) && anp_first_due(key)) || (items_of(core) && key->backoff.delay) ||
            (permits_of(core) && permits_of(core)->watched);
@@ -404,6 +404,7 @@ void anp_on_quick_lease(anp_core *core, anp_slot *lent)
 {
     if (lent && items_of(core)) {
         anp_item_review(core, lent->key->features.item);
+        core->needs_dispatch |= anp_item_needs_create(core, lent->key->features.item);
     }
     /* If a resource has just begun to give way, another key's may no longer have to. */
     if (core->features.shares.giving_way.first) {

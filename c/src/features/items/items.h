@@ -143,7 +143,8 @@ anp_key *anp_choose_at_once(anp_core *core, const anp_choice *choice);
 void anp_item_wait_begin(anp_core *core, anp_ticket *waiter);
 void anp_item_wait_end(anp_core *core, anp_ticket *waiter, anypool_status status);
 void anp_item_changed(anp_core *core, anp_item *item); /* it may have ceased to suit its waiters */
-bool anp_route_a_waiter(anp_core *core);               /* one step; false if there is none */
+void anp_item_visit(anp_core *core, anp_item *item);
+bool anp_route_a_waiter(anp_core *core); /* one step; false if there is none */
 
 /* status.c */
 bool anp_refuse_if_hopeless(anp_core *core, anp_ticket *waiter, const anp_search *search);

@@ -65,6 +65,16 @@ void anp_item_changed(anp_core *core, anp_item *item)
     core->features.items->must_recheck = true;
 }
 
+/* A waiter that was in an inline job may come back to an item that has since ceased to suit it. */
+void anp_item_visit(anp_core *core, anp_item *item)
+{
+    if (item->key->waiters.first && !item->tally.awake) {
+        anp_item_changed(core, item);
+    } else {
+        anp_item_review(core, item);
+    }
+}
+
 static bool move_to(anp_core *core, anp_ticket *waiter, anp_item *item)
 {
     if (!item || item->key == waiter->key) {
@@ -138,10 +148,6 @@ static bool route(anp_core *core, anp_ticket *waiter, bool *has_gatherer)
     }
     if (waiter->job) {
         return false;
-    }
-    if (has_item && !waiter->key->features.item->tally.awake) { /* it was in an inline job then */
-        anp_waiter_move(core, waiter, core->any_key);
-        return true;
     }
     if (has_item) {
         return move_on(core, waiter, &search);
