@@ -76,6 +76,7 @@ typedef struct anp_search {
     uint64_t number;
     bool is_impatient; /* it takes a resource that exists before one that must be created */
     bool may_queue;    /* for the pool's own room */
+    bool must_fit;     /* that room, now */
     /* With this, only an item that can be lent at once will do, and that has had a resource come
      * free since that count. */
     bool needs_no_wait;
@@ -142,7 +143,8 @@ anp_key *anp_choose_at_once(anp_core *core, const anp_choice *choice);
 void anp_item_wait_begin(anp_core *core, anp_ticket *waiter);
 void anp_item_wait_end(anp_core *core, anp_ticket *waiter, anypool_status status);
 void anp_item_changed(anp_core *core, anp_item *item); /* it may have ceased to suit its waiters */
-bool anp_route_a_waiter(anp_core *core);               /* one step; false if there is none */
+void anp_item_visit(anp_core *core, anp_item *item);
+bool anp_route_a_waiter(anp_core *core); /* one step; false if there is none */
 
 /* status.c */
 bool anp_refuse_if_hopeless(anp_core *core, anp_ticket *waiter, const anp_search *search);
