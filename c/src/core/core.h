@@ -103,9 +103,10 @@ void anp_count_destroyed(anp_core *core, const anp_slot *slot);
 void anp_free_slot(anp_core *core, anp_slot *slot);
 
 /* rests.c */
-void anp_rest(anp_core *core, anp_key *key, int64_t span); /* never shortens a rest */
-void anp_end_rest(anp_core *core, anp_key *key);           /* if it has one */
-bool anp_end_a_due_rest(anp_core *core);                   /* one step, while some key rests */
+void anp_rest(anp_core *core, anp_key *key, int64_t span);      /* never shortens a rest */
+void anp_end_rest(anp_core *core, anp_key *key);                /* if it has one */
+double anp_rest_left(const anp_core *core, const anp_key *key); /* as anp_item_info.rests_for */
+bool anp_end_a_due_rest(anp_core *core);                        /* one step, while some key rests */
 bool anp_rest_outlasts(const anp_core *core, const anp_key *key, const anp_ticket *waiter);
 void anp_add_rest_left(const anp_core *core, const anp_key *key, anypool_error *text);
 

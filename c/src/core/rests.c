@@ -1,5 +1,7 @@
 /* A key that rests gets no new borrower. Its resources stay, and so do its waiters, unless they
  * would give up first. */
+#include <math.h>
+
 #include "core.h"
 
 bool anp_rest_outlasts(const anp_core *core, const anp_key *key, const anp_ticket *waiter)
@@ -47,6 +49,14 @@ bool anp_end_a_due_rest(anp_core *core)
     }
     anp_end_rest(core, key);
     return true;
+}
+
+double anp_rest_left(const anp_core *core, const anp_key *key)
+{
+    if (key->rests_until == ANYPOOL_NEVER) {
+        return INFINITY;
+    }
+    return anp_is_resting(key) ? (double)anp_max(key->rests_until - core->pool_time, 1) / 1e9 : 0;
 }
 
 void anp_add_rest_left(const anp_core *core, const anp_key *key, anypool_error *text)

@@ -52,8 +52,8 @@ anypool_status anp_core_set_key_limits(anp_core *core, anp_key_name *name, int64
                                        int64_t max_size, anypool_error *error);
 anypool_status anp_core_invalidate(anp_core *core, const anp_key_name *name, anypool_error *error);
 anypool_status anp_core_refresh(anp_core *core, const anp_key_name *name, anypool_error *error);
-/* For any pool with keys. It may add the key, except to a pool of items, which ignores a key that is
- * not one of them. ANYPOOL_NEVER is for good. */
+/* For any pool with keys. It may add the key, except to a pool of items, which ignores a key that
+ * is not one of them. ANYPOOL_NEVER is for good. */
 anypool_status anp_core_rest(anp_core *core, anp_key_name *name, int64_t span_ms,
                              anypool_error *error);
 /* Replaces the list of items, or else changes nothing. It does not start the core. The tags of new
@@ -87,6 +87,7 @@ void anp_core_report_loss(anp_core *core, const void *resource, const anypool_er
 double anp_core_stats(anp_core *core, const anp_key_name *name, anypool_stats *stats);
 /* False if the core does not know the key. Otherwise it fills in the room that it takes. */
 bool anp_core_knows_key(anp_core *core, anp_key_name *name);
+double anp_core_rest_left(anp_core *core, const anp_key_name *name); /* seconds, or infinity */
 /* The tags only tell keys apart: a key may be forgotten as soon as this returns. */
 void anp_core_census(anp_core *core, anp_key_census *census);
 /* Copies out as many items as there is room for, and returns how many there are in all. They are in

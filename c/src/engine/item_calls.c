@@ -23,6 +23,15 @@ anypool_status anp_core_rest(anp_core *core, anp_key_name *name, int64_t span_ms
     return status;
 }
 
+double anp_core_rest_left(anp_core *core, const anp_key_name *name)
+{
+    anp_lock(core);
+    const anp_key *key = anp_key_find(core, name);
+    double left = key ? anp_rest_left(core, key) : 0;
+    anp_unlock(core);
+    return left;
+}
+
 anypool_status anp_core_set_items(anp_core *core, anp_key_name *names, uint32_t count,
                                   anypool_error *error)
 {

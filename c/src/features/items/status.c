@@ -1,6 +1,4 @@
 /* What the state of the items means for a caller, and how it is reported. */
-#include <math.h>
-
 #include "core.h"
 
 /* How many of the suitable items will be back from their rests while the waiter is still there. */
@@ -115,14 +113,11 @@ void anp_add_item_stats(const anp_core *core, const anp_key *key, anypool_stats 
 static anp_item_info describe(const anp_core *core, const anp_item *item)
 {
     const anp_key *key = item->key;
-    double rest = key->rests_until == ANYPOOL_NEVER
-                      ? INFINITY
-                      : (double)anp_max(key->rests_until - core->pool_time, 1) / 1e9;
     return (anp_item_info){.tag = key->tag,
                            .borrowers = item->borrowers,
                            .acquired = key->counts.totals.acquired,
                            .recent_share = anp_recent_share(core->features.items, item),
-                           .rests_for = anp_is_resting(key) ? rest : 0,
+                           .rests_for = anp_rest_left(core, key),
                            .failing = item->is_failing,
                            .slow = anp_item_is_slow(core, item)};
 }
