@@ -283,6 +283,32 @@ def test_a_rest_follows_the_clock_and_one_that_outlasts_the_timeout_fails_at_onc
     assert either.use() == "a"
 
 
+@pytest.mark.parametrize("keyed", [False, True])
+def test_a_waiter_whose_key_rests_before_it_runs_again_waits_on_and_keeps_its_turn(keyed, clock):
+    async def main():
+        if keyed:
+            pool, key = anypool.AsyncKeyedPool(same, same, max_size=1, clock=clock), ["a"]
+        else:
+            pool, key = AsyncItemPool(["a"], clock=clock), []
+
+        async def borrow(name):
+            async with pool.acquire(*key):
+                served.append(name)
+
+        served = []
+        async with pool:
+            async with pool.acquire(*key):
+                waiters = asyncio.gather(borrow("first"), borrow("second"))
+                await until_stats(pool, waiting=2)
+            pool.rest("a", 5)
+            await until_stats(pool, waiting=2, in_use=0)
+            await clock.advance_async(5)
+            await waiters
+            assert (served, pool.stats().acquired) == (["first", "second"], 3)
+
+    asyncio.run(main())
+
+
 def test_a_keyed_pool_has_rests_and_keys_too(make_any):
     if not hasattr(make_any().pool, "keys"):
         with pytest.raises(TypeError, match="rest_on is only for a keyed pool"):

@@ -151,6 +151,7 @@ static inline void anp_cache_clear(anp_core *core)
 void anp_waiter_join(anp_core *core, anp_ticket *ticket, const anp_request *request);
 /* To the queue of another key, with the same turn. It must have no inline job. */
 void anp_waiter_move(anp_core *core, anp_ticket *ticket, anp_key *key);
+void anp_waiter_rejoin_if_resting(anp_core *core, anp_ticket *ticket);
 bool anp_waiter_admit(anp_core *core, anp_ticket *ticket); /* false if max_waiters rejects it */
 bool anp_waiter_grant(anp_core *core, anp_slot *slot);
 void anp_waiter_fail(anp_core *core, anp_ticket *ticket, anypool_status status,

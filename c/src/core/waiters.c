@@ -74,20 +74,12 @@ bool anp_waiter_grant(anp_core *core, anp_slot *slot)
     return true;
 }
 
-void anp_waiter_join(anp_core *core, anp_ticket *ticket, const anp_request *request)
+static void enter_queue(anp_core *core, anp_ticket *ticket, int64_t turn)
 {
     anp_key *key = ticket->key;
     anp_slot *ready = key->waiters.first ? NULL : anp_ready_slot(core, key);
-    int64_t timeout_ms =
-        request->timeout_ms < 0 ? core->config.acquire_timeout_ms : request->timeout_ms;
-    ticket->waiter.gives_up_at = anp_after(core->now, anp_from_ms(timeout_ms));
-    ticket->waiter.item.choice = request->choice;
-    int64_t head_start_ms = anp_max(anp_min(request->head_start_ms, ANP_LONGEST_HEAD_START_MS),
-                                    -ANP_LONGEST_HEAD_START_MS);
-    core->last_arrival = anp_max(core->last_arrival + 1, core->now);
     anp_ticket_move(ticket, &core->waiters);
-    anp_sorted_insert(&key->waiters, &ticket->waiter.turn,
-                      core->last_arrival - (head_start_ms * ANP_MILLISECOND));
+    anp_sorted_insert(&key->waiters, &ticket->waiter.turn, turn);
     anp_key_touch(core, key);
     count_waiters_without_key(core);
     if (ready) {
@@ -97,6 +89,36 @@ void anp_waiter_join(anp_core *core, anp_ticket *ticket, const anp_request *requ
     } else {
         anp_on_wait_begin(core, ticket);
     }
+}
+
+void anp_waiter_join(anp_core *core, anp_ticket *ticket, const anp_request *request)
+{
+    int64_t timeout_ms =
+        request->timeout_ms < 0 ? core->config.acquire_timeout_ms : request->timeout_ms;
+    ticket->waiter.gives_up_at = anp_after(core->now, anp_from_ms(timeout_ms));
+    ticket->waiter.item.choice = request->choice;
+    int64_t head_start_ms = anp_max(anp_min(request->head_start_ms, ANP_LONGEST_HEAD_START_MS),
+                                    -ANP_LONGEST_HEAD_START_MS);
+    core->last_arrival = anp_max(core->last_arrival + 1, core->now);
+    enter_queue(core, ticket, core->last_arrival - (head_start_ms * ANP_MILLISECOND));
+}
+
+/* A key may begin to rest between a grant and the moment when its waiter runs again. That waiter
+ * gives the lease back, and keeps its turn. */
+void anp_waiter_rejoin_if_resting(anp_core *core, anp_ticket *ticket)
+{
+    anp_slot *grant = ticket->waiter.grant;
+    if (!grant || !anp_is_resting(grant->key) || ticket->job || core->closed) {
+        return;
+    }
+    ticket->waiter.grant = NULL;
+    ticket->waiter.counted = false; /* its wait is in the stats already */
+    ticket->status = ANP_PENDING;
+    ticket->key = core->any_key ? core->any_key : grant->key;
+    anp_on_grant_settled(core, ticket, grant, false);
+    anp_grant_take_back(core, grant);
+    enter_queue(core, ticket, ticket->waiter.turn.order);
+    anp_dispatch(core);
 }
 
 /* For a new waiter that a dispatch has not served. */
