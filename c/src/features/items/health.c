@@ -8,7 +8,7 @@
 #define LONG_LEASE 3
 #define NOISE ANP_MILLISECOND
 /* Lease times vary, so an item is slow only once its long leases outnumber the others by this. */
-#define LONG_LEASES_TO_BE_SLOW 4
+#define LONG_LEASES_TO_BE_SLOW 6
 #define LEASES_IN_MEAN 8
 /* The typical lease comes from so many items, and is worked out this often. */
 #define ITEMS_SAMPLED 31
@@ -24,10 +24,11 @@ static bool is_long(const anp_items *all, int64_t span)
     return all->typical_lease && span > (LONG_LEASE * all->typical_lease) + NOISE;
 }
 
+/* One long lease is no hang: the item would get no other lease that could show it to be well. */
 bool anp_item_is_slow(const anp_core *core, const anp_item *item)
 {
     const anp_items *all = core->features.items;
-    bool hangs = item->borrowers > 0 && is_long(all, core->pool_time - item->moved_at);
+    bool hangs = item->borrowers > 1 && is_long(all, core->pool_time - item->moved_at);
     return (hangs && all->list.count > 1) || (item->long_leases == LONG_LEASES_TO_BE_SLOW &&
                                               item->mean_lease > 2 * all->typical_lease);
 }
