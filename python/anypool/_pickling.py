@@ -42,7 +42,8 @@ class PicklablePool(CommonPool):
         config: Config = self._host.config
         is_named = not isinstance(config.options.get("name"), DefaultName | None)
         name = self.name if is_named else DefaultName(self.name)
-        sizes: AnyOptions = {"min_idle": now.min_idle, "max_size": now.max_size}
+        min_idle = config.options.get("min_idle", 0) if config.has_items else now.min_idle
+        sizes: AnyOptions = {"min_idle": min_idle, "max_size": now.max_size}
         config = config.with_options(sizes | {"name": name, "max_weight": now.max_weight})
         fields = {name: value for name, value in vars(config).items() if name != "host_options"}
         if config.has_items:

@@ -344,7 +344,7 @@ def test_run_keeps_its_place_in_the_queue(make, clock):
     ("error", "named", "keys"),
     [
         (OSError, {"retry_on": OSError}, "abc"),
-        (OSError, {"retry_on": bool, "among": ["b", "c"], "prefer": "c"}, "cb"),
+        (OSError, {"retry_on": lambda _: True, "among": ["b", "c"], "prefer": "c"}, "cb"),
         (OSError, {"retry_on": KeyError}, "a"),
         (OSError, {}, "a"),
         (Refused, {}, "abc"),
@@ -419,7 +419,7 @@ def test_only_resources_of_an_item_that_has_changed_are_retired(make):
 
 def test_a_list_that_the_core_refuses_changes_nothing(make):
     either = make({"a": 1}, str, id, min_idle=1, max_size=1)
-    with pytest.raises(ValueError, match="max_size"):
+    with pytest.raises(ValueError, match="min_idle is for each item"):
         either.pool.set_items({"a": 2, "b": 3})
     assert (either.pool.keys(), either.use()) == (["a"], "1")
 
@@ -447,6 +447,7 @@ SECRET = "sk-hunter2"
         (lambda e: e.use_many(1.0), TypeError, "count must be an integer"),
         (lambda e: e.run(SECRET), TypeError, "fn must be a function"),
         (lambda e: e.run(retry_on=[OSError]), TypeError, "retry_on must be an exception class"),
+        (lambda e: e.pool.resize(min_idle=1), ValueError, "change it with set_key_limits"),
         (lambda e: e.pool.rest(SECRET, -1), ValueError, "seconds must be zero or more"),
         (lambda e: e.pool.rest(SECRET, math.nan), ValueError, "seconds must not be NaN"),
         (lambda e: e.pool.rest(SECRET, None), TypeError, "seconds must be a number"),
@@ -466,6 +467,7 @@ def test_misuse_is_named_shows_no_key_and_loses_nothing(make, misuse, error, com
     [
         ({"items": "ab"}, TypeError, "not one string"),
         ({"destroy": print}, TypeError, "destroy needs a create"),
+        ({"min_idle": -1}, ValueError, "min_idle must be"),
         ({"max_per_key": 2}, ValueError, "max_per_key"),
         ({"rest_on": Refused}, TypeError, "not an exception class"),
         ({"rest_on": 5}, TypeError, "rest_on must be callable"),
@@ -534,13 +536,24 @@ def test_the_next_event_loop_has_the_items_and_their_rests(recwarn):
     assert recwarn.list == []
 
 
+def test_a_keys_rest_runs_on_between_event_loops(clock):
+    pool = anypool.AsyncKeyedPool(str, id, clock=clock)
+    pool.rest("short", 5)
+    pool.rest("long", 500)
+    asyncio.run(pool.start())
+    clock.advance(6)
+    assert (pool.stats("short").resting, pool.stats("long").resting) == (0, 1)
+
+
 def test_an_override_gives_the_same_items_other_options(make):
     plain, made = make(["a", "b"]), make(["a", "b"], str.upper, id, min_idle=1)
     plain.pool.rest("a", 5)
     with override(max_shares=2, max_per_key=1, inline="create", rest_on=None):
         assert plain.use_many(2, lambda _: plain.stats().in_use) == 2
         assert (made.use_many(2), made.pool.stats("a").max_size) == (["A", "B"], 1)
-        assert make(["c"]).use() == "c"
+        assert (make(["c"]).use(), made.pool.stats("a").min_idle) == ("c", 1)
+    with override(max_size=1):
+        assert (made.use(), made.pool.stats("a").min_idle) == ("A", 0)
     assert plain.use() == "b"
 
 

@@ -76,6 +76,8 @@ class ClosingWorkers(LoopWorkers):
 
     def _close_core(self) -> None:
         self.outlives_loop |= not lib.anp_core_is_closed(self.pointer)
+        if (callbacks := self.callbacks()) and callbacks.keys:
+            callbacks.keys.note_rests()
         lib.anp_core_close(self.pointer)
 
     def _is_drained(self) -> bool:

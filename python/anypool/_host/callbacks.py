@@ -12,6 +12,7 @@ from .block_errors import BlockErrors
 from .config import Config
 from .create_errors import CreateErrors
 from .error_filters import matches_any, members
+from .keys import Keys
 
 Failure: TypeAlias = tuple[int, bytes]
 """The code and message of an anypool_error. A code other than 0 identifies a kept exception."""
@@ -50,6 +51,7 @@ class Callbacks:
         self.config = config
         self.block_errors = block_errors
         self.create_errors = CreateErrors()
+        self.keys: Keys | None = None
         self._codes = itertools.count()
         self._unreported: dict[int, BaseException] = {}
 

@@ -275,7 +275,8 @@ class Config:
         if not self.keyed and merged.get("global_cap") is None:
             merged.pop("tenure", None)
         if self.lends_items:
-            merged.pop("max_per_key", None)
+            for name in "min_idle", "max_per_key", "max_surge":
+                merged.pop(name, None)
         if (self.opener or self.lends_items) and "inline" in merged:
             merged["inline"] = inline_names(merged["inline"]) - _ENTER_AND_LEAVE
         return replace(self, options=cast(AnyOptions, merged))
@@ -291,6 +292,8 @@ class Config:
             _set_field(fields, name, value)
         min_idle = count("min_idle", self.options.get("min_idle", fields.min_idle))
         max_size = count("max_size", self.options.get("max_size", fields.max_size))
+        if self.has_items and 0 <= min_idle <= LARGEST_SIZE:
+            fields.min_idle, min_idle = min_idle, 0  # it is for each item, and cannot be resized
         fields.name = _kept_alive = _c_name(self.options.get("name"))
         if clock := self.options.get("clock"):
             fields.clock = clock._pointer

@@ -21,13 +21,23 @@ def for_each_pool(callback: Callable[[CommonPool], None]) -> Iterator[None]:
         new_pool_callbacks.remove(callback)
 
 
+def _host_like(original: Host, options: AnyOptions) -> Host:
+    host = type(original)(original.adapt(original.config.with_options(options)))
+    if host.config.has_items:
+        host.items.replace(original.items.pairs())
+    return host
+
+
 @contextmanager
 def replaced_options(pool: CommonPool, options: AnyOptions) -> Iterator[None]:
     """For the length of the block, gives the pool an empty host that has these options."""
     original: Host = pool._own_host()
-    temporary = type(original)(original.adapt(original.config.with_options(options)))
-    if original.config.has_items:
-        temporary.items.replace(original.items.pairs())
+    try:
+        temporary = _host_like(original, options)
+    except ValueError:  # the other options may leave no room for each item's floor
+        if not original.config.has_items:
+            raise
+        temporary = _host_like(original, options | {"min_idle": 0})
     if original.config.keyed:
         for key, min_idle, max_size in original.keys.limits():
             with suppress(ValueError):  # the other options may leave no room for the floor

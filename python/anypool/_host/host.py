@@ -66,10 +66,10 @@ class Host(Finalizable, ABC):
         if config.has_items:
             from .items import Items  # here, so that `import anypool` does not import it
 
-            self.keys = self.items = Items(config, self.core, self.pointer)
+            self.callbacks.keys = self.keys = self.items = Items(config, self.core, self.pointer)
             self.token = self.items.choose
         elif config.keyed:
-            self.keys = Keys(config, self.core, self.pointer)
+            self.callbacks.keys = self.keys = Keys(config, self.core, self.pointer)
             self.token, self.live_tokens = self.keys.of, self.keys.references
         self.workers = self._new_workers()
         self.instances.add(self)

@@ -24,6 +24,11 @@ class OfItems(Keyed):
         """The keys of the items, in the order of the list."""
         return super().keys()
 
+    def _resize(self, **sizes: int | None) -> None:
+        if sizes["min_idle"] is not None:
+            raise ValueError("min_idle is for each item, so change it with set_key_limits")
+        super()._resize(**sizes)
+
     def __repr__(self) -> str:
         now = self.stats()
         return (

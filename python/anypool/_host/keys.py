@@ -2,6 +2,7 @@
 
 import itertools
 import threading
+import time
 import weakref
 from collections.abc import Hashable
 from contextlib import suppress
@@ -12,7 +13,7 @@ from .._binding import Core, address_of, call_locked, ffi, lib
 from .._binding.keys import Token, name_in_core
 from .._errors import PoolClosed
 from .._stats import Stats, snapshot
-from .._util.arguments import count, rest_ms
+from .._util.arguments import count, milliseconds, rest_ms
 from .._util.log import logger
 from .config import Config, KeyedOptions
 from .statuses import call_core
@@ -52,7 +53,11 @@ class Keys:
         self._pointer = pointer
         self._limits: dict[Token, tuple[int, int | None]] = {}
         """Each key's own `min_idle` and `max_size`. A forked child cannot ask the core for them."""
+        self._usual_limits = config.options.get("min_idle", 0), None
         self._setting = threading.RLock()
+        self._clock = options.get("clock")
+        self._rests: dict[Token, float] = {}
+        """When each rest is to end, as of `note_rests`."""
 
     def of(self, key: Hashable) -> Token:
         token = self._live.get(key)
@@ -96,6 +101,15 @@ class Keys:
     def _rest(self, span_ms: int, token: Token) -> None:
         call_core(lambda error: self._core.rest(token, span_ms, address_of(error)))
 
+    def note_rests(self) -> None:
+        """For the next event loop's core, since this one forgets them as it closes."""
+        for token in self._tokens():
+            if left := lib.anp_core_rest_left(self._pointer, name_in_core(token)):
+                self._rests[token] = self._now() + left
+
+    def _now(self) -> float:
+        return self._clock.now if self._clock else time.monotonic()
+
     def limits(self) -> list[tuple[Hashable, int, int | None]]:
         return [(token.key, *limits) for token, limits in self._limits.copy().items()]
 
@@ -107,7 +121,7 @@ class Keys:
     def _set_limits(self, token: Token, min_idle: int, max_size: int | None) -> None:
         cap = lib.ANYPOOL_DEFAULT if max_size is None else max_size
         call_core(lambda error: self._core.set_key_limits(token, min_idle, cap, address_of(error)))
-        if min_idle == 0 and max_size is None:
+        if (min_idle, max_size) == self._usual_limits:
             self._limits.pop(token, None)
         else:
             self._limits[token] = min_idle, max_size
@@ -119,6 +133,9 @@ class Keys:
         for token, limits in parents._limits.copy().items():
             with suppress(PoolClosed, ValueError):
                 self._set_limits(self._add(token), *limits)
+        for token, end in parents._rests.items():
+            with suppress(PoolClosed, ValueError):
+                self._rest(milliseconds("a rest", max(0, end - self._now())), self._add(token))
 
     def census(self) -> KeyCensus:
         raw = ffi.new("anp_key_census *")

@@ -6,7 +6,14 @@ from collections.abc import Iterator, Set
 from contextlib import ExitStack, contextmanager
 from typing import Unpack
 
-from .._lowlevel import AnyOptions, CommonPool, check_names, for_each_pool, replaced_options
+from .._lowlevel import (
+    AnyOptions,
+    CommonPool,
+    check_names,
+    for_each_pool,
+    items_of,
+    replaced_options,
+)
 from .._util.arguments import count, wrong_type
 
 
@@ -16,6 +23,8 @@ def _with_name_and_sizes(pool: CommonPool, options: AnyOptions) -> AnyOptions:
     min_idle = min(now.min_idle, count("max_size", options.get("max_size", now.max_size)))
     max_size = max(now.max_size, count("min_idle", options.get("min_idle", now.min_idle)))
     inherited: AnyOptions = {"name": pool.name, "min_idle": min_idle, "max_size": max_size}
+    if items_of(pool, 0):
+        del inherited["min_idle"]  # its own is for each item
     inherited["max_weight"] = now.max_weight
     inherited["global_cap"] = None  # a test must not take permits from what is deployed
     return inherited | options
