@@ -201,10 +201,13 @@ typedef struct anypool_options {
 } anypool_options;
 
 /* clang-format off */
-#define ANYPOOL_OPTIONS_INIT {                     \
+#define ANYPOOL_OPTIONS_INIT ANYPOOL_OPTIONS_INIT_(8, ANYPOOL_NEVER, false)
+/* For anypool_open_items: no limit on the total, 8 resources for each item, and spread. */
+#define ANYPOOL_ITEM_OPTIONS_INIT ANYPOOL_OPTIONS_INIT_(1000000, ANYPOOL_DEFAULT, true)
+#define ANYPOOL_OPTIONS_INIT_(max_size, max_per_key, spread) { \
     sizeof(anypool_options),                       \
     NULL,            /* name */                    \
-    8,               /* max_size */                \
+    max_size,                                      \
     0,               /* min_idle */                \
     30000,           /* acquire_timeout_ms */      \
     ANYPOOL_NEVER,   /* max_waiters */             \
@@ -224,16 +227,23 @@ typedef struct anypool_options {
     NULL,            /* on_event_context */        \
     NULL,            /* clock */                   \
     1,               /* max_shares */              \
-    ANYPOOL_NEVER,   /* max_per_key */             \
+    max_per_key,                                   \
     0,               /* spares */                  \
     0,               /* max_surge */               \
-    false,           /* spread */                  \
+    spread,                                        \
     ANYPOOL_NEVER,   /* max_weight */              \
     ANYPOOL_DEFAULT, /* tenure_ms */               \
     NULL,            /* global_cap */              \
     0                /* inline_callbacks */        \
 }
 /* clang-format on */
+
+/* One of the things in a pool of items. A request names an item by its key alone. */
+typedef struct anypool_item {
+    const void *key;
+    size_t key_size;
+    void *resource; /* what is lent, unless the factory has 'create_keyed' */
+} anypool_item;
 
 /* For anypool_acquire_with. Start from ANYPOOL_REQUEST_INIT. */
 typedef struct anypool_request {
@@ -242,9 +252,23 @@ typedef struct anypool_request {
     int64_t head_start_ms; /* queue as if the call had come this much earlier; negative: later */
     const void *key;       /* NULL for a pool without keys */
     size_t key_size;
+
+    /* The rest is for a pool of items, where 'key' is short for an 'among' of one. The keys are
+     * copied, and those that are not items are ignored. */
+    const anypool_item *among; /* those that will do; NULL for all */
+    size_t among_count;
+    const anypool_item *avoid; /* those that will not */
+    size_t avoid_count;
+    const anypool_item *prefer; /* one to take if it is healthy and has room now; or NULL */
+    /* To borrow 'count' different items, all or none. Their leases go here, and each is ended by
+     * itself. The call's own lease stays zeroed, and anypool_acquire_with takes NULL for it. For an
+     * event loop, the array must last until 'done' is called or the request is cancelled. */
+    anypool_lease *leases;
+    size_t count;
 } anypool_request;
 
-#define ANYPOOL_REQUEST_INIT {sizeof(anypool_request), ANYPOOL_DEFAULT, 0, NULL, 0}
+#define ANYPOOL_REQUEST_INIT                                                                       \
+    {sizeof(anypool_request), ANYPOOL_DEFAULT, 0, NULL, 0, NULL, 0, NULL, 0, NULL, NULL, 0}
 
 /* One consistent snapshot. Start from ANYPOOL_STATS_INIT. */
 typedef struct anypool_stats {
@@ -280,7 +304,8 @@ typedef struct anypool_stats {
     uint64_t weight;        /* now: what all the resources, or one key's, weigh */
     uint64_t max_weight;    /* 0 in a pool without weights */
     uint64_t backing_off;   /* now: 1 if creates or first checks fail, for any key or this one */
-    /* Now: how many keys are resting, and how many items are failing or slow. For one key, 0 or 1. */
+    /* Now: how many keys are resting, and how many items are failing or slow. For one key, 0 or 1.
+     */
     uint64_t resting, failing, slow;
 } anypool_stats;
 
@@ -403,6 +428,39 @@ anypool_status anypool_get_stats_keyed(anypool *pool, const void *key, size_t ke
  * includes floors that cannot all fit. */
 anypool_status anypool_set_key_limits(anypool *pool, const void *key, size_t key_size,
                                       uint32_t min_idle, int64_t max_size, anypool_error *error);
+
+/* Gives the key no new borrower for this long, or with ANYPOOL_NEVER for good. It never shortens a
+ * rest; an invalidate or a refresh ends one. An acquire that only resting keys could serve times
+ * out at once if the rests outlast its timeout. A pool of items ignores a key that is not one of
+ * them. Does not block. Returns OK, CLOSED, NO_MEMORY or INVALID_ARGUMENT. */
+anypool_status anypool_rest(anypool *pool, const void *key, size_t key_size, int64_t span_ms,
+                            anypool_error *error);
+
+/* Gives a lease's key and resource, in any pool with keys. The key is followed by a NUL. It is
+ * valid until the lease ends, and in a pool of items also until it leaves the list. Returns OK,
+ * STALE_LEASE or INVALID_ARGUMENT. */
+anypool_status anypool_get_item(anypool *pool, anypool_lease lease, anypool_item *item);
+
+/* As anypool_open, for a pool of items: one whose keys are given, and which picks the key for each
+ * lease. Start 'options' from ANYPOOL_ITEM_OPTIONS_INIT; min_idle is for each item. With
+ * factory.create_keyed, each item has resources of its own. Without it, the item's 'resource' is
+ * lent and never destroyed, and 'factory' may be NULL. An acquire also returns INVALID_ARGUMENT if
+ * the present items could never meet its request. A forked child keeps the list, but no rests. */
+anypool_status anypool_open_items(const anypool_item *items, size_t count,
+                                  const anypool_factory *factory, const anypool_options *options,
+                                  anypool **pool, anypool_error *error);
+
+/* Replaces the list, which is copied, and may be empty. Keys that stay keep their state. Those that
+ * go get no new borrower, and their 'resource' is free once their stats show a size of 0. Does not
+ * block. Returns OK, or else changes nothing and returns CLOSED, NO_MEMORY or INVALID_ARGUMENT,
+ * which includes a key that is given twice. */
+anypool_status anypool_set_items(anypool *pool, const anypool_item *items, size_t count,
+                                 anypool_error *error);
+
+/* A discard marks its item as failing, and a release marks it as healthy. Call this first to say
+ * otherwise: true marks it as failing, and false leaves it as it is, however the lease then ends.
+ * Returns OK, STALE_LEASE, or INVALID_ARGUMENT for a pool without items. */
+anypool_status anypool_blame(anypool *pool, anypool_lease lease, bool at_fault);
 
 /* Changes the budget of a pool that has one. The surplus goes as in anypool_resize. Does not block.
  * Returns OK, CLOSED or INVALID_ARGUMENT. */

@@ -26,6 +26,7 @@ if(NOT CMAKE_C_FLAGS MATCHES "sanitize=thread")
 endif()
 
 add_subdirectory(cap)
+add_subdirectory(items)
 add_subdirectory(loop)
 if(ANYPOOL_CORE_TESTS)
   return()

@@ -225,8 +225,11 @@ static void *borrow(void *argument)
     borrower *self = argument;
     self->id = gettid();
     anypool_lease lease;
-    anypool_request request = {sizeof request, self->timeout_ms, self->head_start_ms, self->key,
-                               self->key ? strlen(self->key) : 0};
+    anypool_request request = {.struct_size = sizeof request,
+                               .timeout_ms = self->timeout_ms,
+                               .head_start_ms = self->head_start_ms,
+                               .key = self->key,
+                               .key_size = self->key ? strlen(self->key) : 0};
     self->status = self->head_start_ms ? anypool_acquire_with(pool, &request, &lease, NULL)
                                        : try_acquire(self->key, self->timeout_ms, &lease, NULL);
     if (self->status == ANYPOOL_OK) {

@@ -10,8 +10,8 @@ static_assert(ENDS_WITH(anypool_factory, weigh), "no tail padding");
 /* NOLINTNEXTLINE(bugprone-sizeof-expression): it is the pointer's size that is meant */
 static_assert(ENDS_WITH(anypool_options, inline_callbacks), "no tail padding");
 static_assert(ENDS_WITH(anypool_global_cap_options, fail_open), "no tail padding");
-static_assert(ENDS_WITH(anypool_stats, backing_off), "no tail padding");
-static_assert(ENDS_WITH(anypool_request, key_size), "no tail padding");
+static_assert(ENDS_WITH(anypool_stats, slow), "no tail padding");
+static_assert(ENDS_WITH(anypool_request, count), "no tail padding");
 
 int main(void)
 {

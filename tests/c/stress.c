@@ -254,8 +254,11 @@ static bool try_to_borrow(int64_t timeout_ms, anypool_lease *lease)
     unsigned key = choose_key();
     int64_t invalidations_done = current.backends[key].invalidations_done;
     anypool_error reason;
-    anypool_request request = {sizeof request, timeout_ms, maybe((int64_t)below(21) - 10, 0),
-                               name_of(key), factory.create_keyed ? 1 : 0};
+    anypool_request request = {.struct_size = sizeof request,
+                               .timeout_ms = timeout_ms,
+                               .head_start_ms = maybe((int64_t)below(21) - 10, 0),
+                               .key = name_of(key),
+                               .key_size = factory.create_keyed ? 1 : 0};
     anypool_status status = anypool_acquire_with(pool, &request, lease, &reason);
     if (status == ANYPOOL_OK) {
         ADD(current.acquired, 1);

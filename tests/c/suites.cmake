@@ -32,7 +32,8 @@ target_link_libraries(real_time PUBLIC harness)
 add_library(paused_time OBJECT paused_time.c)
 target_include_directories(paused_time PRIVATE ${every_layer})
 target_link_libraries(paused_time PUBLIC harness)
-foreach(function now_ms sleep_us becomes_readable anypool_open anp_thread_start ${signal_call})
+foreach(function now_ms sleep_us becomes_readable anypool_open anypool_open_items
+                 anp_thread_start ${signal_call})
   target_link_options(paused_time INTERFACE LINKER:--wrap=${function})
 endforeach()
 

@@ -54,10 +54,10 @@ TEST(a_request_is_checked)
     CHECK_OK(anypool_acquire_with(pool, &request, &lease, NULL));
     CHECK_OK(anypool_release(pool, lease));
     const anypool_request wrong[] = {
-        {0, 0, 0, NULL, 0},
-        {sizeof request, -1, 0, NULL, 0},
-        {sizeof request, 0, ANYPOOL_NEVER, NULL, 0},
-        {sizeof request, 0, 0, "a", 1},
+        {.struct_size = 0},
+        {sizeof request, .timeout_ms = -1},
+        {sizeof request, .head_start_ms = ANYPOOL_NEVER},
+        {sizeof request, .key = "a", .key_size = 1},
     };
     const char *complaints[] = {"ANYPOOL_REQUEST_INIT", "timeout_ms", "head_start_ms", "no keys"};
     for (size_t i = 0; i < LENGTH(wrong); i++) {

@@ -1,5 +1,7 @@
 /* The public calls that begin a lease and end it. The slow halves are not inlined, so that the fast
  * path need not save the registers that they use. */
+#include <stdlib.h>
+
 #include "handle.h"
 
 static anypool_status end_lease(const anp_c_host *host, anp_lease_ending how)
@@ -74,6 +76,57 @@ static ANP_ALWAYS_INLINE bool acquire_quickly(anypool *pool, const anp_key_name 
     return taken && (!head->checks_cached || passes_check(host, *lease));
 }
 
+typedef struct choosing_call {
+    const anp_c_host *host;
+    anp_request request;
+    anp_choice *choice;
+    anypool_lease lease;
+    anypool_error *error;
+    anypool_status status;
+} choosing_call;
+
+static void borrow_chosen(void *argument)
+{
+    choosing_call *call = argument;
+    call->request.choice = call->choice;
+    if (call->choice->count || !anp_lease_take(call->host->core, &call->request, &call->lease)) {
+        call->status = anp_wait_for(call->host, call->request, &call->lease, call->error);
+    }
+}
+
+static void free_choice(void *argument)
+{
+    free(((choosing_call *)argument)->choice);
+}
+
+static ANP_NOINLINE anypool_status acquire_by_choice(anypool *pool, const anypool_request *request,
+                                                     anypool_lease *lease, anypool_error *error)
+{
+    if (!lease && !request->leases) {
+        return anp_refuse(error, "lease must not be NULL");
+    }
+    anp_core *core;
+    anypool_status status = anp_find_core_to_wait(pool, request->timeout_ms, &core, error);
+    if (status != ANYPOOL_OK) {
+        return status;
+    }
+    choosing_call call = {.host = anp_host_of(pool),
+                          .request = {.wait = ANP_WAIT_LEASE,
+                                      .caller = anp_this_thread()->id,
+                                      .timeout_ms = request->timeout_ms,
+                                      .head_start_ms = request->head_start_ms},
+                          .error = error};
+    call.status = anp_copy_choice(call.host, request, &call.choice, error);
+    if (call.status == ANYPOOL_OK) {
+        anp_call_with_cleanup(borrow_chosen, free_choice, &call);
+        free_choice(&call);
+    }
+    if (!request->leases) {
+        *lease = call.lease;
+    }
+    return call.status;
+}
+
 static ANP_NOINLINE anypool_status acquire_slowly(anypool *pool, anp_key_name *name,
                                                   int64_t timeout_ms, anypool_lease *lease,
                                                   anypool_error *error, int64_t head_start_ms)
@@ -84,7 +137,14 @@ static ANP_NOINLINE anypool_status acquire_slowly(anypool *pool, anp_key_name *n
     *lease = (anypool_lease){0};
     anp_core *core;
     anypool_status status = anp_find_core_to_wait(pool, timeout_ms, &core, error);
-    status = status != ANYPOOL_OK ? status : anp_check_acquire_key(core, name, error);
+    status = status != ANYPOOL_OK ? status : anp_check_acquire_key(anp_host_of(pool), name, error);
+    if (status == ANYPOOL_OK && name && anp_host_of(pool)->setup.has_items) {
+        anypool_request only = {.timeout_ms = timeout_ms,
+                                .head_start_ms = head_start_ms,
+                                .key = name->bytes,
+                                .key_size = name->size};
+        return acquire_by_choice(pool, &only, lease, error);
+    }
     anp_request request = {.wait = ANP_WAIT_LEASE,
                            .key = name,
                            .caller = anp_this_thread()->id,
@@ -146,6 +206,9 @@ anypool_status anypool_acquire_with(anypool *pool, const anypool_request *reques
     }
     anypool_request own = ANYPOOL_REQUEST_INIT;
     anypool_status status = anp_read_request(request, &own, error);
+    if (status == ANYPOOL_OK && anp_names_items(&own)) {
+        return acquire_by_choice(pool, &own, lease, error);
+    }
     anp_key_name name = {.bytes = own.key, .size = own.key_size};
     return status != ANYPOOL_OK
                ? status
@@ -249,4 +312,40 @@ anypool_status anypool_discard(anypool *pool, anypool_lease lease)
                ? status
                : end_lease(anp_host_of(pool),
                            (anp_lease_ending){lease.id, false, ANP_DISCARDED, NULL});
+}
+
+/* As check_pool, for a call that reads the lease but does not end it. */
+static anypool_status check_lease(anypool *pool, anypool_lease lease)
+{
+    anypool_status status = check_pool(pool);
+    if (status != ANYPOOL_OK) {
+        return status;
+    }
+    anp_slot_head *slot = anp_slot_head_for_lease(anp_host_of(pool)->core, lease.id);
+    uint64_t word = slot ? atomic_load_explicit(&slot->word, memory_order_acquire) : 0;
+    return (word & ~(ANP_WORD_CACHED | ANP_WORD_BUDGET)) == anp_word_for_lease(lease.id, false)
+               ? ANYPOOL_OK
+               : ANYPOOL_STALE_LEASE;
+}
+
+anypool_status anypool_get_item(anypool *pool, anypool_lease lease, anypool_item *item)
+{
+    bool has_keys = pool && anp_core_has_keys(anp_host_of(pool)->core);
+    anypool_status status = has_keys && item ? check_lease(pool, lease) : ANYPOOL_INVALID_ARGUMENT;
+    if (status == ANYPOOL_OK) {
+        anp_key_name name = anp_lease_key(anp_host_of(pool)->core, lease.id);
+        *item = (anypool_item){name.bytes, name.size, lease.resource};
+    }
+    return status;
+}
+
+anypool_status anypool_blame(anypool *pool, anypool_lease lease, bool at_fault)
+{
+    bool has_items = pool && anp_host_of(pool)->setup.has_items;
+    anypool_status status = has_items ? check_lease(pool, lease) : ANYPOOL_INVALID_ARGUMENT;
+    if (status == ANYPOOL_OK) {
+        anp_lease_judge(anp_host_of(pool)->core, lease.id,
+                        at_fault ? ANP_JUDGE_FAILED : ANP_JUDGE_NOTHING);
+    }
+    return status;
 }

@@ -11,11 +11,19 @@ typedef struct anp_c_setup {
     anypool_factory factory;
     unsigned job_kinds; /* those that its threads take */
     bool destroys_inline;
+    bool has_items;
     void (*on_event)(void *context, const anypool_event *event);
     void *on_event_context;
     const anypool_clock *clock;
     anp_signal_mask signal_mask;
 } anp_c_setup;
+
+/* A copy of a pool's items, from which a forked child sets them again. It never changes. */
+typedef struct anp_item_list {
+    uint64_t size; /* in bytes, with all that follows */
+    uint32_t count;
+    anp_key_name names[]; /* followed by their bytes */
+} anp_item_list;
 
 /* It lives for as long as it has users or its core has work, which may be past anypool_free. */
 typedef struct anp_c_host {
@@ -23,11 +31,12 @@ typedef struct anp_c_host {
     anp_c_setup setup; /* fixed */
     anypool *handle;   /* set by anypool_free, to be freed with the host */
 
-    anp_mutex lock; /* guards the next four fields, and is taken before the core's lock */
+    anp_mutex lock; /* guards the next five fields, and is taken before the core's lock */
     unsigned users; /* the pool's handle, each worker, and each clock in the middle of an advance */
     anp_cond user_left;
     bool has_unjoined;
-    anp_thread unjoined; /* the worker that left last */
+    anp_thread unjoined;          /* the worker that left last */
+    anp_item_list *_Atomic items; /* a forked child reads it without the lock */
 
     anp_link clock_link; /* see advance.c */
 } anp_c_host;

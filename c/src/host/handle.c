@@ -7,10 +7,14 @@ static anp_c_host *renew(anypool *pool, anp_c_host *inherited)
     anp_c_setup setup = inherited->setup;
     setup.factory.dispose = NULL;
     anp_core *core = anp_core_renew(inherited->core, false);
-    bool whole = core && anp_core_inherit_key_limits(core, inherited->core);
-    anp_c_host *fresh = whole ? anp_c_host_new(core, &setup) : NULL;
+    anp_c_host *fresh = core ? anp_c_host_new(core, &setup) : NULL;
     if (core && !fresh) {
         anp_core_free(core);
+    }
+    if (fresh && !(anp_inherit_items(fresh, inherited) &&
+                   anp_core_inherit_key_limits(core, inherited->core))) {
+        anp_c_host_shut_down(fresh);
+        return NULL;
     }
     if (fresh && !atomic_compare_exchange_strong(&pool->host, &inherited, fresh)) {
         anp_c_host_shut_down(fresh); /* another thread was first */
@@ -63,12 +67,13 @@ anypool_status anp_check_key(const anp_core *core, anp_key_name *name, anypool_e
     return name->bytes ? ANYPOOL_OK : anp_refuse(error, "key must not be NULL");
 }
 
-anypool_status anp_check_acquire_key(const anp_core *core, anp_key_name *name, anypool_error *error)
+anypool_status anp_check_acquire_key(const anp_c_host *host, anp_key_name *name,
+                                     anypool_error *error)
 {
     if (name) {
-        return anp_check_key(core, name, error);
+        return anp_check_key(host->core, name, error);
     }
-    return anp_core_has_keys(core)
+    return anp_core_has_keys(host->core) && !host->setup.has_items
                ? anp_refuse(error,
                             "the pool has keys: use anypool_acquire_keyed, or set request.key")
                : ANYPOOL_OK;

@@ -32,6 +32,12 @@ static inline bool anp_is_timeout(int64_t timeout_ms)
     return timeout_ms >= 0 || timeout_ms == ANYPOOL_DEFAULT;
 }
 
+static inline bool anp_names_items(const anypool_request *request)
+{
+    return request->among || request->among_count || request->avoid || request->avoid_count ||
+           request->prefer || request->leases || request->count;
+}
+
 /* These two find this process's core, and in a forked child they make it first. */
 anypool_status anp_find_core(anypool *pool, anp_core **core, anypool_error *error);
 anypool_status anp_find_core_to_wait(anypool *pool, int64_t timeout_ms, anp_core **core,
@@ -39,7 +45,7 @@ anypool_status anp_find_core_to_wait(anypool *pool, int64_t timeout_ms, anp_core
 
 anypool_status anp_check_key(const anp_core *core, anp_key_name *name, anypool_error *error);
 /* For an acquire. 'name' is NULL if it has no key. */
-anypool_status anp_check_acquire_key(const anp_core *core, anp_key_name *name,
+anypool_status anp_check_acquire_key(const anp_c_host *host, anp_key_name *name,
                                      anypool_error *error);
 /* Copies a caller's request into 'own', which starts from ANYPOOL_REQUEST_INIT. */
 anypool_status anp_read_request(const anypool_request *request, anypool_request *own,
@@ -47,8 +53,17 @@ anypool_status anp_read_request(const anypool_request *request, anypool_request 
 /* For a checked key that the core may have to add. In a pool with weights, sets its weight. */
 anypool_status anp_weigh_key(anypool *pool, anp_key_name *name, anypool_error *error);
 
-/* As anypool_open, with a source of time. */
+/* items.c. Sets a new host's items to those of its parent's. False if out of memory. */
+bool anp_inherit_items(anp_c_host *host, const anp_c_host *inherited);
+/* Checks what a request says about items, and makes a copy that the caller frees. */
+anypool_status anp_copy_choice(const anp_c_host *host, const anypool_request *request,
+                               anp_choice **choice, anypool_error *error);
+
+/* As anypool_open and anypool_open_items, with a source of time. */
 anypool_status anp_open(const anypool_factory *factory, const anypool_options *options,
                         const anp_time_source *time, anypool **pool, anypool_error *error);
+anypool_status anp_open_items(const anypool_item *items, size_t count,
+                              const anypool_factory *factory, const anypool_options *options,
+                              const anp_time_source *time, anypool **pool, anypool_error *error);
 
 #endif

@@ -15,6 +15,7 @@ typedef struct request_record {
     uint64_t id;
     done_function *done; /* NULL while the record is free */
     void *context;
+    anp_choice *choice; /* the record's own, or NULL */
     bool is_due;
     anp_link link; /* in the loop's due or free records */
     anp_ticket ticket;
@@ -72,6 +73,14 @@ anypool_fd anypool_loop_fd(const anypool_loop *loop)
     return (anypool_fd)(is_usable(loop) ? loop->inbox.descriptor.reader : -1);
 }
 
+/* The field is cleared first, so that a child that is forked meanwhile frees nothing twice. */
+static anp_choice *take_choice(request_record *record)
+{
+    anp_choice *choice = record->choice;
+    record->choice = NULL;
+    return choice;
+}
+
 static void free_record(anypool_loop *loop, request_record *record)
 {
     if (record->is_due) {
@@ -79,6 +88,7 @@ static void free_record(anypool_loop *loop, request_record *record)
     }
     record->is_due = false;
     record->done = NULL;
+    free(take_choice(record));
     anp_list_append(&loop->free, &record->link);
 }
 
@@ -106,6 +116,7 @@ static bool add_record(anypool_loop *loop)
     request_record *record = has_room ? malloc(sizeof *record) : NULL;
     if (record) {
         record->id = loop->count;
+        record->choice = NULL;
         record->is_due = false;
         loop->records[loop->count++] = record;
         free_record(loop, record);
@@ -125,13 +136,13 @@ static request_record *take_record(anypool_loop *loop)
     return record;
 }
 
-static bool read_request(const anypool_loop *loop, const anypool_request *given, anp_key_name *name,
-                         anp_request *request)
+static anypool_status read_request(const anypool_loop *loop, const anypool_request *given,
+                                   anp_key_name *name, anp_choice **choice, anp_request *request)
 {
     anypool_request own = ANYPOOL_REQUEST_INIT;
     if ((given && anp_read_request(given, &own, NULL) != ANYPOOL_OK) ||
         !anp_is_timeout(own.timeout_ms)) {
-        return false;
+        return ANYPOOL_INVALID_ARGUMENT;
     }
     const anp_core *core = loop->host->core;
     *name = (anp_key_name){.bytes = own.key, .size = own.key_size};
@@ -143,7 +154,11 @@ static bool read_request(const anypool_loop *loop, const anypool_request *given,
             own.timeout_ms == ANYPOOL_DEFAULT ? anp_core_acquire_timeout_ms(core) : own.timeout_ms,
         .head_start_ms = own.head_start_ms,
     };
-    return anp_check_acquire_key(core, request->key, NULL) == ANYPOOL_OK;
+    if (anp_names_items(&own) || (request->key && loop->host->setup.has_items)) {
+        request->key = NULL;
+        return anp_copy_choice(loop->host, &own, choice, NULL);
+    }
+    return anp_check_acquire_key(loop->host, request->key, NULL);
 }
 
 anypool_status anypool_loop_acquire(anypool_loop *loop, const anypool_request *request,
@@ -154,8 +169,12 @@ anypool_status anypool_loop_acquire(anypool_loop *loop, const anypool_request *r
     }
     anp_key_name name;
     anp_request wanted;
-    if (!is_usable(loop) || !done || !read_request(loop, request, &name, &wanted)) {
-        return ANYPOOL_INVALID_ARGUMENT;
+    anp_choice *choice = NULL;
+    anypool_status status = is_usable(loop) && done
+                                ? read_request(loop, request, &name, &choice, &wanted)
+                                : ANYPOOL_INVALID_ARGUMENT;
+    if (status != ANYPOOL_OK) {
+        return status;
     }
     anypool_error refusal;
     bool refused = wanted.key && anp_weigh_key(loop->pool, &name, &refusal) != ANYPOOL_OK;
@@ -164,8 +183,10 @@ anypool_status anypool_loop_acquire(anypool_loop *loop, const anypool_request *r
     }
     request_record *record = take_record(loop);
     if (!record) {
+        free(choice);
         return ANYPOOL_NO_MEMORY;
     }
+    wanted.choice = record->choice = choice;
     record->done = done;
     record->context = context;
     if (refused) {
@@ -201,6 +222,7 @@ static void deliver(anypool_loop *loop, request_record *record)
     anypool_error error;
     if (status == ANYPOOL_OK) {
         lease = anp_ticket_collect(core, &record->ticket);
+        lease = record->choice && record->choice->count ? (anypool_lease){0} : lease;
     } else {
         anp_name_holder(anp_ticket_report(&record->ticket), &error);
     }
@@ -212,6 +234,7 @@ static void deliver(anypool_loop *loop, request_record *record)
 static void free_memory(anypool_loop *loop)
 {
     for (uint32_t index = 0; index < loop->count; index++) {
+        free(loop->records[index]->choice);
         free(loop->records[index]);
     }
     free((void *)loop->records);

@@ -2,10 +2,11 @@
 #include "handle.h"
 
 /* A NULL 'name' stands for the whole pool. */
-static anypool_status find_core_for_key(anypool *pool, anp_key_name *name, anp_core **core)
+static anypool_status find_core_for_key(anypool *pool, anp_key_name *name, anp_core **core,
+                                        anypool_error *error)
 {
-    anypool_status status = anp_find_core(pool, core, NULL);
-    return status == ANYPOOL_OK && name ? anp_check_key(*core, name, NULL) : status;
+    anypool_status status = anp_find_core(pool, core, error);
+    return status == ANYPOOL_OK && name ? anp_check_key(*core, name, error) : status;
 }
 
 static anypool_status wait_for_state(anypool *pool, anp_wait wait, int64_t timeout_ms,
@@ -51,11 +52,25 @@ anypool_status anypool_set_key_limits(anypool *pool, const void *key, size_t key
 {
     anp_core *core;
     anp_key_name name = {.bytes = key, .size = key_size};
-    anypool_status status = anp_find_core(pool, &core, error);
-    status = status != ANYPOOL_OK ? status : anp_check_key(core, &name, error);
+    anypool_status status = find_core_for_key(pool, &name, &core, error);
     status = status != ANYPOOL_OK ? status : anp_weigh_key(pool, &name, error);
     return status != ANYPOOL_OK ? status
                                 : anp_core_set_key_limits(core, &name, min_idle, max_size, error);
+}
+
+anypool_status anypool_rest(anypool *pool, const void *key, size_t key_size, int64_t span_ms,
+                            anypool_error *error)
+{
+    if (span_ms < 0) {
+        return anp_refuse(error, "span_ms must be zero or more, or ANYPOOL_NEVER");
+    }
+    anp_core *core;
+    anp_key_name name = {.bytes = key, .size = key_size};
+    anypool_status status = find_core_for_key(pool, &name, &core, error);
+    if (status == ANYPOOL_OK && !anp_host_of(pool)->setup.has_items) {
+        status = anp_weigh_key(pool, &name, error);
+    }
+    return status != ANYPOOL_OK ? status : anp_core_rest(core, &name, span_ms, error);
 }
 
 typedef anypool_status core_command(anp_core *core, const anp_key_name *name, anypool_error *error);
@@ -63,7 +78,7 @@ typedef anypool_status core_command(anp_core *core, const anp_key_name *name, an
 static anypool_status run(core_command *command, anypool *pool, anp_key_name *name)
 {
     anp_core *core;
-    anypool_status status = find_core_for_key(pool, name, &core);
+    anypool_status status = find_core_for_key(pool, name, &core, NULL);
     return status != ANYPOOL_OK ? status : command(core, name, NULL);
 }
 
@@ -95,7 +110,8 @@ anypool_status anypool_evict(anypool *pool, int64_t timeout_ms)
 static anypool_status get_stats(anypool *pool, anp_key_name *name, anypool_stats *stats)
 {
     anp_core *core;
-    anypool_status status = stats ? find_core_for_key(pool, name, &core) : ANYPOOL_INVALID_ARGUMENT;
+    anypool_status status =
+        stats ? find_core_for_key(pool, name, &core, NULL) : ANYPOOL_INVALID_ARGUMENT;
     if (status != ANYPOOL_OK) {
         return status;
     }

@@ -30,6 +30,7 @@ void anp_c_host_release(anp_c_host *host)
     anp_core_free(host->core);
     anp_cond_destroy(&host->user_left);
     anp_mutex_destroy(&host->lock);
+    free(host->items);
     free(host->handle);
     free(host);
     if (factory.dispose) {

@@ -44,8 +44,11 @@ void record_answer(void *context, anypool_status status, anypool_lease lease,
 
 void ask(query *self, int64_t timeout_ms)
 {
-    anypool_request request = {sizeof request, timeout_ms, self->head_start_ms, self->key,
-                               self->key ? strlen(self->key) : 0};
+    anypool_request request = {.struct_size = sizeof request,
+                               .timeout_ms = timeout_ms,
+                               .head_start_ms = self->head_start_ms,
+                               .key = self->key,
+                               .key_size = self->key ? strlen(self->key) : 0};
     self->through = self->through ? self->through : loop;
     self->calls = 0;
     CHECK_OK(anypool_loop_acquire(self->through, &request, record_answer, self, &self->id));

@@ -96,7 +96,11 @@ LOOP_TEST(after_a_fork_in_weigh_only_the_parent_makes_the_request)
     options.max_weight = 10;
     open_loop_of(1);
     query first = {.through = loop};
-    anypool_request request = {sizeof request, PATIENCE, 0, "a1", 2};
+    anypool_request request = {.struct_size = sizeof request,
+                               .timeout_ms = PATIENCE,
+                               .head_start_ms = 0,
+                               .key = "a1",
+                               .key_size = 2};
     anypool_status status = anypool_loop_acquire(loop, &request, record_answer, &first, NULL);
     CHECK_EQUAL(status, child ? ANYPOOL_OK : ANYPOOL_INVALID_ARGUMENT);
     check_that_child_succeeds();

@@ -42,7 +42,11 @@ static int make_many_requests(void)
 {
     query queries[20] = {0};
     for (size_t i = 0; i < LENGTH(queries); i++) {
-        anypool_request request = {sizeof request, PATIENCE, 0, i % 2 ? "a" : "b", 1};
+        anypool_request request = {.struct_size = sizeof request,
+                                   .timeout_ms = PATIENCE,
+                                   .head_start_ms = 0,
+                                   .key = i % 2 ? "a" : "b",
+                                   .key_size = 1};
         queries[i].through = loop;
         queries[i].status =
             anypool_loop_acquire(loop, &request, record_answer, &queries[i], &queries[i].id);

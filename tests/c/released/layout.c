@@ -136,14 +136,26 @@ FIELD(anypool_holder, held, 24, 8);
 FIELD(anypool_holder, waiting, 32, 8);
 FIELD(anypool_holder, limit, 40, 8);
 
-SIZE(anypool_request, 40);
+SIZE(anypool_item, 24);
+FIELD(anypool_item, key, 0, 8);
+FIELD(anypool_item, key_size, 8, 8);
+FIELD(anypool_item, resource, 16, 8);
+
+SIZE(anypool_request, 96);
 FIELD(anypool_request, struct_size, 0, 8);
 FIELD(anypool_request, timeout_ms, 8, 8);
 FIELD(anypool_request, head_start_ms, 16, 8);
 FIELD(anypool_request, key, 24, 8);
 FIELD(anypool_request, key_size, 32, 8);
+FIELD(anypool_request, among, 40, 8);
+FIELD(anypool_request, among_count, 48, 8);
+FIELD(anypool_request, avoid, 56, 8);
+FIELD(anypool_request, avoid_count, 64, 8);
+FIELD(anypool_request, prefer, 72, 8);
+FIELD(anypool_request, leases, 80, 8);
+FIELD(anypool_request, count, 88, 8);
 
-SIZE(anypool_stats, 480);
+SIZE(anypool_stats, 504);
 FIELD(anypool_stats, struct_size, 0, 8);
 FIELD(anypool_stats, size, 8, 4);
 FIELD(anypool_stats, idle, 12, 4);
@@ -171,6 +183,9 @@ FIELD(anypool_stats, spares_target, 448, 8);
 FIELD(anypool_stats, weight, 456, 8);
 FIELD(anypool_stats, max_weight, 464, 8);
 FIELD(anypool_stats, backing_off, 472, 8);
+FIELD(anypool_stats, resting, 480, 8);
+FIELD(anypool_stats, failing, 488, 8);
+FIELD(anypool_stats, slow, 496, 8);
 
 SIZE(anypool_pq_options, 56);
 FIELD(anypool_pq_options, struct_size, 0, 8);
