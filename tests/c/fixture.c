@@ -1,5 +1,6 @@
 #include "fixture.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 anypool_factory factory;
@@ -295,4 +296,23 @@ void run_threads(int count, void *(*run)(void *))
     for (int i = 0; i < count; i++) {
         join_thread(threads[i]);
     }
+}
+
+void check_succeeds(pid_t child)
+{
+    int status;
+    CHECK_EQUAL(waitpid(child, &status, 0), child);
+    CHECK_EQUAL(status, 0);
+}
+
+void run_in_child(void (*run)(void))
+{
+    pid_t child = fork();
+    CHECK(child >= 0);
+    if (child == 0) {
+        alarm(2 * PATIENCE / SECOND);
+        run();
+        _exit(EXIT_SUCCESS);
+    }
+    check_succeeds(child);
 }

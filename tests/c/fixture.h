@@ -87,4 +87,8 @@ void open_weighted_pool_of(int64_t max_weight);
 /* Runs 'count' threads to their end, each with a pointer to its own index, an int. */
 void run_threads(int count, void *(*run)(void *));
 
+/* In the child, the fake fails any callback on a resource that another process made. */
+void run_in_child(void (*run)(void));
+void check_succeeds(pid_t child);
+
 #endif

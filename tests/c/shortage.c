@@ -8,6 +8,7 @@
 
 supply allocations, thread_starts, fork_handlers;
 atomic_long live_blocks;
+int errors_seen;
 atomic_size_t bytes_requested;
 
 void refuse_requests(supply *kind, int nth, int count)

@@ -21,4 +21,17 @@ void refuse_requests(supply *kind, int nth, int count);
 void refuse_all(supply *kind);
 void refuse_none(supply *kind);
 
+extern int errors_seen;
+
+/* One request is refused in each run, so a call that fails for it must work the second time. */
+#define WITH_ONE_RETRY(call)                                                                       \
+    do {                                                                                           \
+        anypool_status status = call;                                                              \
+        if (status == ANYPOOL_NO_MEMORY) {                                                         \
+            errors_seen++;                                                                         \
+            status = call;                                                                         \
+        }                                                                                          \
+        CHECK_OK(status);                                                                          \
+    } while (0)
+
 #endif

@@ -4,26 +4,6 @@
 
 #include "fixture.h"
 
-static void check_succeeds(pid_t child)
-{
-    int status;
-    CHECK_EQUAL(waitpid(child, &status, 0), child);
-    CHECK_EQUAL(status, 0);
-}
-
-/* The fake fails any callback on a resource that another process made. */
-static void run_in_child(void (*run)(void))
-{
-    pid_t child = fork();
-    CHECK(child >= 0);
-    if (child == 0) {
-        alarm(2 * PATIENCE / SECOND);
-        run();
-        _exit(EXIT_SUCCESS);
-    }
-    check_succeeds(child);
-}
-
 static const char *key_in_use(void)
 {
     return factory.create_keyed ? "key" : NULL;

@@ -5,19 +5,6 @@
 #include "paused_time.h"
 #include "shortage.h"
 
-static int errors_seen;
-
-/* One request is refused in each run, so a call that fails for it must work the second time. */
-#define WITH_ONE_RETRY(call)                                                                       \
-    do {                                                                                           \
-        anypool_status status = call;                                                              \
-        if (status == ANYPOOL_NO_MEMORY) {                                                         \
-            errors_seen++;                                                                         \
-            status = call;                                                                         \
-        }                                                                                          \
-        CHECK_OK(status);                                                                          \
-    } while (0)
-
 /* More than the table starts with room for. */
 static const char *const keys[] = {"a", "b", "c", "d", "e", "f", "g", "h", "i", "j"};
 
