@@ -39,6 +39,7 @@ void anp_give_back_gathered(anp_core *core, anp_ticket *waiter)
     anp_item_waiter *own = &waiter->waiter.item;
     while (own->gathered > 0) {
         anp_grant_take_back(core, gathered_lease(core, waiter, --own->gathered));
+        own->choice->leases[own->gathered].id = 0;
     }
 }
 
