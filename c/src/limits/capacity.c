@@ -37,7 +37,9 @@ anp_room anp_free_room(const anp_core *core)
 
 int64_t anp_key_free_places(const anp_core *core, const anp_key *key, anp_when when)
 {
-    return anp_own_cap(core, key) - anp_places_taken(&key->counts) +
+    /* A call that was written off still has the item, and there is no other copy to lend. */
+    uint32_t stuck = anp_has(core, ANP_HAS_NO_CREATE) ? key->counts.states[ANP_WRITTEN_OFF] : 0;
+    return anp_own_cap(core, key) - anp_places_taken(&key->counts) - stuck +
            (when == ANP_SOON ? key->counts.freeing : 0);
 }
 
