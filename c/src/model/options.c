@@ -250,6 +250,8 @@ bool anp_configure(anp_config *config, const anypool_options *options, anp_host_
     };
     if (anp_host_has(host, ANP_HAS_NO_CREATE)) {
         config->inline_callbacks &= ~(unsigned)ANYPOOL_INLINE_CREATE;
+        /* An item that was evicted would come back as new, and so be lent with no check. */
+        config->idle_timeout = config->hard_idle_timeout = ANYPOOL_NEVER;
     }
     config->eviction_interval = eviction_interval(config, resolved.eviction_interval_ms);
     return true;
