@@ -30,7 +30,10 @@ bool anp_sizes_are_valid(anp_sizes sizes, anp_host_options host, anypool_error *
     int64_t min_idle = sizes.min_idle;
     int64_t max_size = sizes.max_size;
     if (min_idle != 0 && anp_host_has(host, ANP_HAS_KEYS)) {
-        anp_say(error, "min_idle is not for a keyed pool, which could not tell what keys to fill");
+        anp_say(error,
+                anp_host_has(host, ANP_HAS_ITEMS)
+                    ? "min_idle is for each item, so change it with set_key_limits, not resize"
+                    : "min_idle is not for a keyed pool, which could not tell what keys to fill");
         return false;
     }
     if (max_size < 1 || max_size > ANP_MAX_SIZE) {
