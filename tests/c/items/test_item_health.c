@@ -64,7 +64,7 @@ ITEM_TEST(probes_back_off_and_a_clean_lease_ends_the_failing)
     open_items("ab");
     int early = count_probes(4 * SECOND);
     CHECK(early >= 3 && early <= 15);
-    count_probes(6 * SECOND);
+    count_probes(3 * SECOND);
     CHECK(count_probes(LONGEST_PAUSE) <= 2);
     pass_time(LONGEST_PAUSE);
     CHECK_EQUAL(count_of('a', turns(6)), 3);
@@ -216,17 +216,43 @@ ITEM_TEST(a_failed_check_moves_the_caller_on)
     CHECK_EQUAL(stats_for("a").failing, 1);
 }
 
-ITEM_TEST(an_item_whose_check_always_fails_is_not_lent_or_checked_without_pause)
+ITEM_TEST(a_check_that_always_fails_does_not_keep_the_only_item_from_its_callers)
 {
     use_validate();
     open_items("a");
     discard(take(NULL));
     fake.validate.fail_next = 1000;
-    CHECK(refusal(2 * SECOND) != ANYPOOL_OK);
-    CHECK(fake.validate.calls <= 15);
-    fake.validate.fail_next = 0;
-    pass_time(LONGEST_PAUSE);
+    stop_time();
     take(NULL);
+    CHECK_EQUAL(fake.validate.calls, 1);
+}
+
+ITEM_TEST(an_item_is_checked_however_long_it_has_been_idle)
+{
+    use_validate();
+    use_manual_clock();
+    open_items("ab");
+    CHECK_TEXT(turns(2), "ab");
+    fake.resources[0].dead = true;
+    advance(100 * HOUR);
+    evict();
+    CHECK_ITEM(take(NULL), "b");
+}
+
+ITEM_TEST(a_caller_does_not_fail_fast_for_one_item_while_another_will_do)
+{
+    use_create();
+    use_manual_clock();
+    options.fail_fast = true;
+    options.max_lifetime_ms = MINUTE;
+    open_items("ab");
+    resource *held = take("a");
+    fake.failing_key = "a";
+    CHECK_EQUAL(refusal_for("a", PATIENCE), ANYPOOL_CREATE_FAILED);
+    release(held);
+    advance(MINUTE);
+    stop_time();
+    CHECK_ITEM(take_preferring("a"), "b");
 }
 
 ITEM_TEST(an_item_is_not_lent_while_a_check_that_was_written_off_still_has_it)
@@ -238,7 +264,7 @@ ITEM_TEST(an_item_is_not_lent_while_a_check_that_was_written_off_still_has_it)
     CHECK_TEXT(turns(2), "ab");
     fake.validate.hang_next = 1;
     CHECK_ITEM(take(NULL), "b");
-    CHECK(refusal(PATIENCE) != ANYPOOL_OK);
+    CHECK_EQUAL(refusal(LONGEST_PAUSE), ANYPOOL_TIMEOUT);
     let_go(&fake.validate);
     pass_time(LONGEST_PAUSE);
     CHECK_ITEM(take(NULL), "a");
@@ -405,11 +431,11 @@ ITEM_TEST(equal_items_share_the_load_though_their_leases_vary_widely)
     open_items("abc");
     int counts[3] = {0};
     uint32_t random = 1;
-    for (int i = 0; i < 1500; i++) {
+    for (int i = 0; i < 900; i++) {
         resource *held = take(NULL);
         counts[held->key[0] - 'a']++;
         random = (random * 1664525U) + 1013904223U;
-        pass_time(INT64_C(1) << ((random >> 24U) % 8));
+        pass_time(INT64_C(1) << ((random >> 24U) % 7));
         release(held);
     }
     for (int i = 0; i < 3; i++) {

@@ -115,7 +115,7 @@ ITEM_TEST(a_grant_that_is_cancelled_does_not_use_up_the_probe)
     open_loop("ab");
     discard(take("a"));
     take("b");
-    pass_time(MINUTE);
+    pass_time(SECOND);
     caller probe = {0};
     CHECK(anypool_loop_cancel(loop, ask(&probe, PATIENCE)));
     CHECK_EQUAL(stats().failing, 1);

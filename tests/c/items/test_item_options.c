@@ -58,7 +58,7 @@ ITEM_TEST(each_item_has_eight_resources_unless_it_has_limits_of_its_own)
 ITEM_TEST(no_limit_of_its_own_lends_an_item_twice)
 {
     open_items("a");
-    anypool_set_key_limits(pool, "a", 1, 2, 2, NULL);
+    CHECK_EQUAL(anypool_set_key_limits(pool, "a", 1, 0, 2, NULL), ANYPOOL_INVALID_ARGUMENT);
     take(NULL);
     CHECK_EQUAL(refusal(SECOND), ANYPOOL_TIMEOUT);
 }
@@ -66,12 +66,11 @@ ITEM_TEST(no_limit_of_its_own_lends_an_item_twice)
 ITEM_TEST(nor_do_spares_or_successors)
 {
     options.spares = 2;
-    options.max_surge = 2;
     options.max_uses = 2;
-    if (try_open_items("a") != ANYPOOL_OK) {
-        CHECK_CONTAINS(error.message, "create");
-        return;
-    }
+    options.max_surge = 2;
+    check_refused("max_surge");
+    options.max_surge = 0;
+    open_items("a");
     CHECK_TEXT(turns(5), "aaaaa");
     take(NULL);
     CHECK_OK(anypool_refresh(pool));
@@ -108,7 +107,7 @@ ITEM_TEST(callers_share_the_resource_that_is_being_created)
     }
 }
 
-ITEM_TEST(min_idle_is_for_each_item_and_follows_the_list_and_a_resize)
+ITEM_TEST(min_idle_is_for_each_item_and_follows_the_list)
 {
     use_create();
     use_manual_clock();
@@ -122,9 +121,10 @@ ITEM_TEST(min_idle_is_for_each_item_and_follows_the_list_and_a_resize)
     evict();
     CHECK_EQUAL(stats().idle, 6);
     CHECK_EQUAL(stats_for("d").idle, 2);
-    CHECK_OK(anypool_resize(pool, 3, options.max_size, NULL));
-    CHECK_OK(anypool_wait_ready(pool, PATIENCE, NULL));
-    CHECK_EQUAL(stats().idle, 9);
+    CHECK_EQUAL(anypool_resize(pool, 3, 100, &error), ANYPOOL_INVALID_ARGUMENT);
+    CHECK_CONTAINS(error.message, "set_key_limits");
+    CHECK_OK(anypool_resize(pool, 0, 100, NULL));
+    CHECK_EQUAL(stats_for("d").min_idle, 2);
 }
 
 ITEM_TEST(floors_that_cannot_all_fit_are_refused)
@@ -266,4 +266,34 @@ ITEM_TEST(a_lease_that_is_held_too_long_is_reported_with_its_key)
     advance(2 * SECOND);
     evict();
     CHECK_TEXT(first_event(ANYPOOL_EVENT_LEAK)->key, "b");
+}
+
+ITEM_TEST(a_waiter_moves_on_if_a_lowered_budget_has_no_room_for_its_item)
+{
+    use_create();
+    factory.weigh = fake_weigh;
+    options.max_weight = 10;
+    const anypool_item items[] = {{"a6", 2, NULL}, {"b3", 2, NULL}};
+    CHECK_OK(anypool_open_items(items, 2, &factory, &options, &pool, NULL));
+    fake.create.hang_next = 1;
+    caller waiter = {0};
+    start(&waiter, PATIENCE);
+    CHECK_OK(anypool_set_max_weight(pool, 5, NULL));
+    let_go(&fake.create);
+    CHECK_TEXT(got(&waiter), "b");
+    stop_time();
+    CHECK_EQUAL(refusal_for("a6", PATIENCE), ANYPOOL_NO_ROOM);
+    CHECK_OK(anypool_set_items(pool, items, 2, NULL));
+}
+
+ITEM_TEST(a_caller_is_told_at_once_if_other_items_floors_leave_it_no_room)
+{
+    use_create();
+    options.max_size = 2;
+    open_items("ab");
+    CHECK_OK(anypool_set_key_limits(pool, "a", 1, 2, 2, NULL));
+    stop_time();
+    CHECK_EQUAL(refusal_for("b", PATIENCE), ANYPOOL_NO_ROOM);
+    CHECK_EQUAL(call(&(caller){.count = 2}, PATIENCE), ANYPOOL_NO_ROOM);
+    CHECK_ITEM(take_preferring("b"), "a");
 }

@@ -95,9 +95,12 @@ ITEM_TEST(a_request_that_the_items_can_never_meet_is_refused_at_once)
 {
     open_items("ab");
     stop_time();
-    caller hopeless[] = {{.among = "xy"}, {.among = ""},
-                         {.avoid = "ba"}, {.among = "a", .avoid = "a"},
-                         {.count = 3},    {.count = 2, .among = "aax"},
+    caller hopeless[] = {{.among = "xy"},
+                         {.among = ""},
+                         {.avoid = "ba"},
+                         {.among = "a", .avoid = "a"},
+                         {.count = 3},
+                         {.count = 2, .among = "aax"},
                          {.count = 2, .avoid = "b"}};
     for (size_t i = 0; i < LENGTH(hopeless); i++) {
         CHECK_EQUAL(call(&hopeless[i], PATIENCE), ANYPOOL_INVALID_ARGUMENT);
@@ -324,7 +327,7 @@ ITEM_TEST(a_list_that_is_refused_changes_nothing)
 {
     open_items("ab");
     CHECK_EQUAL(set_items("cdc"), ANYPOOL_INVALID_ARGUMENT);
-    CHECK_CONTAINS(error.message, "twice");
+    CHECK_CONTAINS(error.message, "item 3 has the same key");
     CHECK_EQUAL(anypool_set_items(pool, NULL, 1, &error), ANYPOOL_INVALID_ARGUMENT);
     CHECK_CONTAINS(error.message, "items must not be NULL");
     const anypool_item long_key = {"a", ANYPOOL_MAX_KEY_SIZE + 1, NULL};

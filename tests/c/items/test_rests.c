@@ -73,11 +73,11 @@ ITEM_TEST(a_rest_follows_the_manual_clock)
 {
     use_manual_clock();
     open_items("a");
-    rest("a", MINUTE);
+    rest("a", SECOND);
     caller waiter = {0};
     start(&waiter, ANYPOOL_NEVER);
-    pass_time(HOUR);
-    advance(MINUTE - 1);
+    pass_time(2 * SECOND);
+    advance(SECOND - 1);
     settle();
     CHECK(!waiter.done);
     stop_time();

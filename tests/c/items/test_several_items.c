@@ -23,17 +23,14 @@ ITEM_TEST(the_calls_own_lease_may_be_null)
     hold("a", one.leases[0]);
 }
 
-ITEM_TEST(their_resources_are_created_together)
+ITEM_TEST(their_resources_are_created_as_needed)
 {
     use_create();
     open_items("abc");
-    fake.create.hang_next = 3;
+    release(take("b"));
     caller three = {.count = 3};
-    start(&three, PATIENCE);
-    settle();
-    CHECK_EQUAL(fake.create.hanging, 3);
-    let_go(&fake.create);
-    CHECK_TEXT(got(&three), "abc");
+    CHECK_OK(call(&three, PATIENCE));
+    CHECK_TEXT(three.got, "abc");
     CHECK_EQUAL(fake.created, 3);
 }
 
@@ -190,10 +187,14 @@ ITEM_TEST(requests_for_different_items_do_not_split_max_size_between_them)
 
 static void *borrow_in_a_crowd(void *index)
 {
-    static const caller kinds[] = {{0},          {0},
-                                   {.among = "a"}, {.count = 2},
-                                   {.count = 4},   {.count = 2, .among = "ab"},
-                                   {.count = 3, .avoid = "a"}, {.prefer = "d"}};
+    static const caller kinds[] = {{0},
+                                   {0},
+                                   {.among = "a"},
+                                   {.count = 2},
+                                   {.count = 4},
+                                   {.count = 2, .among = "ab"},
+                                   {.count = 3, .avoid = "a"},
+                                   {.prefer = "d"}};
     for (int round = 0; round < 20; round++) {
         caller self = kinds[*(int *)index];
         /* Seven others, which each hold for 13 ms at most, can be ahead of it. */
@@ -221,4 +222,24 @@ ITEM_TEST(nor_when_items_compete_for_places_and_need_checks)
     options.max_uses = 3;
     open_items("abcd");
     run_threads(8, borrow_in_a_crowd);
+}
+
+ITEM_TEST(a_request_that_is_stuck_does_not_let_single_leases_starve_one_for_other_items)
+{
+    open_items("abcd");
+    resource *held[] = {take("a"), take("c"), take("d")};
+    caller stuck = {.count = 2, .among = "ab"};
+    caller pair = {.count = 2, .among = "cd"};
+    caller single = {.among = "cd"};
+    start(&stuck, PATIENCE);
+    start(&pair, PATIENCE);
+    start(&single, PATIENCE);
+    stop_time();
+    release(held[1]);
+    release(held[2]);
+    CHECK_TEXT(got(&pair), "cd");
+    release_all(&pair);
+    CHECK_OK(finish(&single));
+    release(held[0]);
+    CHECK_TEXT(got(&stuck), "ab");
 }
