@@ -21,6 +21,7 @@ void audit_item_counts(const anp_core *core)
         CHECK(!item->key->waiters.first || item->is_listed);
     }
     CHECK(memcmp(&tally, &all->tally, sizeof tally) == 0);
+    CHECK(!core->needs_dispatch || all->list.count > 100); /* or it is going round in circles */
     CHECK_EQUAL(tally.listed, all->list.count);
     CHECK_EQUAL(all->waiters.count, core->waiters.count);
 }

@@ -55,6 +55,7 @@ void anp_explain_failure(const anp_core *core, anypool_status status, const anyp
 /* Returns ANYPOOL_NO_MEMORY. 'number' is an errno value. */
 anypool_status anp_explain_shortage(const anp_core *core, const char *what, int number,
                                     anypool_error *error);
+void anp_add_rest_left(const anp_core *core, const anp_key *key, anypool_error *text);
 void anp_explain_timeout(const anp_core *core, anp_ticket *ticket);
 void anp_explain_rejection(const anp_core *core, anp_ticket *waiter);
 
@@ -106,8 +107,6 @@ void anp_free_slot(anp_core *core, anp_slot *slot);
 void anp_rest(anp_core *core, anp_key *key, int64_t span); /* never shortens a rest */
 void anp_end_rest(anp_core *core, anp_key *key);           /* if it has one */
 bool anp_end_a_due_rest(anp_core *core);                   /* one step, while some key rests */
-bool anp_rest_outlasts(const anp_core *core, const anp_key *key, const anp_ticket *waiter);
-void anp_add_rest_left(const anp_core *core, const anp_key *key, anypool_error *text);
 
 static inline anp_key *anp_resting_key(anp_entry *entry)
 {

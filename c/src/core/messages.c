@@ -51,6 +51,16 @@ void anp_mention_holder(anp_report *report, const anp_slot *lease)
     }
 }
 
+void anp_add_rest_left(const anp_core *core, const anp_key *key, anypool_error *text)
+{
+    if (key->rests_until == ANYPOOL_NEVER) {
+        anp_add(text, "only after invalidate or refresh");
+    } else {
+        anp_add(text, "in ");
+        anp_add_span(text, anp_max(key->rests_until - core->pool_time, 0));
+    }
+}
+
 static void add_count(anypool_error *text, uint32_t count, const char *what)
 {
     if (count > 0) {

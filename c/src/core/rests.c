@@ -2,13 +2,6 @@
  * would give up first. */
 #include "core.h"
 
-bool anp_rest_outlasts(const anp_core *core, const anp_key *key, const anp_ticket *waiter)
-{
-    int64_t gives_up_at = waiter->waiter.gives_up_at;
-    return anp_is_resting(key) && gives_up_at != ANYPOOL_NEVER &&
-           key->rests_until - core->pool_time > gives_up_at - core->now;
-}
-
 void anp_rest(anp_core *core, anp_key *key, int64_t span)
 {
     int64_t until = anp_after(core->pool_time, span);
@@ -47,14 +40,4 @@ bool anp_end_a_due_rest(anp_core *core)
     }
     anp_end_rest(core, key);
     return true;
-}
-
-void anp_add_rest_left(const anp_core *core, const anp_key *key, anypool_error *text)
-{
-    if (key->rests_until == ANYPOOL_NEVER) {
-        anp_add(text, "only after invalidate or refresh");
-    } else {
-        anp_add(text, "in ");
-        anp_add_span(text, anp_max(key->rests_until - core->pool_time, 0));
-    }
 }

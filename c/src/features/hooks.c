@@ -131,14 +131,15 @@ void anp_explain_feature_wait(const anp_core *core, const anp_ticket *ticket, an
 bool anp_on_step_before_creates(anp_core *core)
 {
     return (has_shares(core) && anp_shares_reopen(core)) ||
-           (has_successors(core) && (anp_place_a_successor(core) || anp_refresh_gives_up(core)));
+           (has_successors(core) && (anp_place_a_successor(core) || anp_refresh_gives_up(core))) ||
+           (items_of(core) && anp_probe_an_item(core));
 }
 
 bool anp_on_step_after_creates(anp_core *core)
 {
     return (has_shares(core) && anp_shares_fall_back(core)) ||
            (has_successors(core) && (anp_replace_a_resource(core) || anp_forecasts_review(core))) ||
-           (items_of(core) && (anp_probe_an_item(core) || anp_route_a_waiter(core)));
+           (items_of(core) && anp_route_a_waiter(core));
 }
 
 void anp_on_dispatched(anp_core *core)
@@ -179,7 +180,7 @@ bool anp_on_key_visit(anp_core *core, anp_key *key)
         anp_shares_note_key(core, key);
     }
     if (items_of(core)) {
-        anp_item_visit(core, key->features.item);
+        anp_item_review(core, key->features.item);
     }
     return (has_successors(core) && anp_first_due(key)) || (items_of(core) && key->backoff.delay) ||
            (permits_of(core) && permits_of(core)->watched);

@@ -244,6 +244,14 @@ static inline anp_key *anp_next_in_line(const anp_core *core)
     return ANP_CONTAINER(core->line.first, anp_key, line_entry);
 }
 
+static inline bool anp_rest_outlasts(const anp_core *core, const anp_key *key,
+                                     const anp_ticket *waiter)
+{
+    int64_t gives_up_at = waiter->waiter.gives_up_at;
+    return anp_is_resting(key) && gives_up_at != ANYPOOL_NEVER &&
+           key->rests_until - core->pool_time > gives_up_at - core->now;
+}
+
 /* One of the two is always 0, since only a pool without keys has min_idle. */
 static inline int64_t anp_floor_of(const anp_core *core, const anp_key *key)
 {

@@ -177,7 +177,7 @@ static int64_t count_in(anp_core *core, const anp_search *search, const anp_sort
     return count;
 }
 
-/* With weights, places alone do not tell whether several creates would fit. */
+/* If resources take more room than a place, places do not tell whether several would fit. */
 bool anp_has_room_for_all(anp_core *core, const anp_search *search, int64_t count)
 {
     const anp_items *all = core->features.items;

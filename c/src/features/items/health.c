@@ -92,6 +92,15 @@ void anp_item_kept_waiting(anp_core *core, anp_item *item, int64_t span)
 
 /* --- Failing --- */
 
+void anp_item_changed(anp_core *core, anp_item *item)
+{
+    while (item->key->waiters.first) {
+        anp_waiter_move(core, anp_first_waiter(item->key), core->any_key);
+    }
+    anp_key_touch(core, item->key);
+    core->features.items->must_recheck = true;
+}
+
 /* Only a failed probe lengthens the pause. So when every item fails, as with a bug in the caller,
  * all are soon back once that is over. */
 void anp_item_failed(anp_core *core, anp_item *item)
@@ -209,10 +218,10 @@ bool anp_item_has_wishes(const anp_core *core, const anp_item *item)
 bool anp_probe_an_item(anp_core *core)
 {
     anp_items *all = core->features.items;
-    int64_t due = all->waiters.first ? core->now : all->asked_at;
+    all->asked_at = all->waiters.first ? core->now : all->asked_at;
     for (anp_entry *entry = all->probes.first; entry; entry = anp_sorted_next(entry)) {
         anp_item *item = ANP_CONTAINER(entry, anp_item, probe);
-        if (entry->order > due) {
+        if (entry->order > all->asked_at) {
             anp_dispatch_at(core, all->waiters.first ? entry->order : 0);
             break;
         }

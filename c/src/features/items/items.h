@@ -120,6 +120,7 @@ bool anp_item_has_wishes(const anp_core *core, const anp_item *item);
 bool anp_item_needs_create(const anp_core *core, const anp_item *item);
 bool anp_probe_an_item(anp_core *core); /* one step; false if there is none */
 void anp_item_chosen(anp_core *core, anp_item *item);
+void anp_item_changed(anp_core *core, anp_item *item); /* it may have ceased to suit its waiters */
 void anp_item_failed(anp_core *core, anp_item *item);
 void anp_item_passed_check(anp_core *core, anp_item *item);
 void anp_item_kept_waiting(anp_core *core, anp_item *item, int64_t span);
@@ -142,8 +143,6 @@ void anp_hand_out_gathered(anp_core *core, anp_ticket *waiter, anp_slot *last);
 anp_key *anp_choose_at_once(anp_core *core, const anp_choice *choice);
 void anp_item_wait_begin(anp_core *core, anp_ticket *waiter);
 void anp_item_wait_end(anp_core *core, anp_ticket *waiter, anypool_status status);
-void anp_item_changed(anp_core *core, anp_item *item); /* it may have ceased to suit its waiters */
-void anp_item_visit(anp_core *core, anp_item *item);
 bool anp_route_a_waiter(anp_core *core); /* one step; false if there is none */
 
 /* status.c */

@@ -68,6 +68,9 @@ static void recount(anp_core *core, anp_item *item)
 void anp_item_review(anp_core *core, anp_item *item)
 {
     recount(core, item);
+    if (item->key->waiters.first && !item->tally.awake) { /* one has come back from an inline job */
+        anp_item_changed(core, item);
+    }
     anp_sorted *ranking = ranking_for(core, item);
     if (item->ranking && item->ranking != ranking) {
         anp_sorted_set(item->ranking, &item->rank, ANYPOOL_NEVER);

@@ -55,26 +55,6 @@ void anp_item_wait_end(anp_core *core, anp_ticket *waiter, anypool_status status
     }
 }
 
-void anp_item_changed(anp_core *core, anp_item *item)
-{
-    while (item->key->waiters.first) {
-        anp_waiter_move(core, anp_first_waiter(item->key), core->any_key);
-    }
-    anp_item_review(core, item);
-    anp_key_touch(core, item->key);
-    core->features.items->must_recheck = true;
-}
-
-/* A waiter that was in an inline job may come back to an item that has since ceased to suit it. */
-void anp_item_visit(anp_core *core, anp_item *item)
-{
-    if (item->key->waiters.first && !item->tally.awake) {
-        anp_item_changed(core, item);
-    } else {
-        anp_item_review(core, item);
-    }
-}
-
 static bool move_to(anp_core *core, anp_ticket *waiter, anp_item *item)
 {
     if (!item || item->key == waiter->key) {
