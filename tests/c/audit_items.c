@@ -41,8 +41,7 @@ static bool could_serve(const anp_core *core, const anp_key *key)
     bool has_resource = key->idle.first || key->features.shares.open.first;
     bool could_create = anp_fit_of(core, key, ANP_NOW) == ANP_FITS && !core->line.first &&
                         core->now >= anp_backoff_ends(key) &&
-                        anp_more_creates_allowed(core, key) > 0 && !anp_is_blocked(core, key) &&
-                        anp_most_resources(core, key) > 0;
+                        anp_more_creates_allowed(core, key) > 0 && !anp_is_blocked(core, key);
     return !key->waiters.first && (has_resource || could_create);
 }
 
@@ -54,7 +53,8 @@ static void audit_waiter(const anp_core *core, const anp_choice *choice)
     for (anp_link *link = core->features.items->list.first; link; link = link->next) {
         const anp_item *item = anp_item_at(link);
         const anp_key *key = item->key;
-        if (anp_is_resting(key) || is_named(choice->avoid, choice->avoid_count, key) ||
+        if (anp_is_resting(key) || anp_most_resources(core, key) == 0 ||
+            is_named(choice->avoid, choice->avoid_count, key) ||
             (choice->among && !is_named(choice->among, choice->among_count, key))) {
             continue;
         }

@@ -46,6 +46,15 @@ static bool serve_from_idle(anp_core *core, anp_key *key)
     return verdict != ANP_WITHHOLD;
 }
 
+/* For a waiter that its key cannot serve. */
+static void turn_away(anp_core *core, anp_ticket *waiter, anypool_status status,
+                      const anypool_error *cause)
+{
+    if (!anp_on_turned_away(core, waiter)) {
+        anp_waiter_fail(core, waiter, status, cause);
+    }
+}
+
 /* Enforces limits that have changed since the key got its resources or its waiters. */
 static bool apply_limits(anp_core *core, anp_key *key)
 {
@@ -56,7 +65,7 @@ static bool apply_limits(anp_core *core, anp_key *key)
     if (key->waiters.first && anp_most_resources(core, key) == 0) {
         anypool_error reason;
         anp_explain_no_room(core, key, &reason);
-        anp_waiter_fail(core, anp_first_waiter(key), ANYPOOL_NO_ROOM, &reason);
+        turn_away(core, anp_first_waiter(key), ANYPOOL_NO_ROOM, &reason);
         return true;
     }
     return false;
@@ -104,7 +113,7 @@ static bool serve(anp_core *core, anp_key *key)
                  !anp_rechecks_may_serve(core, key);
     anp_ticket *waiter = fails ? anp_oldest_unserved(core, key) : NULL;
     if (waiter) {
-        anp_waiter_fail(core, waiter, ANYPOOL_CREATE_FAILED, &key->backoff.error);
+        turn_away(core, waiter, ANYPOOL_CREATE_FAILED, &key->backoff.error);
     }
     return waiter != NULL;
 }

@@ -454,6 +454,11 @@ void anp_on_wait_begin(anp_core *core, anp_ticket *waiter)
     }
 }
 
+bool anp_on_turned_away(anp_core *core, anp_ticket *waiter)
+{
+    return items_of(core) && anp_choose_again(core, waiter);
+}
+
 bool anp_on_granted(anp_core *core, anp_ticket *waiter)
 {
     return items_of(core) && anp_gather(core, waiter);

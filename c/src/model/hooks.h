@@ -88,6 +88,8 @@ anp_ending anp_on_lease_ending(anp_core *core, anp_slot *lease, anp_ending endin
 void anp_on_lease_end(anp_core *core, anp_slot *lease); /* also for one that was never collected */
 void anp_on_returned(anp_core *core, anp_slot *slot, anp_ending ending);
 void anp_on_wait_begin(anp_core *core, anp_ticket *waiter);
+/* Its key has no room, or fails fast. True if it is to wait for another key. */
+bool anp_on_turned_away(anp_core *core, anp_ticket *waiter);
 bool anp_on_granted(anp_core *core, anp_ticket *waiter); /* true if it is to wait for more */
 /* Its grant is being collected, or else taken back. */
 void anp_on_grant_settled(anp_core *core, anp_ticket *waiter, anp_slot *grant, bool collected);

@@ -15,6 +15,7 @@
 /* Counts of items. Each is a part of the one before. */
 typedef struct anp_item_tally {
     int64_t listed;
+    int64_t fitting; /* beside the others' floors, and within the pool's limits */
     int64_t awake;   /* not resting */
     int64_t healthy; /* not failing */
     int64_t stocked; /* with a resource */
@@ -101,12 +102,14 @@ static inline anp_item *anp_item_at(anp_link *link)
 static inline void anp_add_to_tally(anp_item_tally *sum, anp_item_tally each, int count)
 {
     sum->listed += count * each.listed;
+    sum->fitting += count * each.fitting;
     sum->awake += count * each.awake;
     sum->healthy += count * each.healthy;
     sum->stocked += count * each.stocked;
 }
 
 /* ranking.c */
+bool anp_seems_ready(const anp_key *key);
 void anp_item_review(anp_core *core, anp_item *item);
 void anp_item_lent(anp_core *core, anp_item *item);
 void anp_item_returned(anp_core *core, anp_item *item);
@@ -143,7 +146,8 @@ void anp_hand_out_gathered(anp_core *core, anp_ticket *waiter, anp_slot *last);
 anp_key *anp_choose_at_once(anp_core *core, const anp_choice *choice);
 void anp_item_wait_begin(anp_core *core, anp_ticket *waiter);
 void anp_item_wait_end(anp_core *core, anp_ticket *waiter, anypool_status status);
-bool anp_route_a_waiter(anp_core *core); /* one step; false if there is none */
+bool anp_choose_again(anp_core *core, anp_ticket *waiter); /* false if that would not help */
+bool anp_route_a_waiter(anp_core *core);                   /* one step; false if there is none */
 
 /* status.c */
 bool anp_refuse_if_hopeless(anp_core *core, anp_ticket *waiter, const anp_search *search);

@@ -13,8 +13,12 @@
 static bool may_create(const anp_core *core, const anp_key *key)
 {
     return anp_key_free_places(core, key, ANP_NOW) > 0 && anp_more_creates_allowed(core, key) > 0 &&
-           core->now >= anp_backoff_ends(key) && !anp_is_blocked(core, key) &&
-           anp_most_resources(core, key) > 0;
+           core->now >= anp_backoff_ends(key) && !anp_is_blocked(core, key);
+}
+
+bool anp_seems_ready(const anp_key *key)
+{
+    return key->idle.first || anp_may_join_lent(key);
 }
 
 static anp_sorted *ranking_for(anp_core *core, const anp_item *item)
@@ -23,7 +27,7 @@ static anp_sorted *ranking_for(anp_core *core, const anp_item *item)
     if (!item->tally.awake || (key->waiters.first && anp_oldest_unserved(core, key))) {
         return NULL;
     }
-    if (key->idle.first || anp_may_join_lent(key)) {
+    if (anp_seems_ready(key)) {
         return &core->features.items->ready;
     }
     return may_create(core, key) ? &core->features.items->creatable : NULL;
@@ -57,7 +61,8 @@ static void recount(anp_core *core, anp_item *item)
     count(core->features.items, item, -1);
     anp_item_tally *tally = &item->tally;
     tally->listed = item->is_listed;
-    tally->awake = tally->listed && !anp_is_resting(item->key);
+    tally->fitting = tally->listed && anp_most_resources(core, item->key) > 0;
+    tally->awake = tally->fitting && !anp_is_resting(item->key);
     tally->healthy = tally->awake && !item->is_failing;
     tally->stocked = tally->healthy && anp_alive(&item->key->counts) > 0;
     item->counts_as_failing = item->is_listed && item->is_failing;

@@ -55,6 +55,17 @@ void anp_item_wait_end(anp_core *core, anp_ticket *waiter, anypool_status status
     }
 }
 
+bool anp_choose_again(anp_core *core, anp_ticket *waiter)
+{
+    const anp_key *key = waiter->key;
+    if (anp_seems_ready(key) && anp_most_resources(core, key) > 0) {
+        return false; /* it would only come back to this item */
+    }
+    anp_waiter_move(core, waiter, core->any_key);
+    core->features.items->must_recheck = true;
+    return true;
+}
+
 static bool move_to(anp_core *core, anp_ticket *waiter, anp_item *item)
 {
     if (!item || item->key == waiter->key) {

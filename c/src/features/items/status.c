@@ -21,7 +21,7 @@ static int64_t count_returning(const anp_core *core, const anp_ticket *waiter,
 static const anp_key *key_that_fails_fast(const anp_core *core, const anp_search *search)
 {
     const anp_key *last = NULL;
-    int64_t left = search->suitable.listed;
+    int64_t left = search->suitable.fitting;
     anp_link *link = left - core->failing.count < search->missing ? core->failing.first : NULL;
     for (; link; link = link->next) {
         const anp_key *key = ANP_CONTAINER(link, anp_key, failing_link);
@@ -60,6 +60,10 @@ bool anp_refuse_if_hopeless(anp_core *core, anp_ticket *waiter, const anp_search
     int64_t short_by = search->missing - search->suitable.awake;
     if (can_never_be_met(core, waiter, search, &reason)) {
         anp_waiter_fail(core, waiter, ANYPOOL_INVALID_ARGUMENT, &reason);
+    } else if (search->suitable.listed > 0 && search->suitable.fitting < search->missing) {
+        anp_say(&reason,
+                "too few of its items can fit within its limits, beside the others' min_idle");
+        anp_waiter_fail(core, waiter, ANYPOOL_NO_ROOM, &reason);
     } else if (failing) {
         anp_waiter_fail(core, waiter, ANYPOOL_CREATE_FAILED, &failing->backoff.error);
     } else if (short_by > 0 && search->suitable.listed > 0 &&
