@@ -30,7 +30,8 @@ anypool_status anp_core_set_items(anp_core *core, anp_key_name *names, uint32_t 
     anypool_status status = anp_check_open(core, error);
     for (uint32_t index = 0; index < count && status == ANYPOOL_OK; index++) {
         anp_key *key;
-        status = anp_admit_key(core, &names[index], true, &key, error);
+        status =
+            anp_admit_key(core, &names[index], !anp_item_named(core, &names[index]), &key, error);
         if (status == ANYPOOL_OK) {
             anp_key_touch(core, key); /* so that a new key is forgotten again after a refusal */
         }

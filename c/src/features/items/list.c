@@ -62,6 +62,7 @@ static void remove_item(anp_core *core, anp_item *item)
     anp_list_remove(&core->features.items->list, &item->link);
     item->is_listed = false;
     anp_item_changed(core, item);
+    anp_item_review(core, item);
     anp_end_backoffs_of(core, item->key);
     anp_key_set_limits(core, item->key, 0, 0);
     if (!core->closed) { /* a close does that itself, in batches */
@@ -129,6 +130,7 @@ bool anp_set_items(anp_core *core, const anp_key_name *names, uint32_t count, an
         anp_item *item = anp_key_find(core, &names[index])->features.item;
         place_item(core, item, names[index].item);
         item->position = index + 1;
+        anp_item_review(core, item); /* a caller may come before dispatch has reached it */
     }
     anp_review_all_items(core);
     return true;
