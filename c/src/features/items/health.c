@@ -219,6 +219,9 @@ bool anp_probe_an_item(anp_core *core)
 {
     anp_items *all = core->features.items;
     all->asked_at = all->waiters.first ? core->now : all->asked_at;
+    if (!all->waiters.first && !anp_has(core, ANP_HAS_VALIDATE)) {
+        return false; /* or each dispatch would walk through all the failing items */
+    }
     for (anp_entry *entry = all->probes.first; entry; entry = anp_sorted_next(entry)) {
         anp_item *item = ANP_CONTAINER(entry, anp_item, probe);
         if (entry->order > all->asked_at) {
