@@ -36,6 +36,7 @@ typedef struct anp_item {
     uint64_t lent, freed; /* the pool's counts when it last had a lease, and a free resource */
     anp_recent recent;
     uint64_t excluded, named; /* the last search that left it out, and that had it in 'among' */
+    uint64_t claimed;         /* the last search of a request for several that had it in 'among' */
 
     /* As of its last review. */
     anp_item_tally tally;

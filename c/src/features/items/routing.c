@@ -1,8 +1,9 @@
 /* Moves each waiter to the item that is to serve it, in the order of their turns. A waiter that no
  * item can serve now holds up nobody.
  *
- * Only the first request for several items may hold some while it waits for others, so no two can
- * deadlock. A later one goes ahead only if all that it needs has room. */
+ * A request for several items may hold some while it waits for others only if no earlier one could
+ * want the same items or room, so no two can deadlock. Otherwise it goes ahead only if all that it
+ * needs has room. */
 #include "core.h"
 
 static anp_ticket *waiter_at(anp_entry *entry)
@@ -107,6 +108,32 @@ static bool move_on(anp_core *core, anp_ticket *waiter, anp_search *search)
     return move_to(core, waiter, other);
 }
 
+/* What the requests for several have claimed so far, in one round through the waiters. */
+typedef struct claims {
+    uint64_t after; /* the last search before the round */
+    bool some, all;
+} claims;
+
+/* Returns whether no earlier request has claimed what this one may need. */
+static bool claim(anp_core *core, const anp_search *search, claims *made)
+{
+    const anp_choice *choice = search->choice;
+    bool claims_all =
+        !choice->among || core->config.max_size < ANP_MAX_SIZE || anp_counts_room(core);
+    bool is_first = claims_all ? !made->some : !made->all;
+    for (uint32_t index = 0; !claims_all && index < choice->among_count; index++) {
+        anp_item *item = anp_item_named(core, &choice->among[index]);
+        if (item) {
+            is_first =
+                is_first && (item->claimed <= made->after || item->claimed == search->number);
+            item->claimed = search->number;
+        }
+    }
+    made->some = true;
+    made->all |= claims_all;
+    return is_first;
+}
+
 /* Whether a request for several may go on gathering. */
 static bool may_gather(anp_core *core, const anp_ticket *waiter, const anp_search *search,
                        bool is_first)
@@ -117,7 +144,7 @@ static bool may_gather(anp_core *core, const anp_ticket *waiter, const anp_searc
 }
 
 /* Returns whether it changed anything. */
-static bool route(anp_core *core, anp_ticket *waiter, bool *has_gatherer)
+static bool route(anp_core *core, anp_ticket *waiter, claims *made)
 {
     const anp_item_waiter *own = &waiter->waiter.item;
     anp_search search = anp_search_begin(core, own->choice, own->gathered);
@@ -125,9 +152,8 @@ static bool route(anp_core *core, anp_ticket *waiter, bool *has_gatherer)
         core->now >= waiter->waiter.gives_up_at && !anp_has(core, ANP_HAS_NO_CREATE);
     bool has_item = waiter->key != core->any_key;
     if (wants_several(own->choice)) {
-        search.may_queue = !*has_gatherer;
-        bool goes_on = may_gather(core, waiter, &search, !*has_gatherer);
-        *has_gatherer |= search.suitable.awake >= search.missing;
+        search.may_queue = search.suitable.awake >= search.missing && claim(core, &search, made);
+        bool goes_on = may_gather(core, waiter, &search, search.may_queue);
         if (!goes_on && own->gathered > 0) {
             anp_give_back_gathered(core, waiter);
             return true;
@@ -150,7 +176,7 @@ static bool route(anp_core *core, anp_ticket *waiter, bool *has_gatherer)
 bool anp_route_a_waiter(anp_core *core)
 {
     anp_items *all = core->features.items;
-    bool has_gatherer = false;
+    claims made = {.after = all->searches};
     bool any_item_is_no_use = false; /* so a later waiter that takes any would find none either */
     uint32_t particular = all->particular;
     bool may_help = all->ready.first || all->creatable.first || all->must_recheck;
@@ -162,7 +188,7 @@ bool anp_route_a_waiter(anp_core *core)
         if (takes_any && any_item_is_no_use) {
             continue;
         }
-        if (route(core, waiter, &has_gatherer)) {
+        if (route(core, waiter, &made)) {
             return true;
         }
         any_item_is_no_use |= takes_any && waiter->key == core->any_key && !all->must_recheck;
