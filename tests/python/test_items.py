@@ -309,6 +309,19 @@ def test_a_waiter_whose_key_rests_before_it_runs_again_waits_on_and_keeps_its_tu
     asyncio.run(main())
 
 
+def test_the_max_size_in_stats_is_the_most_that_the_items_can_have():
+    with ItemPool(["a", "b"], same, same) as pool:
+        assert pool.stats().max_size == 16
+        pool.set_key_limits("a", max_size=1)
+        assert pool.stats().max_size == 9
+        pool.resize(max_size=5)
+        assert pool.stats().max_size == 5
+        pool.resize(max_size=100)
+        assert pool.stats().max_size == 9
+        pool.set_items(["a"])
+        assert pool.stats().max_size == 1
+
+
 def test_a_keyed_pool_has_rests_and_keys_too(make_any):
     if not hasattr(make_any().pool, "keys"):
         with pytest.raises(TypeError, match="rest_on is only for a keyed pool"):

@@ -211,7 +211,7 @@ function drawChart(card, samples, now, pointer) {
   const most = (field) => Math.max(...samples.map((sample) => sample[field]));
   const cap = samples.at(-1).max_size;
   // Under a cap that is never approached, all else would be a flat line.
-  const top = Math.max(most("size"), Math.min(most("max_size"), Math.max(50, 4 * most("size"))));
+  const top = Math.max(1, most("size"), Math.min(most("max_size"), Math.max(50, 4 * most("size"))));
   const queue = most("waiting");
   const x = (sample) => (WIDTH * (1 - (now - sample.at) / seconds)).toFixed(1);
   const below = (count) => FLOOR - ((FLOOR - CAP) * count) / top;

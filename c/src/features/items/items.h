@@ -40,6 +40,7 @@ typedef struct anp_item {
 
     /* As of its last review. */
     anp_item_tally tally;
+    uint32_t places; /* its cap, or 0 if it is not listed */
     bool counts_as_failing, is_slow;
     anp_sorted *ranking; /* the one that 'rank' is in, or NULL */
     anp_entry rank, probe;
@@ -55,7 +56,7 @@ typedef struct anp_item {
 typedef struct anp_items {
     anp_list list;
     anp_item_tally tally;
-    int64_t failing, slow;
+    int64_t places, failing, slow;
     anp_sorted ready;     /* those with a resource that has room, best first */
     anp_sorted creatable; /* those that have room only for a create, in the same order */
     anp_sorted probes;    /* failing or slow ones that may have a probe, by when */

@@ -52,6 +52,7 @@ static int64_t order_of(const anp_core *core, const anp_item *item)
 static void count(anp_items *all, const anp_item *item, int change)
 {
     anp_add_to_tally(&all->tally, item->tally, change);
+    all->places += (int64_t)item->places * change;
     all->failing += item->counts_as_failing ? change : 0;
     all->slow += item->is_slow ? change : 0;
 }
@@ -65,6 +66,7 @@ static void recount(anp_core *core, anp_item *item)
     tally->awake = tally->fitting && !anp_is_resting(item->key);
     tally->healthy = tally->awake && !item->is_failing;
     tally->stocked = tally->healthy && anp_alive(&item->key->counts) > 0;
+    item->places = item->is_listed ? anp_key_cap(core, item->key) : 0;
     item->counts_as_failing = item->is_listed && item->is_failing;
     item->is_slow = item->is_listed && anp_item_is_slow(core, item);
     count(core->features.items, item, 1);

@@ -110,6 +110,7 @@ void anp_add_item_stats(const anp_core *core, const anp_key *key, anypool_stats 
     } else if (!key) {
         stats->failing = (uint64_t)all->failing;
         stats->slow = (uint64_t)all->slow;
+        stats->max_size = (uint32_t)anp_min(stats->max_size, all->places);
         stats->min_idle = (uint32_t)core->floors.places;
     }
 }
