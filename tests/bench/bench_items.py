@@ -48,7 +48,7 @@ class Stopwatch:
         return max(0, time.monotonic() - self._began)
 
 
-async def offer(call, rate, now):
+async def offer(call, rate, now, seconds=SECONDS):
     """Makes calls at random moments. Returns each success's seconds, and how many calls failed or
     had not ended a second after the last one's timeout.
     """
@@ -63,7 +63,7 @@ async def offer(call, rate, now):
 
     arrivals, due, calls = random.Random(1), 0, []
     now.start()
-    while (due := due + arrivals.expovariate(rate)) < SECONDS:
+    while (due := due + arrivals.expovariate(rate)) < seconds:
         await asyncio.sleep(due - now())
         calls.append(asyncio.create_task(timed()))
     ended, stuck = await asyncio.wait(calls, timeout=TIMEOUT + 1)
@@ -106,8 +106,8 @@ def seconds_to_wait(error):
 
 
 @asynccontextmanager
-async def keys_in_anypool(ask):
-    pool = anypool.AsyncItemPool(list(QUOTAS), max_shares=SHARES, rest_on=seconds_to_wait)
+async def keys_in_anypool(ask, max_shares=SHARES):
+    pool = anypool.AsyncItemPool(list(QUOTAS), max_shares=max_shares, rest_on=seconds_to_wait)
     async with pool:
         yield partial(pool.run, ask, timeout=TIMEOUT)
 
@@ -171,6 +171,7 @@ async def try_keys(load, contestant):
 def keys_at(load):
     contestants = {
         "anypool": keys_in_anypool,
+        "anypool, `max_shares=1`": partial(keys_in_anypool, max_shares=1),
         "rotapool": keys_in_rotapool,
         f"rotapool, `max_in_flight={SHARES}`": partial(keys_in_rotapool, max_in_flight=SHARES),
         "Round robin": keys_in_turn,
@@ -215,7 +216,7 @@ REPLICA_CONTESTANTS = {
 }
 
 
-async def load_replicas(contestant, replicas):
+async def load_replicas(contestant, replicas, seconds=SECONDS):
     """A replica is a function of the time, which gives a call's seconds, or None to fail it.
 
     Returns what `offer` does, and the moments of each replica's calls.
@@ -223,17 +224,17 @@ async def load_replicas(contestant, replicas):
     now, moments = Stopwatch(), [[] for _ in replicas]
 
     async def answer(replica, calls, path):
-        seconds = replica(now())
+        delay = replica(now())
         if path != "health":
             calls.append(now())
-        await asyncio.sleep(seconds or 0)
-        return 503 if seconds is None else 200, 0
+        await asyncio.sleep(delay or 0)
+        return 503 if delay is None else 200, 0
 
     async with AsyncExitStack() as stack:
         servers = (serving(partial(answer, *each)) for each in zip(replicas, moments, strict=True))
         ports = [await stack.enter_async_context(server) for server in servers]
         call = await stack.enter_async_context(contestant(ports))
-        return *await offer(call, RATE, now), moments
+        return *await offer(call, RATE, now, seconds), moments
 
 
 def healthy(_):
@@ -262,7 +263,7 @@ def slow_and_failing():
     ours, tail = results["anypool"], "99th percentile, ms"
     judge("Callers failed", ours["Callers failed"], at_most=0)
     judge(
-        "99th percentile over haproxy's", ours[tail] / results["haproxy"][tail], "x", at_most=1 / 3
+        "99th percentile over haproxy's", ours[tail] / results["haproxy"][tail], "x", at_most=0.333
     )
     judge("Calls to the failing one", ours["Calls to the failing one"], at_most=15)
     judge("Back after", ours["Back after, s"], " s", at_most=MAX_BACKOFF + 0.5)
@@ -288,7 +289,8 @@ async def try_equals(contestant):
     def uneven(_):
         return min(draws.lognormvariate(math.log(LATENCY / 2), 1.5), TIMEOUT)
 
-    *_, moments = await load_replicas(contestant, [uneven] * 4)
+    # In a shorter run, chance alone can part the shares by a quarter.
+    *_, moments = await load_replicas(contestant, [uneven] * 4, 3 * SECONDS)
     calls = [len(each) for each in moments]
     return {"Fewest calls": min(calls), "Most calls": max(calls)}
 
@@ -330,7 +332,7 @@ def compare_costs(load, ours, peer, theirs, at_most):
 def cost():
     title = "An uncontended lease, in microseconds of processor time"
     begin_table(title, "Load | anypool | Beside | Its time | Cost | Target")
-    pools = anypool.Pool(object), anypool.ItemPool(range(8)), anypool.ItemPool(range(10_000))
+    pools = anypool.Pool(object, id), anypool.ItemPool(range(8)), anypool.ItemPool(range(10_000))
     with pools[0], pools[1], pools[2]:
         plain, few, many = interleave(*(partial(lease_rate, pool) for pool in pools))
     compare_costs("A lease, of 8 items", few, "`Pool`", plain, 4)

@@ -20,7 +20,7 @@ import anypool
 
 RECIPES = (Path(__file__).parents[2] / "docs/recipes.md").read_text()
 THREADS = 6
-QUERY = "SELECT current_setting('unix_socket_directories'), pg_sleep(seconds) FROM delay"
+QUERY = "SELECT host, pg_sleep(seconds) FROM delay"
 
 
 def recipe(heading, blocks=1):
@@ -74,15 +74,14 @@ def test_a_limited_key_and_a_revoked_one_each_get_one_call_and_fail_no_caller(ap
 
 def test_at_a_fixed_rate_the_calls_with_one_key_begin_an_interval_apart(api):
     program = recipe("API keys", blocks=2)
-    rest, moments = program.keys.rest, {key: [] for key in "abc"}
+    moments = {key: [] for key in "abc"}
 
-    def note_and_rest(key, seconds):
+    def note_and_ask(key):
         moments[key].append(monotonic())
-        rest(key, seconds)
+        program.ask_in_time(key)
 
-    program.ask_in_time.__globals__["keys"] = SimpleNamespace(rest=note_and_rest)
     with program.keys as keys:
-        run_together(12, lambda _: keys.run(program.ask_in_time))
+        run_together(12, lambda _: keys.run(note_and_ask))
     gaps = [later - earlier for own in moments.values() for earlier, later in pairwise(own)]
     assert len(api.calls) == 12
     assert min(gaps) >= 0.099
@@ -129,7 +128,9 @@ def servers():
     with ExitStack() as stack:
         servers = run_together(3, lambda _: stack.enter_context(Postgres()))
         for server in servers:
-            execute(server, "CREATE TABLE delay AS SELECT 0.005 AS seconds")
+            execute(
+                server, f"CREATE TABLE delay AS SELECT '{server.folder}' AS host, 0.005 AS seconds"
+            )
         yield servers
 
 

@@ -113,7 +113,7 @@ def test_the_json_has_the_released_fields(make_pool):
     parts = entry["health"], entry["leases"][0], entry["errors"][0], stats["wait_histogram"][0]
     assert [" ".join(part) for part in (_report.report(), entry, *parts)] == [
         "host pid time pools",
-        "id name kind closed health stats leases errors keys global_cap",
+        "id name kind closed health stats leases errors keys items global_cap",
         "level message",
         "holder held site overdue",
         "kind message times ago",

@@ -231,6 +231,7 @@ function drawChart(card, samples, now, pointer) {
 
   const capLabel = find(".cap-label", card);
   write(capLabel, cap > top ? `${short(top)} of ${short(cap)}` : `cap ${short(cap)}`);
+  capLabel.hidden = cap === 0; // an empty list of items, where the label would cover the zero
   capLabel.style.top = `${capLine(samples.at(-1))}%`;
   const queueLabel = find(".queue-top", card);
   write(queueLabel, queue ? `+${short(queue)}` : "");
@@ -360,7 +361,7 @@ function showItem(row, item) {
   row.dataset.level = item.failing ? "critical" : "warning";
   write(find("bdi", row), item.name);
   fillMeter(find(".meter", row), [item.recent_share], 1);
-  write(find(".use", row), `${whole(100 * item.recent_share)}% of the load`);
+  write(find(".use", row), `${rough(100 * item.recent_share)}% of the load`);
   write(find("b", row), statesOf(item).map(words).join(", "));
   const notes = [plural(item.borrowers, "borrower"), plural(item.acquired, "lease")];
   write(find(".summary span", row), notes.join(" · "));
