@@ -42,8 +42,9 @@ class PicklablePool(CommonPool):
         config: Config = self._host.config
         is_named = not isinstance(config.options.get("name"), DefaultName | None)
         name = self.name if is_named else DefaultName(self.name)
-        min_idle = config.options.get("min_idle", 0) if config.has_items else now.min_idle
-        sizes: AnyOptions = {"min_idle": min_idle, "max_size": now.max_size}
+        sizes: AnyOptions = {"max_size": now.max_size}
+        if not config.has_items:  # or else min_idle is for each item, and never changes
+            sizes["min_idle"] = now.min_idle
         config = config.with_options(sizes | {"name": name, "max_weight": now.max_weight})
         fields = {name: value for name, value in vars(config).items() if name != "host_options"}
         if config.has_items:

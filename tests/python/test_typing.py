@@ -72,7 +72,7 @@ assert_type(ItemPool(["db"], dial).acquire_many(2, among=["db"]), Lease[list[byt
 assert_type(ItemPool(["db"], dial).run(bytes.hex, retry_on=OSError), str)
 assert_type(ItemPool.from_context({1: "db"}, tunnel), ItemPool[int, int])
 ItemPool(["a"]).acquire(among=[1])  # type: ignore[list-item]
-ItemPool([1], dial)  # type: ignore[list-item]
+ItemPool([1], dial)  # type: ignore[arg-type]
 """
 
 ASYNC_PROGRAM = """

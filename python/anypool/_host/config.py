@@ -292,8 +292,10 @@ class Config:
             _set_field(fields, name, value)
         min_idle = count("min_idle", self.options.get("min_idle", fields.min_idle))
         max_size = count("max_size", self.options.get("max_size", fields.max_size))
-        if self.has_items and 0 <= min_idle <= LARGEST_SIZE:
-            fields.min_idle, min_idle = min_idle, 0  # it is for each item, and cannot be resized
+        if self.has_items:  # its min_idle is for each item, and no resize can set that
+            if not 0 <= min_idle <= LARGEST_SIZE:
+                raise ValueError(f"min_idle must be from 0 to max_per_key, not {min_idle}")
+            fields.min_idle, min_idle = min_idle, 0
         fields.name = _kept_alive = _c_name(self.options.get("name"))
         if clock := self.options.get("clock"):
             fields.clock = clock._pointer

@@ -14,6 +14,7 @@ from support import PATIENCE, use
 import anypool
 
 ROUNDS = 200
+PLAIN_POOL = partial(anypool.Pool, object, id, max_size=1)
 
 
 def refuse(*_):
@@ -71,7 +72,7 @@ def use_items(pool):
     assert isinstance(failure_of(pool.acquire_many, 3), ValueError)
 
 
-def assert_flat(path, make=partial(anypool.Pool, object, id, max_size=1), **options):
+def assert_flat(path, make=PLAIN_POOL, **options):
     with make(**options) as pool:
         counts = []
         for _ in range(2):
