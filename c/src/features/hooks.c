@@ -131,14 +131,15 @@ void anp_explain_feature_wait(const anp_core *core, const anp_ticket *ticket, an
 bool anp_on_step_before_creates(anp_core *core)
 {
     return (has_shares(core) && anp_shares_reopen(core)) ||
-           (has_successors(core) && (anp_place_a_successor(core) || anp_refresh_gives_up(core)));
+           (has_successors(core) && (anp_place_a_successor(core) || anp_refresh_gives_up(core))) ||
+           (items_of(core) && anp_probe_an_item(core));
 }
 
 bool anp_on_step_after_creates(anp_core *core)
 {
     return (has_shares(core) && anp_shares_fall_back(core)) ||
            (has_successors(core) && (anp_replace_a_resource(core) || anp_forecasts_review(core))) ||
-           (items_of(core) && (anp_probe_an_item(core) || anp_route_a_waiter(core)));
+           (items_of(core) && anp_route_a_waiter(core));
 }
 
 void anp_on_dispatched(anp_core *core)
@@ -404,6 +405,7 @@ void anp_on_quick_lease(anp_core *core, anp_slot *lent)
 {
     if (lent && items_of(core)) {
         anp_item_review(core, lent->key->features.item);
+        core->needs_dispatch |= anp_item_needs_create(core, lent->key->features.item);
     }
     /* If a resource has just begun to give way, another key's may no longer have to. */
     if (core->features.shares.giving_way.first) {

@@ -55,16 +55,6 @@ void anp_item_wait_end(anp_core *core, anp_ticket *waiter, anypool_status status
     }
 }
 
-void anp_item_changed(anp_core *core, anp_item *item)
-{
-    while (item->key->waiters.first) {
-        anp_waiter_move(core, anp_first_waiter(item->key), core->any_key);
-    }
-    anp_item_review(core, item);
-    anp_key_touch(core, item->key);
-    core->features.items->must_recheck = true;
-}
-
 static bool move_to(anp_core *core, anp_ticket *waiter, anp_item *item)
 {
     if (!item || item->key == waiter->key) {
@@ -138,10 +128,6 @@ static bool route(anp_core *core, anp_ticket *waiter, bool *has_gatherer)
     }
     if (waiter->job) {
         return false;
-    }
-    if (has_item && !waiter->key->features.item->tally.awake) { /* it was in an inline job then */
-        anp_waiter_move(core, waiter, core->any_key);
-        return true;
     }
     if (has_item) {
         return move_on(core, waiter, &search);
