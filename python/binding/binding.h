@@ -83,6 +83,7 @@ typedef struct anp_py_core {
     atomic_bool has_tasks;     /* callers are identified by host.caller, not by their thread */
     atomic_bool abandoned;     /* it will never have a worker again */
     atomic_bool outlived_loop; /* it was abandoned while its pool was open */
+    atomic_int lease_waits;    /* tickets that have queued for a lease, and are not yet cancelled */
     void *_Atomic loop_mark;   /* see callers.c */
     PyObject *origins;         /* dict: the Origin of each traced lease, by id */
     PyObject *dropped;         /* list: the ids in origins whose leases were dropped */
@@ -96,8 +97,9 @@ typedef struct anp_py_ticket {
     PyObject *token;  /* the token of the key that it waits for, or NULL */
     PyObject *choice; /* in place of that, in a pool of items */
     long long head_start_ms;
-    anp_job_kind job; /* the one that it has taken and not finished */
-    bool woken;       /* this and sleeping_on are under the gate's lock */
+    anp_job_kind job;     /* the one that it has taken and not finished */
+    bool waits_for_lease; /* it counts in lease_waits */
+    bool woken;           /* this and sleeping_on are under the gate's lock */
     anp_cond *sleeping_on;
     anp_ticket ticket;
 } anp_py_ticket;

@@ -55,7 +55,10 @@ PyObject *anp_py_set_items(anp_py_core *owner, PyObject *args)
     uint32_t count = (uint32_t)PyTuple_Size(tokens);
     anp_key_name *names = PyMem_Calloc(count, sizeof *names);
     PyObject **addresses = (PyObject **)PyMem_Calloc(count, sizeof *addresses);
-    bool named = (names && addresses) || PyErr_NoMemory();
+    bool named = names && addresses;
+    if (!named) {
+        PyErr_NoMemory();
+    }
     for (uint32_t i = 0; named && i < count; i++) {
         addresses[i] = PyTuple_GetItem(tokens, i);
         named = anp_py_new_key_name(&addresses[i], &names[i]);

@@ -74,10 +74,16 @@ static bool end_under_lock(lease_state *state, anp_ending ending, const anypool_
     /* A resource that closes when it is freed must be freed before its place is. */
     Py_CLEAR(state->resource);
     anp_lease_ending how = {state->id, state->resetting, ending, error};
-    anp_py_mute(owner);
+    /* Muting only makes a wake-up sooner, and every return of an item comes this way. */
+    bool mutes = !owner->has_items || ending != ANP_RETURNED || owner->lease_waits > 0;
+    if (mutes) {
+        anp_py_mute(owner);
+    }
     int status = by.ticket ? anp_lease_end_inline(owner->core, &by.ticket->ticket, by.caller, &how)
                            : (int)anp_lease_end(owner->core, how.id, how.resetting, ending, error);
-    anp_py_unmute(owner);
+    if (mutes) {
+        anp_py_unmute(owner);
+    }
     anp_py_drop_jobs(owner, state->host);
     return status == ANP_RUN_JOB;
 }
@@ -580,7 +586,9 @@ static void lease_dealloc(lease *self)
 {
     PyTypeObject *type = Py_TYPE((PyObject *)self);
     PyObject_GC_UnTrack(self);
-    lease_finalize(self);
+    if (self->state.owner) {
+        lease_finalize(self);
+    }
     Py_XDECREF(self->parts);
     PyObject_GC_Del(self);
     Py_DECREF((PyObject *)type);

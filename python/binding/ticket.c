@@ -37,6 +37,10 @@ void anp_py_ticket_cancel(anp_py_ticket *self)
         anp_ticket_cancel(self->owner->core, &self->ticket);
         anp_py_drop_jobs(self->owner, NULL);
     }
+    if (self->waits_for_lease) {
+        self->waits_for_lease = false;
+        self->owner->lease_waits--;
+    }
     /* Now, since an error's frames may keep the ticket alive. */
     Py_CLEAR(self->token);
     Py_CLEAR(self->choice);
@@ -104,6 +108,10 @@ static PyObject *ticket_queue(anp_py_ticket *self, PyObject *args)
         .job_kinds = self->owner->native.c_host ? ANP_EVENT_JOBS : ANP_ALL_JOBS,
         .runs_inline = wait == ANP_WAIT_LEASE,
     };
+    if (wait == ANP_WAIT_LEASE && !self->waits_for_lease) {
+        self->waits_for_lease = true;
+        self->owner->lease_waits++;
+    }
     int status = anp_ticket_queue(core, &self->ticket, &request);
     anp_py_unmute(self->owner);
     Py_XDECREF((PyObject *)name.tag); /* NULL if the core has kept the token */

@@ -61,13 +61,13 @@ C_FLAGS = ["-D_GNU_SOURCE", "-pthread", f"-I{ROOT}/c/include"]
 
 @pytest.fixture(scope="module")
 def library_objects(tmp_path_factory):
-    """Each layer has a folder of its own, since files in two layers may have the same name."""
+    """Each folder is built apart, since files in two of them may have the same name."""
     layers = [path for path in (ROOT / "c/src").iterdir() if path.is_dir()]
     includes = [f"-I{layer}" for layer in layers]
     objects = []
-    for layer in layers:
-        folder = tmp_path_factory.mktemp(layer.name)
-        run("cc", *C_FLAGS, *includes, "-c", *layer.rglob("*.c"), cwd=folder)
+    for sources in {path.parent for path in (ROOT / "c/src").rglob("*.c")}:
+        folder = tmp_path_factory.mktemp(sources.name)
+        run("cc", *C_FLAGS, *includes, "-c", *sources.glob("*.c"), cwd=folder)
         objects += folder.iterdir()
     return objects
 
