@@ -1,5 +1,6 @@
 #include "fixture.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 anypool_factory factory;
@@ -225,8 +226,11 @@ static void *borrow(void *argument)
     borrower *self = argument;
     self->id = gettid();
     anypool_lease lease;
-    anypool_request request = {sizeof request, self->timeout_ms, self->head_start_ms, self->key,
-                               self->key ? strlen(self->key) : 0};
+    anypool_request request = {.struct_size = sizeof request,
+                               .timeout_ms = self->timeout_ms,
+                               .head_start_ms = self->head_start_ms,
+                               .key = self->key,
+                               .key_size = self->key ? strlen(self->key) : 0};
     self->status = self->head_start_ms ? anypool_acquire_with(pool, &request, &lease, NULL)
                                        : try_acquire(self->key, self->timeout_ms, &lease, NULL);
     if (self->status == ANYPOOL_OK) {
@@ -292,4 +296,23 @@ void run_threads(int count, void *(*run)(void *))
     for (int i = 0; i < count; i++) {
         join_thread(threads[i]);
     }
+}
+
+void check_succeeds(pid_t child)
+{
+    int status;
+    CHECK_EQUAL(waitpid(child, &status, 0), child);
+    CHECK_EQUAL(status, 0);
+}
+
+void run_in_child(void (*run)(void))
+{
+    pid_t child = fork();
+    CHECK(child >= 0);
+    if (child == 0) {
+        alarm(2 * PATIENCE / SECOND);
+        run();
+        _exit(EXIT_SUCCESS);
+    }
+    check_succeeds(child);
 }

@@ -46,6 +46,15 @@ static bool serve_from_idle(anp_core *core, anp_key *key)
     return verdict != ANP_WITHHOLD;
 }
 
+/* For a waiter that its key cannot serve. */
+static void turn_away(anp_core *core, anp_ticket *waiter, anypool_status status,
+                      const anypool_error *cause)
+{
+    if (!anp_on_turned_away(core, waiter)) {
+        anp_waiter_fail(core, waiter, status, cause);
+    }
+}
+
 /* Enforces limits that have changed since the key got its resources or its waiters. */
 static bool apply_limits(anp_core *core, anp_key *key)
 {
@@ -56,7 +65,7 @@ static bool apply_limits(anp_core *core, anp_key *key)
     if (key->waiters.first && anp_most_resources(core, key) == 0) {
         anypool_error reason;
         anp_explain_no_room(core, key, &reason);
-        anp_waiter_fail(core, anp_first_waiter(key), ANYPOOL_NO_ROOM, &reason);
+        turn_away(core, anp_first_waiter(key), ANYPOOL_NO_ROOM, &reason);
         return true;
     }
     return false;
@@ -104,7 +113,7 @@ static bool serve(anp_core *core, anp_key *key)
                  !anp_rechecks_may_serve(core, key);
     anp_ticket *waiter = fails ? anp_oldest_unserved(core, key) : NULL;
     if (waiter) {
-        anp_waiter_fail(core, waiter, ANYPOOL_CREATE_FAILED, &key->backoff.error);
+        turn_away(core, waiter, ANYPOOL_CREATE_FAILED, &key->backoff.error);
     }
     return waiter != NULL;
 }
@@ -161,12 +170,14 @@ static bool meet_demand(anp_core *core)
     if (!key || !anp_may_start_create(core)) {
         return false;
     }
-    if (anp_start_create(core, key, true)) {
+    anp_slot *slot = anp_start_create(core, key, true);
+    if (slot) {
         /* Its review puts it behind any keys that it ties with, so those are served in rotation. */
         anp_sorted_remove(&core->line, &key->line_entry);
-        return true;
     }
-    if (core->lacks_memory) {
+    if (slot && anp_has(core, ANP_HAS_NO_CREATE)) {
+        anp_create_at_once(core, slot);
+    } else if (core->lacks_memory) {
         fail_for_lack_of_memory(core, key);
     }
     /* Unless it has been touched, the key waits in line to be admitted. */
@@ -176,8 +187,8 @@ static bool meet_demand(anp_core *core)
 /* In order of urgency. False if there is nothing to do. */
 static bool take_a_step(anp_core *core)
 {
-    return review_a_touched_key(core) || anp_room_review(core) ||
-           anp_on_step_before_creates(core) || meet_demand(core) ||
+    return review_a_touched_key(core) || (core->resting.first && anp_end_a_due_rest(core)) ||
+           anp_room_review(core) || anp_on_step_before_creates(core) || meet_demand(core) ||
            (core->rechecking.first && anp_recheck_a_resource(core)) ||
            anp_on_step_after_creates(core);
 }

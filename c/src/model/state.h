@@ -142,6 +142,9 @@ struct anp_core {
 
     /* Keys. */
     anp_key *sole_key; /* fixed; NULL if the pool has keys */
+    /* Fixed; NULL unless the pool picks the keys. It has the waiters for whom none is chosen yet.
+     * It is in no table, and counts as touched for ever, so that it is never reviewed. */
+    anp_key *any_key;
     anp_key_table keys;
     size_t key_extra_size; /* fixed: the bytes that features add to each key */
     anp_key *touched;
@@ -149,6 +152,7 @@ struct anp_core {
     anp_list failing;         /* keys whose last create failed */
     int64_t retries_until;    /* real time until which one of those may come back for a place */
     anp_list failing_refills; /* keys whose refills are backing off */
+    anp_sorted resting;       /* keys, by when they return */
     anp_list rechecking;      /* keys whose idle resources are being checked again */
     anp_demand demand;
     anp_list limited; /* keys that have limits of their own */
@@ -238,6 +242,14 @@ static inline anp_ticket *anp_ticket_of(anp_link *link)
 static inline anp_key *anp_next_in_line(const anp_core *core)
 {
     return ANP_CONTAINER(core->line.first, anp_key, line_entry);
+}
+
+static inline bool anp_rest_outlasts(const anp_core *core, const anp_key *key,
+                                     const anp_ticket *waiter)
+{
+    int64_t gives_up_at = waiter->waiter.gives_up_at;
+    return anp_is_resting(key) && gives_up_at != ANYPOOL_NEVER &&
+           key->rests_until - core->pool_time > gives_up_at - core->now;
 }
 
 /* One of the two is always 0, since only a pool without keys has min_idle. */
