@@ -436,16 +436,16 @@ anypool_status anypool_set_key_limits(anypool *pool, const void *key, size_t key
 anypool_status anypool_rest(anypool *pool, const void *key, size_t key_size, int64_t span_ms,
                             anypool_error *error);
 
-/* Gives a lease's key and resource, in any pool with keys. The key is followed by a NUL. It is
- * valid until the lease ends, and in a pool of items also until it leaves the list. Returns OK,
- * STALE_LEASE or INVALID_ARGUMENT. */
+/* Gives a lease's key and resource, in any pool with keys. The key is followed by a NUL, and is
+ * valid until the lease ends. Returns OK, STALE_LEASE or INVALID_ARGUMENT. */
 anypool_status anypool_get_item(anypool *pool, anypool_lease lease, anypool_item *item);
 
 /* As anypool_open, for a pool of items: one whose keys are given, and which picks the key for each
  * lease. Start 'options' from ANYPOOL_ITEM_OPTIONS_INIT; min_idle is for each item. With
  * factory.create_keyed, each item has resources of its own. Without it, the item's 'resource' is
- * lent and never destroyed, and 'factory' may be NULL. An acquire also returns INVALID_ARGUMENT if
- * the present items could never meet its request. A forked child keeps the list, but no rests. */
+ * lent and never destroyed, even by a discard, and 'factory' may be NULL. An acquire also returns
+ * INVALID_ARGUMENT if the present items could never meet its request. anypool_resize takes a
+ * min_idle of 0, and leaves the items' own. A forked child keeps the list, but no rests. */
 anypool_status anypool_open_items(const anypool_item *items, size_t count,
                                   const anypool_factory *factory, const anypool_options *options,
                                   anypool **pool, anypool_error *error);

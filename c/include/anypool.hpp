@@ -5,6 +5,7 @@
 #ifndef ANYPOOL_HPP
 #define ANYPOOL_HPP
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <chrono>
@@ -21,6 +22,7 @@
 #include <string_view>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 #ifndef _WIN32
 #include <pthread.h>
@@ -188,11 +190,32 @@ struct options {
     unsigned inline_callbacks = 0; /* a sum of ANYPOOL_INLINE_ flags */
 };
 
+/* The defaults for a pool of items, as in ANYPOOL_ITEM_OPTIONS_INIT. */
+inline options item_options()
+{
+    constexpr anypool_options defaults = ANYPOOL_ITEM_OPTIONS_INIT;
+    options chosen;
+    chosen.max_size = defaults.max_size;
+    chosen.max_per_key = defaults.max_per_key;
+    chosen.spread = defaults.spread != 0;
+    return chosen;
+}
+
+/* The key is copied. The resource stays yours, and is ignored if the factory has 'create_keyed'. */
+template <class T> struct item {
+    std::string_view key;
+    T *resource = nullptr;
+};
+
 /* All that one acquire can ask for. */
 struct request {
     duration timeout{};
     duration head_start{};
     std::optional<std::string_view> key{};
+    /* For a pool of items. */
+    std::optional<std::vector<std::string_view>> among{};
+    std::vector<std::string_view> avoid{};
+    std::optional<std::string_view> prefer{};
 };
 
 namespace detail
@@ -230,6 +253,24 @@ inline anypool_options to_c(const options &given)
     chosen.global_cap = given.global_cap ? given.global_cap->native_handle() : nullptr;
     chosen.inline_callbacks = given.inline_callbacks;
     return chosen;
+}
+
+inline anypool_item to_c(std::string_view key) noexcept
+{
+    return {key.data(), key.size(), nullptr};
+}
+
+template <class T> anypool_item to_c(const item<T> &given) noexcept
+{
+    return {given.key.data(), given.key.size(), given.resource};
+}
+
+template <class Item> std::vector<anypool_item> to_c(const std::vector<Item> &given)
+{
+    std::vector<anypool_item> items(given.size());
+    std::transform(given.begin(), given.end(), items.begin(),
+                   [](const Item &each) { return to_c(each); });
+    return items;
 }
 
 /* A deadline that has passed is a timeout of 0, as in the standard library. */
@@ -333,7 +374,7 @@ template <class T> struct callbacks {
         made.reset = given.reset ? reset : nullptr;
         made.is_permanent = given.is_permanent ? is_permanent : nullptr;
         made.weigh = given.weigh ? weigh : nullptr;
-        made.destroy = destroy;
+        made.destroy = given.create || given.create_keyed || given.destroy ? destroy : nullptr;
         made.dispose = [](void *context) { delete &of(context); };
         return made;
     }
@@ -473,6 +514,20 @@ template <class T> class [[nodiscard]] lease
         end(anypool_discard);
     }
 
+    /* As anypool_blame. It does nothing unless this is a lease from a pool of items. */
+    void blame(bool at_fault) noexcept
+    {
+        anypool_blame(handle(), held_, at_fault);
+    }
+
+    /* Valid until the lease ends. Empty if the lease is, or if the pool has no keys. */
+    [[nodiscard]] std::string_view key() const noexcept
+    {
+        anypool_item found{};
+        anypool_get_item(handle(), held_, &found);
+        return {static_cast<const char *>(found.key), found.key_size};
+    }
+
     /* Null if the lease is empty. */
     [[nodiscard]] T *get() const noexcept
     {
@@ -502,6 +557,11 @@ template <class T> class [[nodiscard]] lease
     {
     }
 
+    [[nodiscard]] anypool *handle() const noexcept
+    {
+        return pool_ ? pool_->handle.get() : nullptr;
+    }
+
     void end(anypool_status (*ending)(anypool *, anypool_lease)) noexcept
     {
         if (auto from = std::move(pool_)) {
@@ -519,19 +579,16 @@ template <class T> class pool
 {
   public:
     explicit pool(factory<T> given, const options &chosen = {})
+        : pool(nullptr, std::move(given), chosen)
     {
-        auto *context = new detail::callbacks<T>{std::move(given), chosen.on_event, log_};
-        anypool_factory c_factory = context->to_c();
-        anypool_options c_options = detail::to_c(chosen);
-        c_options.on_event = chosen.on_event ? detail::callbacks<T>::deliver : nullptr;
-        c_options.on_event_context = context;
-        anypool *opened = nullptr;
-        anypool_error reason;
-        check(anypool_open(&c_factory, &c_options, &opened, &reason), reason);
-        std::shared_ptr<anypool> handle(opened, anypool_free);
-        for (auto &reference : references_) {
-            reference = std::make_shared<detail::reference>(detail::reference{handle});
-        }
+    }
+
+    /* As anypool_open_items. Start 'chosen' from item_options(). */
+    static pool of_items(const std::vector<item<T>> &items, factory<T> given = {},
+                         const options &chosen = item_options())
+    {
+        std::vector<anypool_item> c_items = detail::to_c(items);
+        return pool(&c_items, std::move(given), chosen);
     }
 
     /* For a factory that has only 'create'. */
@@ -575,8 +632,21 @@ template <class T> class pool
     {
         anypool_lease held;
         anypool_error reason;
-        check(borrow(wanted, held, reason), reason);
+        check(borrow(wanted, &held, reason), reason);
         return adopt(held);
+    }
+
+    /* Leases on this many different items, all or none. */
+    [[nodiscard]] std::vector<lease<T>> acquire_many(std::size_t count, const request &wanted = {})
+    {
+        std::vector<anypool_lease> held(std::max<std::size_t>(count, 1));
+        std::vector<lease<T>> leases(count);
+        anypool_error reason;
+        check(borrow(wanted, held.data(), reason, count), reason);
+        for (std::size_t index = 0; index < count; index++) {
+            leases[index] = adopt(held[index]);
+        }
+        return leases;
     }
 
     /* As acquire, but empty on a timeout or too many waiters. */
@@ -594,7 +664,7 @@ template <class T> class pool
     {
         anypool_lease held;
         anypool_error reason;
-        anypool_status status = borrow(wanted, held, reason);
+        anypool_status status = borrow(wanted, &held, reason);
         if (status == ANYPOOL_TIMEOUT || status == ANYPOOL_TOO_MANY_WAITERS) {
             return std::nullopt;
         }
@@ -627,6 +697,19 @@ template <class T> class pool
         check(anypool_set_key_limits(native_handle(), key.data(), key.size(), min_idle,
                                      max_size.value_or(ANYPOOL_DEFAULT), &reason),
               reason);
+    }
+
+    void set_items(const std::vector<item<T>> &items)
+    {
+        anypool_error reason;
+        check(anypool_set_items(native_handle(), detail::to_c(items).data(), items.size(), &reason),
+              reason);
+    }
+
+    void rest(std::string_view key, duration span)
+    {
+        anypool_error reason;
+        check(anypool_rest(native_handle(), key.data(), key.size(), span.ms(), &reason), reason);
     }
 
     void invalidate()
@@ -685,7 +768,28 @@ template <class T> class pool
     }
 
   private:
-    anypool_status borrow(const request &wanted, anypool_lease &held, anypool_error &reason)
+    pool(const std::vector<anypool_item> *items, factory<T> given, const options &chosen)
+    {
+        auto *context = new detail::callbacks<T>{std::move(given), chosen.on_event, log_};
+        anypool_factory c_factory = context->to_c();
+        anypool_options c_options = detail::to_c(chosen);
+        c_options.on_event = chosen.on_event ? detail::callbacks<T>::deliver : nullptr;
+        c_options.on_event_context = context;
+        anypool *opened = nullptr;
+        anypool_error reason;
+        check(items ? anypool_open_items(items->data(), items->size(), &c_factory, &c_options,
+                                         &opened, &reason)
+                    : anypool_open(&c_factory, &c_options, &opened, &reason),
+              reason);
+        std::shared_ptr<anypool> handle(opened, anypool_free);
+        for (auto &reference : references_) {
+            reference = std::make_shared<detail::reference>(detail::reference{handle});
+        }
+    }
+
+    /* With a 'count', 'held' is an array. */
+    anypool_status borrow(const request &wanted, anypool_lease *held, anypool_error &reason,
+                          std::optional<std::size_t> count = {})
     {
         anypool_request c_request = ANYPOOL_REQUEST_INIT;
         c_request.timeout_ms = detail::timeout_ms(wanted.timeout);
@@ -694,7 +798,21 @@ template <class T> class pool
             c_request.key = wanted.key->empty() ? "" : wanted.key->data();
             c_request.key_size = wanted.key->size();
         }
-        return anypool_acquire_with(native_handle(), &c_request, &held, &reason);
+        std::vector<anypool_item> among;
+        if (wanted.among) {
+            among = detail::to_c(*wanted.among);
+            among.reserve(1); /* a null pointer would stand for every item */
+            c_request.among = among.data();
+            c_request.among_count = among.size();
+        }
+        std::vector<anypool_item> avoid = detail::to_c(wanted.avoid);
+        c_request.avoid = avoid.data();
+        c_request.avoid_count = avoid.size();
+        anypool_item prefer = detail::to_c(wanted.prefer.value_or(""));
+        c_request.prefer = wanted.prefer ? &prefer : nullptr;
+        c_request.leases = count ? held : nullptr;
+        c_request.count = count.value_or(0);
+        return anypool_acquire_with(native_handle(), &c_request, count ? nullptr : held, &reason);
     }
 
     lease<T> adopt(anypool_lease held) noexcept

@@ -1,5 +1,5 @@
 # The C++ header's suites.
-add_executable(test_hpp test_leases.cpp test_exceptions.cpp test_options.cpp)
+add_executable(test_hpp test_leases.cpp test_exceptions.cpp test_options.cpp test_items.cpp)
 set_target_properties(test_hpp PROPERTIES CXX_STANDARD 17 CXX_EXTENSIONS OFF)
 target_include_directories(test_hpp PRIVATE ..)
 # Optimising would double the time to compile these.

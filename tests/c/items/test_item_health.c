@@ -442,3 +442,34 @@ ITEM_TEST(equal_items_share_the_load_though_their_leases_vary_widely)
         CHECK(4 * counts[i] >= 3 * counts[(i + 1) % 3] && 4 * counts[i] >= 3 * counts[(i + 2) % 3]);
     }
 }
+
+ITEM_TEST(a_timeout_says_that_an_item_hangs_though_no_lease_has_ended_since)
+{
+    lease_ms[0] = lease_ms[1] = 10;
+    open_items("ab");
+    percent_for_a(SECOND);
+    take("a");
+    caller waiter = {.among = "a"};
+    CHECK_EQUAL(call(&waiter, SECOND), ANYPOOL_TIMEOUT);
+    CHECK_CONTAINS(waiter.error.message, "1 slow");
+    CHECK_EQUAL(stats_for("a").slow, 1);
+    CHECK_EQUAL(stats().slow, 1);
+}
+
+ITEM_TEST(a_lease_from_before_the_failure_does_not_let_in_a_second_probe)
+{
+    options.max_shares = 4;
+    open_items("ab");
+    resource *a = take("a");
+    discard(take("a"));
+    pass_time(LONGEST_PAUSE);
+    for (int i = 0; i < 5; i++) {
+        take(NULL);
+    }
+    CHECK_EQUAL(a->lent, 2);
+    anypool_lease old = a->lease;
+    a->lease = a->joined[0];
+    a->lent--;
+    CHECK_OK(anypool_discard(pool, old));
+    CHECK_EQUAL(refusal(LONGEST_PAUSE), ANYPOOL_TIMEOUT);
+}

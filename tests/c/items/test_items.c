@@ -430,3 +430,24 @@ TEST(a_keyed_pool_gives_a_leases_key_and_refuses_the_calls_for_items)
     CHECK_EQUAL(call(&choosy, 0), ANYPOOL_INVALID_ARGUMENT);
     CHECK_CONTAINS(choosy.error.message, "only for a pool of items");
 }
+
+ITEM_TEST(a_long_list_is_lent_in_turn)
+{
+    static int numbers[10000];
+    static anypool_item items[LENGTH(numbers)];
+    for (size_t i = 0; i < LENGTH(items); i++) {
+        numbers[i] = (int)i;
+        items[i] = (anypool_item){&numbers[i], sizeof(int), &numbers[i]};
+    }
+    anypool *own;
+    CHECK_OK(anypool_open_items(items, 1, NULL, NULL, &own, NULL));
+    CHECK_OK(anypool_set_items(own, items, LENGTH(items), NULL));
+    for (size_t i = 0; i < 2 * LENGTH(items); i++) {
+        anypool_lease lease;
+        CHECK_OK(anypool_acquire(own, 0, &lease, NULL));
+        CHECK_EQUAL(*(int *)lease.resource, i % LENGTH(items));
+        CHECK_OK(anypool_release(own, lease));
+    }
+    CHECK_OK(anypool_close(own, PATIENCE));
+    anypool_free(own);
+}

@@ -243,3 +243,20 @@ ITEM_TEST(a_request_that_is_stuck_does_not_let_single_leases_starve_one_for_othe
     release(held[0]);
     CHECK_TEXT(got(&stuck), "ab");
 }
+
+ITEM_TEST(one_that_overlaps_an_earlier_request_holds_nothing_meanwhile)
+{
+    open_items("abc");
+    resource *held = take("b");
+    caller first = {.count = 2, .among = "ab"};
+    caller second = {.count = 2, .among = "ccb"};
+    start(&first, PATIENCE);
+    start(&second, PATIENCE);
+    CHECK_EQUAL(stats_for("c").in_use, 0);
+    stop_time();
+    release(held);
+    CHECK_TEXT(got(&first), "ab");
+    CHECK_EQUAL(stats_for("c").in_use, 1);
+    release_all(&first);
+    CHECK_TEXT(got(&second), "bc");
+}
