@@ -34,7 +34,7 @@ def test_it_lists_the_items_with_their_states_and_shares_and_shows_no_secret(ite
     pool.rest(SECRETS[1], math.inf)
     assert column(pool, "position") == [1, 2, 3]
     assert column(pool, "acquired") == [2, 1, 1]
-    assert column(pool, "recent_share") == pytest.approx([0.5, 0.25, 0.25], abs=0.01)
+    assert column(pool, "recent_fraction") == pytest.approx([0.5, 0.25, 0.25], abs=0.01)
     assert column(pool, "rests_for") == [30, None, 0]
     assert column(pool, "failing") == [False, False, True]
     assert (shown(pool)["kind"], shown(pool)["keys"]) == ("ItemPool", None)

@@ -22,7 +22,7 @@ enum {
     ANP_HAS_DURATION_TYPE = 32, /* so the names of its options do not end in _ms */
     ANP_HAS_WEIGHTS = 64,
     ANP_HAS_RESET = 128,
-    ANP_HAS_ITEMS = 256,   /* with ANP_HAS_KEYS: the keys are given, and the core picks one */
+    ANP_HAS_ITEMS = 256,    /* with ANP_HAS_KEYS: the keys are given, and the core picks one */
     ANP_HAS_NO_CREATE = 512 /* with ANP_HAS_ITEMS, and no destroy: each item is its own resource */
 };
 
@@ -134,8 +134,8 @@ typedef struct anp_item_info {
     void *tag; /* only tells keys apart: the key may be forgotten as soon as the call returns */
     uint32_t borrowers;
     uint64_t acquired;
-    double recent_share; /* of the pool's last few hundred leases, from 0 to 1 */
-    double rests_for;    /* seconds; 0 if it is not resting, and infinite if it rests for good */
+    double recent_fraction; /* of the pool's last few hundred leases, from 0 to 1 */
+    double rests_for;       /* seconds; 0 if it is not resting, and infinite if it rests for good */
     bool failing, slow;
 } anp_item_info;
 
@@ -145,9 +145,9 @@ typedef struct anp_request {
     anp_key_name *key;        /* NULL in a pool of items */
     const anp_choice *choice; /* in a pool of items; NULL for any one item */
     uint64_t caller;          /* the host's number for the thread or task; never 0 */
-    /* With 0, the ticket never stays pending. It also times out at once if rests outlast this. Apart
-     * from that, the timeout matters only to anp_block and anp_ticket_post: a host that does its
-     * own waiting calls anp_ticket_expire at the deadline. */
+    /* With 0, the ticket never stays pending. It also times out at once if rests outlast this.
+     * Apart from that, the timeout matters only to anp_block and anp_ticket_post: a host that does
+     * its own waiting calls anp_ticket_expire at the deadline. */
     int64_t timeout_ms;
     int64_t head_start_ms;
     unsigned job_kinds; /* for a worker */

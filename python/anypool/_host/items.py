@@ -27,7 +27,7 @@ class ItemView(NamedTuple):
     """In the list, from 1."""
     borrowers: int
     acquired: int
-    recent_share: float
+    recent_fraction: float
     """Of the pool's last few hundred leases, from 0 to 1."""
     rests_for: float
     """Seconds: 0 if it is not resting, and infinite if it rests for good."""

@@ -133,7 +133,7 @@ function mergeItem(rows, leases) {
     members: rows.length,
     borrowers: total("borrowers"),
     acquired: total("acquired"),
-    recent_share: sum(rows.map((row) => row.recent_share * row.leases)) / (leases || 1),
+    recent_fraction: sum(rows.map((row) => row.recent_fraction * row.leases)) / (leases || 1),
     rests_for: Math.min(...rests),
     resting: rests.length,
     failing: total("failing"),
@@ -360,8 +360,8 @@ function showItem(row, item) {
     (item[state] < item.members ? ` in ${item[state]} of ${item.members} pools` : "");
   row.dataset.level = item.failing ? "critical" : "warning";
   write(find("bdi", row), item.name);
-  fillMeter(find(".meter", row), [item.recent_share], 1);
-  write(find(".use", row), `${rough(100 * item.recent_share)}% of the load`);
+  fillMeter(find(".meter", row), [item.recent_fraction], 1);
+  write(find(".use", row), `${rough(100 * item.recent_fraction)}% of the load`);
   write(find("b", row), statesOf(item).map(words).join(", "));
   const notes = [plural(item.borrowers, "borrower"), plural(item.acquired, "lease")];
   write(find(".summary span", row), notes.join(" · "));

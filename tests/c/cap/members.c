@@ -144,7 +144,10 @@ anypool_stats stats_of(anypool *member)
 static void *run_request(void *argument)
 {
     request *self = argument;
-    anypool_request wish = {sizeof wish, PATIENCE, 0, self->key, self->key ? strlen(self->key) : 0};
+    anypool_request wish = {.struct_size = sizeof wish,
+                            .timeout_ms = PATIENCE,
+                            .key = self->key,
+                            .key_size = self->key ? strlen(self->key) : 0};
     self->status = anypool_acquire_with(self->member, &wish, &self->lease, NULL);
     self->done = true;
     return NULL;

@@ -66,8 +66,11 @@ static anypool_request any_request(void)
 {
     static const int64_t timeouts_ms[] = {0, 1, 1, 2, ANYPOOL_NEVER};
     const char *key = factory.create_keyed ? keys[roll(LENGTH(keys))] : NULL;
-    return (anypool_request){sizeof(anypool_request), timeouts_ms[roll(LENGTH(timeouts_ms))],
-                             roll(3) - 1, key, key ? strlen(key) : 0};
+    return (anypool_request){.struct_size = sizeof(anypool_request),
+                             .timeout_ms = timeouts_ms[roll(LENGTH(timeouts_ms))],
+                             .head_start_ms = roll(3) - 1,
+                             .key = key,
+                             .key_size = key ? strlen(key) : 0};
 }
 
 static void begin_use(anypool_lease lease)

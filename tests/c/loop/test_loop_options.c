@@ -42,7 +42,7 @@ LOOP_TEST(a_keyed_pool_refuses_a_missing_or_overlong_key_but_not_an_empty_one)
     use_keys();
     open_loop_of(1);
     static const char key[ANYPOOL_MAX_KEY_SIZE + 1];
-    anypool_request overlong = {sizeof overlong, 0, 0, key, sizeof key};
+    anypool_request overlong = {.struct_size = sizeof overlong, .key = key, .key_size = sizeof key};
     CHECK_EQUAL(anypool_loop_acquire(loop, &overlong, record_answer, NULL, NULL),
                 ANYPOOL_INVALID_ARGUMENT);
     CHECK_EQUAL(anypool_loop_acquire(loop, NULL, record_answer, NULL, NULL),

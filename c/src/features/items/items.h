@@ -115,7 +115,7 @@ bool anp_seems_ready(const anp_key *key);
 void anp_item_review(anp_core *core, anp_item *item);
 void anp_item_lent(anp_core *core, anp_item *item);
 void anp_item_returned(anp_core *core, anp_item *item);
-double anp_recent_share(const anp_items *all, const anp_item *item);
+double anp_recent_fraction(const anp_items *all, const anp_item *item);
 
 /* health.c */
 bool anp_item_is_slow(const anp_core *core, const anp_item *item);

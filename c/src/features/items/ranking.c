@@ -103,7 +103,7 @@ static void add_lease(anp_recent *recent, const anp_items *all)
         (anp_recent){recent_count(*recent, all) + LEASES_IN_PERIOD, all->lent / LEASES_IN_PERIOD};
 }
 
-double anp_recent_share(const anp_items *all, const anp_item *item)
+double anp_recent_fraction(const anp_items *all, const anp_item *item)
 {
     uint64_t total = recent_count(all->recent, all);
     return total ? (double)recent_count(item->recent, all) / (double)total : 0;

@@ -121,7 +121,7 @@ static anp_item_info describe(const anp_core *core, const anp_item *item)
     return (anp_item_info){.tag = key->tag,
                            .borrowers = item->borrowers,
                            .acquired = key->counts.totals.acquired,
-                           .recent_share = anp_recent_share(core->features.items, item),
+                           .recent_fraction = anp_recent_fraction(core->features.items, item),
                            .rests_for = anp_rest_left(core, key),
                            .failing = item->is_failing,
                            .slow = anp_item_is_slow(core, item)};
