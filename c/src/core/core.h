@@ -151,7 +151,7 @@ static inline void anp_cache_clear(anp_core *core)
 void anp_waiter_join(anp_core *core, anp_ticket *ticket, const anp_request *request);
 /* To the queue of another key, with the same turn. It must have no inline job. */
 void anp_waiter_move(anp_core *core, anp_ticket *ticket, anp_key *key);
-void anp_waiter_rejoin_if_resting(anp_core *core, anp_ticket *ticket);
+void anp_waiter_enter_queue(anp_core *core, anp_ticket *ticket, int64_t turn); /* of its key */
 bool anp_waiter_admit(anp_core *core, anp_ticket *ticket); /* false if max_waiters rejects it */
 bool anp_waiter_grant(anp_core *core, anp_slot *slot);
 void anp_waiter_fail(anp_core *core, anp_ticket *ticket, anypool_status status,
@@ -170,7 +170,8 @@ bool anp_lease_clear(anp_core *core, anp_slot *lease, uint64_t id, bool resettin
 bool anp_lease_return(anp_core *core, anp_slot *lease, anp_ending ending,
                       const anypool_error *error);
 void anp_grant_take_back(anp_core *core, anp_slot *lease);
-bool anp_abandon_lease(anp_core *core); /* false if there is none */
+bool anp_take_back_if_resting(anp_core *core, anp_ticket *ticket); /* whether it did */
+bool anp_abandon_lease(anp_core *core);                            /* false if there is none */
 
 /* outcomes.c */
 void anp_job_end(anp_core *core, anp_ticket *ticket, const anp_outcome *outcome);

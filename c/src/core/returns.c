@@ -130,6 +130,24 @@ void anp_grant_take_back(anp_core *core, anp_slot *lease)
     find_use_if_free(core, slot);
 }
 
+/* A key may begin to rest between a grant and the moment when its waiter runs again. That waiter
+ * gives the lease back, and keeps its turn. */
+bool anp_take_back_if_resting(anp_core *core, anp_ticket *ticket)
+{
+    anp_slot *grant = ticket->waiter.grant;
+    if (!grant || !anp_is_resting(grant->key) || ticket->job || core->closed) {
+        return false;
+    }
+    ticket->waiter.grant = NULL;
+    ticket->waiter.counted = false; /* its wait is in the stats already */
+    ticket->status = ANP_PENDING;
+    ticket->key = core->any_key ? core->any_key : grant->key;
+    anp_on_grant_settled(core, ticket, grant, false);
+    anp_grant_take_back(core, grant);
+    anp_waiter_enter_queue(core, ticket, ticket->waiter.turn.order);
+    return true;
+}
+
 /* The core stops waiting for the oldest lease. It stays valid, since a callback may yet end it. */
 bool anp_abandon_lease(anp_core *core)
 {

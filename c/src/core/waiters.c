@@ -74,7 +74,7 @@ bool anp_waiter_grant(anp_core *core, anp_slot *slot)
     return true;
 }
 
-static void enter_queue(anp_core *core, anp_ticket *ticket, int64_t turn)
+void anp_waiter_enter_queue(anp_core *core, anp_ticket *ticket, int64_t turn)
 {
     anp_key *key = ticket->key;
     anp_slot *ready = key->waiters.first ? NULL : anp_ready_slot(core, key);
@@ -100,25 +100,7 @@ void anp_waiter_join(anp_core *core, anp_ticket *ticket, const anp_request *requ
     int64_t head_start_ms = anp_max(anp_min(request->head_start_ms, ANP_LONGEST_HEAD_START_MS),
                                     -ANP_LONGEST_HEAD_START_MS);
     core->last_arrival = anp_max(core->last_arrival + 1, core->now);
-    enter_queue(core, ticket, core->last_arrival - (head_start_ms * ANP_MILLISECOND));
-}
-
-/* A key may begin to rest between a grant and the moment when its waiter runs again. That waiter
- * gives the lease back, and keeps its turn. */
-void anp_waiter_rejoin_if_resting(anp_core *core, anp_ticket *ticket)
-{
-    anp_slot *grant = ticket->waiter.grant;
-    if (!grant || !anp_is_resting(grant->key) || ticket->job || core->closed) {
-        return;
-    }
-    ticket->waiter.grant = NULL;
-    ticket->waiter.counted = false; /* its wait is in the stats already */
-    ticket->status = ANP_PENDING;
-    ticket->key = core->any_key ? core->any_key : grant->key;
-    anp_on_grant_settled(core, ticket, grant, false);
-    anp_grant_take_back(core, grant);
-    enter_queue(core, ticket, ticket->waiter.turn.order);
-    anp_dispatch(core);
+    anp_waiter_enter_queue(core, ticket, core->last_arrival - (head_start_ms * ANP_MILLISECOND));
 }
 
 /* For a new waiter that a dispatch has not served. */

@@ -92,8 +92,10 @@ void anp_enter_and_queue(anp_core *core, anp_ticket *ticket, const anp_request *
 
 void anp_ticket_review(anp_core *core, anp_ticket *ticket)
 {
-    if (ticket->wait == ANP_WAIT_LEASE && !ticket->inbox) { /* an inbox has only ended tickets */
-        anp_waiter_rejoin_if_resting(core, ticket);
+    /* An inbox has only ended tickets. */
+    if (ticket->wait == ANP_WAIT_LEASE && !ticket->inbox &&
+        anp_take_back_if_resting(core, ticket)) {
+        anp_dispatch(core);
     }
     if (anp_ticket_status(ticket) == ANP_PENDING) {
         anp_cache_clear(core);

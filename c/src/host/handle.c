@@ -52,21 +52,6 @@ anypool_status anp_find_core_to_wait(anypool *pool, int64_t timeout_ms, anp_core
     return anp_find_core(pool, core, error);
 }
 
-anypool_status anp_check_key(const anp_core *core, anp_key_name *name, anypool_error *error)
-{
-    if (!anp_core_has_keys(core)) {
-        return anp_refuse(error, "the pool has no keys: its factory has no create_keyed");
-    }
-    if (name->size > ANYPOOL_MAX_KEY_SIZE) {
-        anp_say(error, "key_size must be at most %d, not %zu", ANYPOOL_MAX_KEY_SIZE, name->size);
-        return ANYPOOL_INVALID_ARGUMENT;
-    }
-    if (name->size == 0) {
-        name->bytes = "";
-    }
-    return name->bytes ? ANYPOOL_OK : anp_refuse(error, "key must not be NULL");
-}
-
 anypool_status anp_check_acquire_key(const anp_c_host *host, anp_key_name *name,
                                      anypool_error *error)
 {

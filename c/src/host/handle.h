@@ -43,7 +43,22 @@ anypool_status anp_find_core(anypool *pool, anp_core **core, anypool_error *erro
 anypool_status anp_find_core_to_wait(anypool *pool, int64_t timeout_ms, anp_core **core,
                                      anypool_error *error);
 
-anypool_status anp_check_key(const anp_core *core, anp_key_name *name, anypool_error *error);
+static inline anypool_status anp_check_key(const anp_core *core, anp_key_name *name,
+                                           anypool_error *error)
+{
+    if (!anp_core_has_keys(core)) {
+        return anp_refuse(error, "the pool has no keys: its factory has no create_keyed");
+    }
+    if (name->size > ANYPOOL_MAX_KEY_SIZE) {
+        anp_say(error, "key_size must be at most %d, not %zu", ANYPOOL_MAX_KEY_SIZE, name->size);
+        return ANYPOOL_INVALID_ARGUMENT;
+    }
+    if (name->size == 0) {
+        name->bytes = "";
+    }
+    return name->bytes ? ANYPOOL_OK : anp_refuse(error, "key must not be NULL");
+}
+
 /* For an acquire. 'name' is NULL if it has no key. */
 anypool_status anp_check_acquire_key(const anp_c_host *host, anp_key_name *name,
                                      anypool_error *error);
@@ -53,7 +68,12 @@ anypool_status anp_read_request(const anypool_request *request, anypool_request 
 /* For a checked key that the core may have to add. In a pool with weights, sets its weight. */
 anypool_status anp_weigh_key(anypool *pool, anp_key_name *name, anypool_error *error);
 
-/* items.c. Sets a new host's items to those of its parent's. False if out of memory. */
+/* items.c */
+anypool_status anp_copy_items(const anp_core *core, const anypool_item *items, size_t count,
+                              anp_item_list **list, anypool_error *error);
+/* Takes over the list. */
+anypool_status anp_install_items(anp_c_host *host, anp_item_list *list, anypool_error *error);
+/* Sets a new host's items to those of its parent's. False if out of memory. */
 bool anp_inherit_items(anp_c_host *host, const anp_c_host *inherited);
 /* Checks what a request says about items, and makes a copy that the caller frees. */
 anypool_status anp_copy_choice(const anp_c_host *host, const anypool_request *request,

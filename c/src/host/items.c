@@ -58,49 +58,32 @@ static anp_key_name *copy_items(anp_key_name *to, const anypool_item *items, siz
     return to;
 }
 
-/* Takes over the list. The lock keeps the host's list the same as the core's. */
-static anypool_status install(anp_c_host *host, anp_item_list *list, anypool_error *error)
+anypool_status anp_copy_items(const anp_core *core, const anypool_item *items, size_t count,
+                              anp_item_list **list, anypool_error *error)
+{
+    uint64_t size = sizeof(anp_item_list);
+    if (measure(core, "items", items, count, &size, error) != ANYPOOL_OK) {
+        return ANYPOOL_INVALID_ARGUMENT;
+    }
+    char *end;
+    *list = allocate(size, &end);
+    if (!*list) {
+        return anp_lack_memory(error);
+    }
+    (*list)->size = size;
+    (*list)->count = (uint32_t)count;
+    copy_items((*list)->names, items, count, &end);
+    return ANYPOOL_OK;
+}
+
+/* The lock keeps the host's list the same as the core's. */
+anypool_status anp_install_items(anp_c_host *host, anp_item_list *list, anypool_error *error)
 {
     anp_mutex_lock(&host->lock);
     anypool_status status = anp_core_set_items(host->core, list->names, list->count, error);
     anp_item_list *spent = status == ANYPOOL_OK ? atomic_exchange(&host->items, list) : list;
     anp_mutex_unlock(&host->lock);
     free(spent);
-    return status;
-}
-
-anypool_status anypool_set_items(anypool *pool, const anypool_item *items, size_t count,
-                                 anypool_error *error)
-{
-    anp_core *core;
-    anypool_status status = anp_find_core(pool, &core, error);
-    if (status == ANYPOOL_OK && !anp_host_of(pool)->setup.has_items) {
-        return anp_refuse(error, "the pool has no items: open it with anypool_open_items");
-    }
-    uint64_t size = sizeof(anp_item_list);
-    status = status != ANYPOOL_OK ? status : measure(core, "items", items, count, &size, error);
-    if (status != ANYPOOL_OK) {
-        return status;
-    }
-    char *end;
-    anp_item_list *list = allocate(size, &end);
-    if (!list) {
-        return anp_lack_memory(error);
-    }
-    list->size = size;
-    list->count = (uint32_t)count;
-    copy_items(list->names, items, count, &end);
-    /* If the thread were cancelled in 'weigh', the list would be lost. */
-    int cancellation = anp_cancellation_disable();
-    for (size_t i = 0; i < count && status == ANYPOOL_OK; i++) {
-        status = anp_weigh_key(pool, &list->names[i], error);
-    }
-    if (status == ANYPOOL_OK) {
-        status = install(anp_host_of(pool), list, error);
-    } else {
-        free(list);
-    }
-    anp_cancellation_restore(cancellation);
     return status;
 }
 
@@ -119,7 +102,7 @@ bool anp_inherit_items(anp_c_host *host, const anp_c_host *inherited)
     for (uint32_t i = 0; i < old->count; i++) {
         list->names[i] = copy_name(old->names[i], &end);
     }
-    return install(host, list, NULL) != ANYPOOL_NO_MEMORY;
+    return anp_install_items(host, list, NULL) != ANYPOOL_NO_MEMORY;
 }
 
 static anypool_status check_choice(const anp_c_host *host, const anypool_request *request,

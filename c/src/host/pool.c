@@ -1,4 +1,6 @@
 /* The public calls that change a running pool, or look at it. */
+#include <stdlib.h>
+
 #include "handle.h"
 
 /* A NULL 'name' stands for the whole pool. */
@@ -56,6 +58,30 @@ anypool_status anypool_set_key_limits(anypool *pool, const void *key, size_t key
     status = status != ANYPOOL_OK ? status : anp_weigh_key(pool, &name, error);
     return status != ANYPOOL_OK ? status
                                 : anp_core_set_key_limits(core, &name, min_idle, max_size, error);
+}
+
+anypool_status anypool_set_items(anypool *pool, const anypool_item *items, size_t count,
+                                 anypool_error *error)
+{
+    anp_core *core;
+    anypool_status status = anp_find_core(pool, &core, error);
+    if (status == ANYPOOL_OK && !anp_host_of(pool)->setup.has_items) {
+        return anp_refuse(error, "the pool has no items: open it with anypool_open_items");
+    }
+    anp_item_list *list = NULL;
+    status = status != ANYPOOL_OK ? status : anp_copy_items(core, items, count, &list, error);
+    /* If the thread were cancelled in 'weigh', the list would be lost. */
+    int cancellation = anp_cancellation_disable();
+    for (size_t i = 0; i < count && status == ANYPOOL_OK; i++) {
+        status = anp_weigh_key(pool, &list->names[i], error);
+    }
+    if (status == ANYPOOL_OK) {
+        status = anp_install_items(anp_host_of(pool), list, error);
+    } else {
+        free(list);
+    }
+    anp_cancellation_restore(cancellation);
+    return status;
 }
 
 anypool_status anypool_rest(anypool *pool, const void *key, size_t key_size, int64_t span_ms,

@@ -87,9 +87,10 @@ def head_start_ms(head_start: object) -> int:
 
 
 def rest_ms(name: str, value: object) -> int:
+    """Rounds up, so that a key is never lent before the time that its server named."""
     if (span := milliseconds(name, value)) < 0:
         raise ValueError(f"{name} must be zero or more, not {value!r}")
-    return span
+    return span + (span < NEVER and span / 1000 < seconds(name, value))
 
 
 def timeout_seconds(timeout: object, default: float) -> float:

@@ -6,6 +6,9 @@
 
 /* A lease is long if it lasts this many times the typical one, and a little more. */
 #define LONG_LEASE 3
+/* An item that seems to hang gets no other lease that could show it to be well. So a single lease
+ * must be out for this many times the typical one. */
+#define HUNG_LEASE 20
 #define NOISE ANP_MILLISECOND
 /* Lease times vary, so an item is slow only once its long leases outnumber the others by this. */
 #define LONG_LEASES_TO_BE_SLOW 6
@@ -19,18 +22,36 @@
 #define LONGEST_PROBE_PAUSE (30 * ANP_SECOND)
 #define PAUSE_IN_LEASES 10
 
-static bool is_long(const anp_items *all, int64_t span)
+static bool is_over(const anp_items *all, int64_t span, int64_t typical_leases)
 {
-    return all->typical_lease && span > (LONG_LEASE * all->typical_lease) + NOISE;
+    return all->typical_lease && (span - NOISE) / typical_leases > all->typical_lease;
 }
 
-/* One long lease is no hang: the item would get no other lease that could show it to be well. */
 bool anp_item_is_slow(const anp_core *core, const anp_item *item)
 {
     const anp_items *all = core->features.items;
-    bool hangs = item->borrowers > 1 && is_long(all, core->pool_time - item->moved_at);
+    bool hangs = item->borrowers > 0 && is_over(all, core->pool_time - item->moved_at,
+                                                item->borrowers > 1 ? LONG_LEASE : HUNG_LEASE);
     return (hangs && all->list.count > 1) || (item->long_leases == LONG_LEASES_TO_BE_SLOW &&
                                               item->mean_lease > 2 * all->typical_lease);
+}
+
+/* An item that has hung since its last review has one of the oldest leases. */
+int64_t anp_count_slow_items(const anp_core *core)
+{
+    const anp_item *hung[ITEMS_SAMPLED];
+    int count = 0;
+    anp_link *link = core->lent.first;
+    for (int left = ITEMS_SAMPLED; link && left > 0; left--, link = link->next) {
+        const anp_item *item = anp_slot_of(link)->key->features.item;
+        bool is_new = item->is_listed && !item->is_slow && anp_item_is_slow(core, item);
+        for (int index = 0; is_new && index < count; index++) {
+            is_new = hung[index] != item;
+        }
+        hung[count] = item;
+        count += is_new;
+    }
+    return core->features.items->slow + count;
 }
 
 /* Takes the lower median, so that of two items the faster is typical. */
@@ -76,7 +97,7 @@ static void note_span(anp_core *core, anp_item *item, int64_t span)
         core->pool_time - all->typical_at >= SAMPLE_EVERY) {
         find_typical_lease(core);
     }
-    if (is_long(all, span)) {
+    if (is_over(all, span, LONG_LEASE)) {
         item->long_leases += item->long_leases < LONG_LEASES_TO_BE_SLOW;
         pause_probes_of_slow(core, item);
     } else {
@@ -153,13 +174,15 @@ anp_ending anp_judge_lease(anp_core *core, anp_slot *lease, anp_ending ending)
     if (is_clean || (item->mean_lease && span > item->mean_lease)) {
         note_span(core, item, span);
     }
-    if (failed) {
+    bool predates_probe = item->is_probed && lease->since < item->probed_at;
+    if (failed && !predates_probe) {
         anp_item_failed(core, item);
     } else if (is_clean) {
         item->is_failing = false;
         item->delay = 0;
     }
-    item->is_probed = item->is_probed && anp_probes_by_check(core, item);
+    item->is_probed =
+        item->is_probed && item->is_failing && (predates_probe || anp_probes_by_check(core, item));
     bool would_be_lost = ending == ANP_DISCARDED || ending == ANP_DROPPED;
     return would_be_lost && anp_has(core, ANP_HAS_NO_CREATE) ? ANP_SUSPECT : ending;
 }
@@ -194,6 +217,7 @@ void anp_item_chosen(anp_core *core, anp_item *item)
     }
     if (item->is_failing && core->features.items->tally.healthy > 0) {
         item->is_probed = true;
+        item->probed_at = core->pool_time;
         item->probe_at = core->now + item->delay; /* in case the lease says nothing */
     } else if (item->is_slow) {
         pause_probes_of_slow(core, item);

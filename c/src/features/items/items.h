@@ -48,6 +48,7 @@ typedef struct anp_item {
     /* See health.c. */
     bool is_failing, is_probed;
     int64_t delay, probe_at; /* real time */
+    int64_t probed_at;       /* pool time at which a lease last became its probe */
     int64_t mean_lease;
     int64_t moved_at; /* pool time at which a lease last ended, or it ceased to be idle */
     int long_leases;
@@ -119,6 +120,7 @@ double anp_recent_fraction(const anp_items *all, const anp_item *item);
 
 /* health.c */
 bool anp_item_is_slow(const anp_core *core, const anp_item *item);
+int64_t anp_count_slow_items(const anp_core *core);
 int64_t anp_next_probe_at(const anp_core *core, const anp_item *item, bool has_room);
 bool anp_probes_by_check(const anp_core *core, const anp_item *item);
 bool anp_item_has_wishes(const anp_core *core, const anp_item *item);

@@ -7,7 +7,7 @@
 #define LOAD_UNIT (INT64_C(1) << 44U)
 #define HIGHEST_LOAD 100000
 #define FAILING (2 * LOAD_UNIT * HIGHEST_LOAD)
-/* After so many leases, the earlier ones count half as much for an item's recent share. */
+/* After so many leases, the earlier ones count half as much for an item's part of the load. */
 #define LEASES_IN_PERIOD 256
 
 static bool may_create(const anp_core *core, const anp_key *key)

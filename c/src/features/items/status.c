@@ -88,7 +88,7 @@ void anp_explain_item_wait(const anp_core *core, const anp_ticket *ticket, anypo
         return;
     }
     anp_add(text, "; items: %u in all, %u resting, %lld failing, %lld slow", all->list.count,
-            core->resting.count, (long long)all->failing, (long long)all->slow);
+            core->resting.count, (long long)all->failing, (long long)anp_count_slow_items(core));
     const anp_choice *choice = ticket->wait == ANP_WAIT_LEASE ? ticket->waiter.item.choice : NULL;
     anp_entry *entry = core->resting.first;
     while (entry && !is_among(choice, anp_resting_key(entry))) {
@@ -109,7 +109,7 @@ void anp_add_item_stats(const anp_core *core, const anp_key *key, anypool_stats 
         stats->slow = anp_item_is_slow(core, item);
     } else if (!key) {
         stats->failing = (uint64_t)all->failing;
-        stats->slow = (uint64_t)all->slow;
+        stats->slow = (uint64_t)anp_count_slow_items(core);
         stats->max_size = (uint32_t)anp_min(stats->max_size, all->places);
         stats->min_idle = (uint32_t)core->floors.places;
     }
