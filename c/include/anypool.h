@@ -336,7 +336,7 @@ typedef struct anypool_holder {
     int64_t pid;
     int64_t held;    /* permits */
     int64_t waiting; /* permits that its callers wait for */
-    int64_t limit;   /* the cap's, as this member has it */
+    int64_t limit;   /* the cap's, as this member has it; ANYPOOL_NEVER for none */
 } anypool_holder;
 
 /* Makes a pool and starts filling it to min_idle and spares in the background. Does not block. Both
@@ -497,10 +497,11 @@ bool anypool_loop_cancel(anypool_loop *loop, uint64_t id);
  * is ignored. */
 void anypool_loop_free(anypool_loop *loop);
 
-/* Describes a limit on the resources of all pools that give this name and store, in any process. It
- * touches the store only when a pool uses it. 'name' is any text, and is copied. 'options' may be
- * NULL. The cap owns options.store, even if this call fails. Returns OK, INVALID_ARGUMENT or
- * NO_MEMORY. After a failure '*cap' is NULL. */
+/* Describes a limit on the resources of all pools that give this name and store, in any process.
+ * Those pools also share their keys' rests. 'limit' may be ANYPOOL_NEVER. It touches the store only
+ * when a pool uses it. 'name' is any text, and is copied. 'options' may be NULL. The cap owns
+ * options.store, even if this call fails. Returns OK, INVALID_ARGUMENT or NO_MEMORY. After a
+ * failure '*cap' is NULL. */
 anypool_status anypool_global_cap_open(const char *name, int64_t limit,
                                        const anypool_global_cap_options *options,
                                        anypool_global_cap **cap, anypool_error *error);

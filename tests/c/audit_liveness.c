@@ -100,7 +100,9 @@ static void audit_news_for_store(const anp_core *core, const anp_key *key)
     if (core->features.permits->publish_by != ANYPOOL_NEVER || !own->serial) {
         return;
     }
-    CHECK(anp_permits_wanted(core, key) == 0 || own->published.wanted);
+    /* A key that began to ask as the exchange began is reviewed when that ends. */
+    CHECK(anp_permits_wanted(core, key) == 0 || own->published.wanted ||
+          (is_exchanging(core) && own->asked_at == core->features.permits->began_at));
     anp_usage offer = {0};
     anp_offer_idle(core, key, &offer);
     const anp_page *page = anp_page_of(core, key);
@@ -109,7 +111,7 @@ static void audit_news_for_store(const anp_core *core, const anp_key *key)
      * keys of a page that has just begun to show them are reviewed when the exchange ends. */
     bool may_wait = page && page != all->pages &&
                     (page->shows_offers ? is_exchanging(core) && core->now > all->began_at
-                                        : all->offers_since || core->now > all->began_at);
+                                        : all->offers_since || core->now > all->began_at || !key->idle.first);
     CHECK(!all->watched || !offer.idle || own->published.idle_since || may_wait ||
           may_have_lost_tenure(core));
 }
@@ -133,7 +135,7 @@ static void audit_key(const anp_core *core, const anp_key *key)
         audit_news_for_store(core, key);
     }
     bool is_needed = key == core->sole_key || key->waiters.first || key->members.first ||
-                     anp_has_own_limits(key) || anp_is_resting(key) || !anp_is_content(core, key);
+                     anp_has_own_limits(key) || anp_is_resting(key) || !anp_is_content(core, key) || anp_is_kept(core, key);
     CHECK(is_needed || core->now < anp_backoff_expires(key));
 }
 

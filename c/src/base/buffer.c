@@ -55,3 +55,14 @@ void anp_buffer_free(anp_buffer *buffer)
     free(buffer->text);
     *buffer = (anp_buffer){0};
 }
+
+void *anp_room_for_one_more(void *array, uint32_t count, uint32_t *capacity, size_t size)
+{
+    if (count < *capacity) {
+        return array;
+    }
+    uint32_t larger = count ? 2 * count : 1;
+    void *moved = realloc(array, larger * size);
+    *capacity = moved ? larger : *capacity;
+    return moved;
+}

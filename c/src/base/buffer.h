@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #include "compiler.h"
 
@@ -19,5 +20,9 @@ char *anp_buffer_reserve(anp_buffer *buffer, size_t more);
 void anp_buffer_append(anp_buffer *buffer, const void *bytes, size_t size);
 void anp_buffer_print(anp_buffer *buffer, const char *format, ...) ANP_PRINTF(2, 3);
 void anp_buffer_free(anp_buffer *buffer);
+
+/* For an array of 'count' elements of that size. Returns it with room for one more, or NULL if out
+ * of memory, and then the array is unchanged. */
+void *anp_room_for_one_more(void *array, uint32_t count, uint32_t *capacity, size_t size);
 
 #endif

@@ -48,6 +48,15 @@ static anp_entry *neighbour(const anp_entry *entry, bool side)
     return entry->parent;
 }
 
+anp_entry *anp_sorted_find(const anp_sorted *sorted, int64_t order)
+{
+    anp_entry *found = NULL;
+    for (anp_entry *entry = sorted->root; entry; entry = entry->child[order > entry->order]) {
+        found = entry->order == order ? entry : found;
+    }
+    return found;
+}
+
 anp_entry *anp_sorted_next(const anp_entry *entry)
 {
     return neighbour(entry, RIGHT);

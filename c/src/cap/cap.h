@@ -11,7 +11,10 @@
  *
  * A member with many keys lists only the first of them in its row, and the rest in *pages*. A page
  * is stored as a row is, under an id of its own, but only when it has changed. A plan counts most
- * pages as one number each. So an exchange costs about the same however many keys there are. */
+ * pages as one number each. So an exchange costs about the same however many keys there are.
+ *
+ * A caller who would take any of several keys is a *choice* in its member's row, and the plan picks
+ * the key. Rests belong to no member, since they must outlast it, so the store keeps them apart. */
 #ifndef ANP_CAP_H
 #define ANP_CAP_H
 
@@ -22,6 +25,7 @@
 #define ANP_ROW_TIME_STEP 1000 /* a row keeps microseconds */
 #define ANP_MOST_WAKES 32
 #define ANP_KEYS_IN_ROW 128
+#define ANP_LONGEST_STORED_REST (86400 * ANP_SECOND)
 /* How often a member that holds permits makes an exchange while nobody waits. */
 #define ANP_HEARTBEAT (500 * ANP_MILLISECOND)
 /* How often it does while somebody waits. That is how soon a member's death is noticed. */
@@ -51,15 +55,28 @@ typedef struct anp_usage {
     int64_t long_idle;   /* those of them that give way to any member, however many it holds */
     int64_t past_tenure; /* resources that are in demand, and whose tenure is over */
     int64_t soon_free;   /* those of them whose leases have lately been shorter than a create */
-    /* These two are on the store's clock. */
+    /* These three are on the store's clock. */
     int64_t wanted_since; /* when it began to want a permit, or last got one */
     int64_t idle_since;   /* when it began to have idle resources to offer */
+    int64_t named_since;  /* that of the oldest choice that names it; 0 if none does */
 
     /* The rest is not published. */
+    int64_t kept_since; /* that of the oldest choice in turn that would use what it holds, or 0 */
     uint64_t serial;  /* by which the pool finds the key again */
     int64_t optional; /* permits that it would take if nobody waited for them */
     anp_orders orders;
 } anp_usage;
+
+/* A caller who wants permits for so many different keys, and would take any of those that it names.
+ * Its member's row or pages list each of them. */
+typedef struct anp_row_choice {
+    anp_usage need; /* has only 'wanted', 'overdue' and 'wanted_since' */
+    /* It goes by its time alone, however much its member holds, and every holder of its keys gives
+     * way to it. */
+    bool in_turn;
+    bool spreads;           /* it takes the key that is held least, and not the first */
+    uint32_t first, length; /* its part of the row's 'named' */
+} anp_row_choice;
 
 typedef enum anp_row_status { ANP_ROW_OK, ANP_ROW_DAMAGED, ANP_ROW_UNKNOWN } anp_row_status;
 
@@ -76,6 +93,10 @@ typedef struct anp_row {
     int64_t active_until;
     anp_usage *usages;
     uint32_t count, capacity;
+    anp_row_choice *choices; /* oldest first */
+    uint32_t choice_count, choice_capacity;
+    uint64_t *named; /* the hashes of their keys */
+    uint32_t named_count, named_capacity;
     uint64_t *page_checksums; /* by which a reader knows which of the member's pages have changed */
     uint32_t page_count;
 
@@ -101,6 +122,8 @@ typedef struct anp_row {
     bool asked;    /* the plan has it give way to this member, or for the limit */
     bool to_probe; /* it may have an idle resource that its row does not show */
     bool told_to_take, told_to_give, probed; /* what this member has already woken it for */
+    bool to_tell_of_rests;
+    bool was_listed; /* before the last exchange that changed a rest */
 } anp_row;
 
 /* Rows and pages. A zeroed table is empty. */
@@ -108,6 +131,19 @@ typedef struct anp_table {
     anp_row *rows; /* by id */
     uint32_t count, capacity;
 } anp_table;
+
+/* The rest of one key, or a change to that. */
+typedef struct anp_cap_rest {
+    uint64_t hash;
+    int64_t until;
+    bool replaces; /* the key's rest so far ends, even if it was to last longer */
+} anp_cap_rest;
+
+/* A zeroed list is empty. */
+typedef struct anp_cap_rests {
+    anp_cap_rest *entries;
+    uint32_t count, capacity;
+} anp_cap_rests;
 
 /* What passes between a member and its store. */
 typedef struct anp_exchange {
@@ -117,9 +153,13 @@ typedef struct anp_exchange {
     bool holds;                     /* whether the member holds any permit */
     uint64_t wakes[ANP_MOST_WAKES]; /* members to wake */
     uint32_t wake_count;
+    /* To write before the row. Their times are the pool's, and so is 'began_at'. */
+    anp_cap_rests rest_changes;
+    int64_t began_at;
 
     /* The store sets the rest. */
     anp_table table;    /* the other members' */
+    anp_cap_rests rests; /* in any order, and on the store's clock */
     int64_t time;       /* the store's */
     int64_t pause;      /* how long no permit may be taken, since rows may be missing */
     bool lost_data;     /* the store had lost this member's row */
@@ -131,6 +171,7 @@ typedef struct anp_plan {
     int64_t active;   /* members */
     bool sought;      /* somebody wants a permit that only giving way can free */
     bool is_full;     /* no permit is left */
+    bool has_limits; /* some member has a limit, or a per_key */
     bool nearly_full; /* at most a tenth of some limit is free */
     /* Two limits that members disagree on, or zeros. */
     int64_t highest_limit, lowest_per_key, highest_per_key;
@@ -162,6 +203,7 @@ typedef struct anp_member {
     anypool_error warnings[ANP_WARNINGS]; /* each is empty unless it is new */
     bool has_plan;                        /* the orders are worth reading */
     bool settled;                         /* it has nothing more to publish or to tell anyone */
+    anp_cap_rests rest_news;              /* changes that others have made, in the pool's time */
     int64_t next_at;                      /* when the next is due, whatever the pool does */
 
     int64_t answered_at;   /* the last exchange that succeeded; 0 before the first */
@@ -169,6 +211,8 @@ typedef struct anp_member {
     int64_t whole_plan_at; /* when a plan is next to look at every key of every page */
     int64_t rewrite_at;    /* when the next page is written although it has not changed */
     uint32_t rewrites;
+    anp_cap_rests known_rests; /* as the store last listed them */
+    uint64_t choices_digest;
     bool was_asked;  /* to give way, by the last plan */
     bool only_wakes; /* the exchange under way is made only to send wake-ups */
     bool warned[ANP_WARNINGS];
@@ -208,6 +252,10 @@ static inline bool anp_is_page_of(uint64_t id, uint64_t member)
 
 /* row.c */
 anp_usage *anp_row_add_usage(anp_row *row); /* zeroed; NULL if out of memory */
+/* Each is false if out of memory. A choice names the keys that have been added since the one before,
+ * or if there are none, the same keys as that one. */
+bool anp_row_name_key(anp_row *row, uint64_t hash);
+bool anp_row_add_choice(anp_row *row, anp_row_choice choice);
 void anp_row_add_up(anp_row *row);          /* sets the holder's sums */
 int64_t anp_row_time(int64_t time);         /* rounded down to what a written row keeps */
 bool anp_row_add_page(anp_row *row, uint64_t checksum); /* false if out of memory */
@@ -232,6 +280,16 @@ bool anp_table_next_holder(const anp_table *table, uint32_t *index, anp_holder_i
 const anp_row *anp_table_find_unreadable(const anp_table *table);
 void anp_table_free(anp_table *table);
 
+/* rests.c. Those that return a bool return false if out of memory. */
+bool anp_rests_append(anp_cap_rests *rests, anp_cap_rest rest);
+void anp_rests_sort(anp_cap_rests *rests); /* by hash, and then by time */
+/* These three are for a list in order of its hashes, with one entry for each. */
+const anp_cap_rest *anp_rests_find(const anp_cap_rests *rests, uint64_t hash); /* or NULL */
+bool anp_rests_change(anp_cap_rests *rests, anp_cap_rest change);
+void anp_rests_drop_ended(anp_cap_rests *rests, int64_t now);
+int64_t anp_rest_span(const anp_exchange *exchange, const anp_cap_rest *change); /* to store */
+bool anp_find_rest_news(anp_member *member, int64_t now); /* after an exchange has succeeded */
+
 /* plan.c. Writes the orders into every usage that is in the plan, which with 'whole' is all of
  * them. 'now' is the store's time. False if out of memory. */
 bool anp_make_plan(anp_row *own, anp_exchange *exchange, int64_t now, bool whole, anp_plan *plan);
@@ -240,6 +298,7 @@ bool anp_make_plan(anp_row *own, anp_exchange *exchange, int64_t now, bool whole
 /* A donor is woken by the member that it gives to. But a donor may have lent its idle resource
  * since it was asked. With 'passes_on', it therefore wakes the next donor itself. */
 void anp_wake_donors(anp_exchange *exchange, bool passes_on);
+void anp_wake_for_rests(anp_exchange *exchange); /* the members that are 'to_tell_of_rests' */
 void anp_wake_takers(anp_exchange *exchange); /* the members that the plan grants a permit */
 
 /* pages.c: the member's own. */

@@ -53,6 +53,7 @@ static void add_account(anp_ledger *ledger, anp_party *member, anp_row *row, anp
     usage->orders = (anp_orders){0};
     anp_account *account = &ledger->total.accounts[ledger->total.count++];
     *account = (anp_account){.usage = usage,
+                             .need = usage,
                              .row = row,
                              .member = member,
                              .idle = usage->idle,
@@ -62,6 +63,7 @@ static void add_account(anp_ledger *ledger, anp_party *member, anp_row *row, anp
     int64_t claims = claims_of(ledger, account);
     account->holding = usage->held + claims - leaving_of(account);
     account->wanted = member->active ? anp_max(usage->wanted - claims, 0) : 0;
+    account->claims_for_choices = anp_max(claims - usage->wanted, 0);
     member->holding += account->holding;
     member->room -= claims;
 }
@@ -70,6 +72,7 @@ static void add_row(anp_ledger *ledger, anp_party *member, anp_row *row)
 {
     row->asked = row->to_probe = row->has_offer = false;
     row->orders = (anp_orders){0};
+    row->holder.blocking = 0;
     if (!row->in_plan) {
         row->total.held = row->holder.held;
         add_account(ledger, member, row, &row->total);
@@ -77,6 +80,21 @@ static void add_row(anp_ledger *ledger, anp_party *member, anp_row *row)
     }
     ANP_EACH (anp_usage, usage, row->usages, row->count) {
         add_account(ledger, member, row, usage);
+    }
+}
+
+static void add_choices(anp_ledger *ledger, anp_party *member)
+{
+    anp_row *row = member->row;
+    ANP_EACH (anp_row_choice, choice, row->choices, member->active ? row->choice_count : 0) {
+        choice->need.orders = (anp_orders){0};
+        ledger->choices[ledger->choice_count++] = (anp_account){.usage = &choice->need,
+                                                                .need = &choice->need,
+                                                                .choice = choice,
+                                                                .row = row,
+                                                                .member = member,
+                                                                .key = &ledger->any_key,
+                                                                .wanted = choice->need.wanted};
     }
 }
 
@@ -90,6 +108,7 @@ static void add_members(anp_ledger *ledger, int64_t now, anp_plan *plan)
             member = member ? member + 1 : ledger->members;
             *member = (anp_party){.row = row, .room = row->room, .active = active};
             plan->active += active;
+            add_choices(ledger, member);
         }
         add_row(ledger, member, row);
     }
@@ -132,6 +151,7 @@ static size_t add_key(anp_ledger *ledger, anp_account *first, int64_t per_key, a
     for (size_t index = 0; hash && index < key->count; index++) {
         note_per_key(plan, limit, first[index].usage->limit);
     }
+    plan->has_limits = plan->has_limits || limit;
     add_up(ledger, key, hash ? limit : 0);
     return key->count;
 }
@@ -156,13 +176,14 @@ static int by_hash(const void *hash, const void *usage)
 /* A page's keys are in order of their hashes. */
 static void find_pages_with(anp_row **pages, size_t count, const anp_usage *asking)
 {
+    bool is_wanted = asking->wanted > 0 || asking->named_since;
     ANP_EACH (anp_row *, each, pages, count) {
         anp_row *page = *each;
-        bool has_news = !page->in_plan || (asking->wanted > 0 && !page->is_wanted);
+        bool has_news = !page->in_plan || (is_wanted && !page->is_wanted);
         if (has_news && page->count > 0 &&
             bsearch(&asking->hash, page->usages, page->count, sizeof *asking, by_hash)) {
             page->in_plan = true;
-            page->is_wanted = page->is_wanted || asking->wanted > 0;
+            page->is_wanted = page->is_wanted || is_wanted;
         }
     }
 }
@@ -181,7 +202,8 @@ static void choose_pages(const anp_ledger *ledger, anp_row **pages, bool whole)
         const anp_row *row = *each;
         ANP_EACH (const anp_usage, usage, row->usages,
                   row->is_fresh || !row->is_quiet ? row->count : 0) {
-            if (usage->hash && usage->wanted + usage->optional + usage->claimed > 0) {
+            if (usage->hash &&
+ (usage->wanted + usage->optional + usage->claimed > 0 || usage->named_since)) {
                 find_pages_with(pages, count, usage);
             }
         }
@@ -207,12 +229,15 @@ static bool allocate(anp_ledger *ledger, anp_row *own, anp_exchange *exchange, b
     list_rows(ledger, exchange->pages.rows, exchange->pages.count);
     list_rows(ledger, exchange->table.rows, exchange->table.count);
     choose_pages(ledger, ledger->rows + rows, whole);
-    size_t accounts = 1;
+    size_t accounts = 0;
+    size_t choices = 0;
     ANP_EACH (anp_row *, each, ledger->rows, ledger->row_count) {
         accounts += (*each)->in_plan ? (*each)->count : 1;
+        choices += (*each)->choice_count;
     }
-    ledger->total.accounts = malloc(accounts * sizeof(anp_account));
-    ledger->keys = malloc(accounts * sizeof(anp_scope));
+    ledger->total.accounts = malloc((accounts + choices + 1) * sizeof(anp_account));
+    ledger->choices = ledger->total.accounts ? ledger->total.accounts + accounts : NULL;
+    ledger->keys = malloc((accounts + 1) * sizeof(anp_scope));
     return ledger->total.accounts && ledger->keys;
 }
 
@@ -246,6 +271,7 @@ bool anp_ledger_open(anp_ledger *ledger, anp_row *own, anp_exchange *exchange, i
     *plan = (anp_plan){.unreadable = anp_table_find_unreadable(others)};
     add_members(ledger, now, plan);
     int64_t per_key = find_lowest_limits(own, others, plan);
+    plan->has_limits = plan->limit < ANP_NO_LIMIT || per_key;
     anp_scope *total = &ledger->total;
     qsort(total->accounts, total->count, sizeof *total->accounts, by_key);
     for (size_t done = 0; done < total->count;) {
@@ -257,11 +283,29 @@ bool anp_ledger_open(anp_ledger *ledger, anp_row *own, anp_exchange *exchange, i
     return true;
 }
 
+static int by_hash_of_key(const void *hash, const void *key)
+{
+    return by_hash(hash, ((const anp_scope *)key)->accounts->usage);
+}
+
+anp_account *anp_ledger_find(const anp_ledger *ledger, const anp_party *member, uint64_t hash)
+{
+    const anp_scope *key =
+        bsearch(&hash, ledger->keys, ledger->key_count, sizeof *key, by_hash_of_key);
+    for (size_t index = 0; key && index < key->count; index++) {
+        if (key->accounts[index].member == member) {
+            return &key->accounts[index];
+        }
+    }
+    return NULL;
+}
+
 void anp_ledger_sum_orders(const anp_ledger *ledger)
 {
     ANP_EACH (const anp_account, each, ledger->total.accounts, ledger->total.count) {
         const anp_usage *usage = each->usage;
         anp_row *row = each->member->row;
+        row->holder.blocking += each->is_blocking ? usage->held : 0;
         row->orders.grant += usage->orders.grant;
         row->orders.give_idle += usage->orders.give_idle;
         row->orders.give_busy += usage->orders.give_busy;

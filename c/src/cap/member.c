@@ -33,13 +33,13 @@ static bool is_asking(anp_member *member)
             return true;
         }
     }
-    return false;
+    return member->own.choice_count > 0;
 }
 
 /* anp_row.active_until says what this means. */
 static bool is_active(anp_member *member)
 {
-    bool involved = member->woken || (member->plan.sought && member->own.holder.held > 0);
+    bool involved = member->woken || member->own.choice_count > 0 || (member->plan.sought && member->own.holder.held > 0);
     const anp_usage *usage;
     EACH_FRESH (usage, member) {
         involved = involved || usage->wanted + usage->leaving > 0;
@@ -71,6 +71,14 @@ static int64_t interval_of(anp_member *member)
     return member->status == ANP_STORE_OK ? interval : anp_min(interval, RETRY_AFTER);
 }
 
+/* 0 stays 0. A head start can put a turn before any time that a row can hold. */
+static int64_t time_of_turn(const anp_member *member, int64_t turn)
+{
+    return turn && member->answered_at
+               ? anp_row_time(anp_max(turn + member->clock_offset, ANP_ROW_TIME_STEP))
+               : 0;
+}
+
 /* Puts the row's times on the store's clock. That clock is unknown until the first reply, so the
  * first row wants nothing.
  *
@@ -79,11 +87,18 @@ static int64_t interval_of(anp_member *member)
 static void convert_times(anp_member *member)
 {
     int64_t offset = member->clock_offset;
+    anp_row *own = &member->own;
+    own->choice_count = member->answered_at ? own->choice_count : 0;
+    ANP_EACH (anp_row_choice, choice, own->choices, own->choice_count) {
+        choice->need.wanted_since = time_of_turn(member, choice->need.wanted_since);
+    }
     anp_usage *usage;
     EACH_FRESH (usage, member) {
         usage->wanted = member->answered_at ? usage->wanted : 0;
         usage->wanted_since = usage->wanted ? anp_row_time(usage->wanted_since + offset) : 0;
         usage->idle_since = usage->idle ? anp_row_time(usage->idle_since + offset) : 0;
+        usage->named_since = time_of_turn(member, usage->named_since);
+        usage->kept_since = time_of_turn(member, usage->kept_since);
     }
 }
 
@@ -153,6 +168,31 @@ static bool plan_ahead(anp_member *member, int64_t now)
     return true;
 }
 
+/* A holder that was woken for one choice must be woken again for the next. */
+static void note_new_choices(anp_member *member)
+{
+    const anp_row *own = &member->own;
+    uint64_t digest = 0;
+    ANP_EACH (const anp_row_choice, choice, own->choices, own->choice_count) {
+        digest += anp_scramble((uint64_t)choice->need.wanted_since + choice->length);
+    }
+    const anp_table *others = &member->exchange.table;
+    ANP_EACH (anp_row, row, others->rows, digest && digest != member->choices_digest ? others->count : 0) {
+        row->told_to_give = false;
+    }
+    member->choices_digest = digest;
+}
+
+/* Before the exchange that writes the changes, and again after it for any member that it finds. */
+static void tell_of_rests(anp_exchange *exchange, bool has_changes, bool again)
+{
+    ANP_EACH (anp_row, row, exchange->table.rows, has_changes ? exchange->table.count : 0) {
+        row->to_tell_of_rests |= !anp_is_page(row->id) && !(again && row->was_listed);
+        row->was_listed = true;
+    }
+    anp_wake_for_rests(exchange);
+}
+
 bool anp_member_prepare(anp_member *member, int64_t now)
 {
     anp_row *own = &member->own;
@@ -161,6 +201,10 @@ bool anp_member_prepare(anp_member *member, int64_t now)
         withhold_offers(member);
     }
     convert_times(member);
+    note_new_choices(member);
+    exchange->began_at = now;
+    exchange->rests.count = 0;
+    tell_of_rests(exchange, exchange->rest_changes.count > 0, false);
     member->only_wakes = only_wakes(member);
     if (!plan_ahead(member, now)) {
         return false;
@@ -192,7 +236,9 @@ static anypool_error *news(anp_member *member, int kind, bool present)
 static void explain_disagreement(const anp_plan *plan, anypool_error *text)
 {
     anp_say(text, "its members disagree on ");
-    if (plan->highest_limit) {
+    if (plan->highest_limit == ANP_NO_LIMIT) {
+        anp_add(text, "the limit, from %" PRId64 " to none", plan->limit);
+    } else if (plan->highest_limit) {
         anp_add(text, "the limit, from %" PRId64 " to %" PRId64, plan->limit, plan->highest_limit);
     } else if (plan->highest_per_key) {
         anp_add(text, "per_key, from %" PRId64 " to %" PRId64, plan->lowest_per_key,
@@ -287,10 +333,12 @@ void anp_member_conclude(anp_member *member, int64_t now, anp_store_status statu
     for (int kind = 0; kind < ANP_WARNINGS; kind++) {
         member->warnings[kind].message[0] = '\0';
     }
+    member->rest_news.count = 0;
     bool was_first = !member->answered_at;
+    bool changed_rests = exchange->rest_changes.count > 0;
     if (status == ANP_STORE_OK) {
         follow_clock(member, now);
-        status = make_plan(member, now) ? status : ANP_STORE_NO_MEMORY;
+        status = make_plan(member, now) && anp_find_rest_news(member, now) ? status : ANP_STORE_NO_MEMORY;
     }
     if (status != ANP_STORE_OK) {
         conclude_failure(member, now, status, reason);
@@ -303,6 +351,7 @@ void anp_member_conclude(anp_member *member, int64_t now, anp_store_status statu
         anp_explain_unreadable(member->plan.unreadable, &member->reason);
     }
     write_warnings(member);
+    tell_of_rests(exchange, changed_rests, true);
     member->has_plan = member->status == ANP_STORE_OK && exchange->pause == 0;
     if (member->has_plan) {
         choose_wakes(member);
@@ -363,4 +412,8 @@ void anp_member_free(anp_member *member)
     anp_table_free(&member->exchange.pages);
     anp_buffer_free(&member->exchange.row);
     anp_table_free(&member->exchange.table);
+    free(member->exchange.rest_changes.entries);
+    free(member->exchange.rests.entries);
+    free(member->known_rests.entries);
+    free(member->rest_news.entries);
 }

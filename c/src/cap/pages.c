@@ -95,7 +95,7 @@ bool anp_write_pages(anp_member *member, int64_t now)
 void anp_member_withdraw(anp_member *member)
 {
     member->closing = true;
-    member->keys = 0;
+    member->keys = member->own.choice_count = 0;
     for (uint32_t number = 0; anp_own_row(member, number); number++) {
         anp_refill_own_row(member, number);
     }

@@ -22,17 +22,47 @@ uint64_t anp_key_hash(const void *bytes, size_t size)
 
 anp_usage *anp_row_add_usage(anp_row *row)
 {
-    if (row->count == row->capacity) {
-        uint32_t capacity = row->capacity ? 2 * row->capacity : 1;
-        anp_usage *usages = realloc(row->usages, capacity * sizeof *usages);
-        if (!usages) {
-            return NULL;
-        }
-        row->usages = usages;
-        row->capacity = capacity;
+    anp_usage *usages =
+        anp_room_for_one_more(row->usages, row->count, &row->capacity, sizeof *usages);
+    if (!usages) {
+        return NULL;
     }
-    row->usages[row->count] = (anp_usage){0};
-    return &row->usages[row->count++];
+    row->usages = usages;
+    usages[row->count] = (anp_usage){0};
+    return &usages[row->count++];
+}
+
+bool anp_row_name_key(anp_row *row, uint64_t hash)
+{
+    uint64_t *named =
+        anp_room_for_one_more(row->named, row->named_count, &row->named_capacity, sizeof hash);
+    if (named) {
+        row->named = named;
+        named[row->named_count++] = hash;
+    }
+    return named != NULL;
+}
+
+bool anp_row_add_choice(anp_row *row, anp_row_choice choice)
+{
+    anp_row_choice *choices = anp_room_for_one_more(row->choices, row->choice_count,
+                                                    &row->choice_capacity, sizeof choice);
+    if (!choices) {
+        return false;
+    }
+    row->choices = choices;
+    anp_row_choice last = row->choice_count ? choices[row->choice_count - 1] : (anp_row_choice){0};
+    choice.first = last.first + last.length;
+    choice.length = row->named_count - choice.first;
+    if (choice.length == 0 ||
+        (choice.length == last.length && memcmp(&row->named[last.first], &row->named[choice.first],
+                                                last.length * sizeof *row->named) == 0)) {
+        row->named_count = choice.first;
+        choice.first = last.first;
+        choice.length = last.length;
+    }
+    choices[row->choice_count++] = choice;
+    return true;
 }
 
 bool anp_row_add_page(anp_row *row, uint64_t checksum)
@@ -48,6 +78,8 @@ bool anp_row_add_page(anp_row *row, uint64_t checksum)
 void anp_row_free(anp_row *row)
 {
     free(row->usages);
+    free(row->choices);
+    free(row->named);
     free(row->page_checksums);
     anp_buffer_free(&row->text);
 }
@@ -56,7 +88,7 @@ bool anp_row_is_quiet(const anp_row *row)
 {
     ANP_EACH (const anp_usage, usage, row->usages, row->count) {
         if (usage->claimed + usage->leaving + usage->wanted + usage->idle + usage->past_tenure >
-            0) {
+            0 || usage->named_since) {
             return false;
         }
     }
@@ -71,6 +103,9 @@ void anp_row_add_up(anp_row *row)
         row->holdings += (uint64_t)usage->held * anp_scramble(usage->hash + 1);
         row->holder.held += usage->held + usage->claimed;
         row->holder.waiting += anp_max(usage->wanted - usage->claimed, 0);
+    }
+    ANP_EACH (const anp_row_choice, choice, row->choices, row->choice_count) {
+        row->holder.waiting += choice->need.wanted;
     }
 }
 
@@ -104,9 +139,14 @@ static ANP_ALWAYS_INLINE void write_word(anp_buffer *text, uint64_t number, unsi
     anp_buffer_append(text, start, (size_t)(word + sizeof word - start));
 }
 
+static void write_text(anp_buffer *text, const char *words)
+{
+    anp_buffer_append(text, words, strlen(words));
+}
+
 static void write_hash(anp_buffer *text, const char *before, uint64_t hash)
 {
-    anp_buffer_append(text, before, strlen(before));
+    write_text(text, before);
     write_word(text, hash, 16, 16);
 }
 
@@ -115,12 +155,40 @@ static void write_numbers(anp_buffer *text, const int64_t *numbers, size_t count
     for (size_t index = 0; index < count; index++) {
         write_word(text, (uint64_t)numbers[index], 10, 1);
     }
-    anp_buffer_append(text, "\n", 1);
 }
 
 #define WRITE_NUMBERS(text, ...)                                                                   \
     write_numbers(text, (int64_t[]){__VA_ARGS__},                                                  \
                   sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t))
+
+/* Release 0.2 knows nothing of choices. So that its members give way to them, a key that is only
+ * named is written as wanted, with a last word that says otherwise. */
+static void write_usage(anp_buffer *text, const anp_usage *usage)
+{
+    bool only_named = usage->named_since && !usage->wanted;
+    write_hash(text, "key", usage->hash);
+    WRITE_NUMBERS(text, usage->limit, usage->floor, usage->held, usage->claimed, usage->leaving,
+                  usage->wanted + only_named, usage->overdue, usage->idle, usage->long_idle,
+                  usage->past_tenure, usage->soon_free,
+                  (only_named ? usage->named_since : usage->wanted_since) / MICROSECOND,
+                  usage->idle_since / MICROSECOND);
+    write_text(text, only_named ? " named\n" : "\n");
+}
+
+static void write_choices(anp_buffer *text, const anp_row *row)
+{
+    ANP_EACH (const anp_row_choice, choice, row->choices, row->choice_count) {
+        const anp_usage *need = &choice->need;
+        write_text(text, "choice");
+        WRITE_NUMBERS(text, need->wanted, need->overdue, need->wanted_since / MICROSECOND,
+                      choice->in_turn, choice->spreads);
+        bool repeats = choice > row->choices && choice->first == choice[-1].first;
+        for (uint32_t index = 0; !repeats && index < choice->length; index++) {
+            write_hash(text, "", row->named[choice->first + index]);
+        }
+        write_text(text, "\n");
+    }
+}
 
 uint64_t anp_row_write(const anp_row *row, anp_buffer *text)
 {
@@ -130,20 +198,18 @@ uint64_t anp_row_write(const anp_row *row, anp_buffer *text)
     write_name(text, row->holder.pool);
     WRITE_NUMBERS(text, row->holder.pid, row->holder.limit, row->per_key, row->room,
                   row->active_until / MICROSECOND);
+    write_text(text, "\n");
     ANP_EACH (const anp_usage, usage, row->usages, row->count) {
-        write_hash(text, "key", usage->hash);
-        WRITE_NUMBERS(text, usage->limit, usage->floor, usage->held, usage->claimed, usage->leaving,
-                      usage->wanted, usage->overdue, usage->idle, usage->long_idle,
-                      usage->past_tenure, usage->soon_free, usage->wanted_since / MICROSECOND,
-                      usage->idle_since / MICROSECOND);
+        write_usage(text, usage);
     }
+    write_choices(text, row);
     ANP_EACH (const uint64_t, checksum, row->page_checksums, row->page_count) {
         write_hash(text, "page", *checksum);
-        anp_buffer_append(text, "\n", 1);
+        write_text(text, "\n");
     }
     uint64_t checksum = text->failed ? 0 : checksum_of(text->text + start, text->size - start);
     write_hash(text, "end", checksum);
-    anp_buffer_append(text, "\n", 1);
+    write_text(text, "\n");
     return checksum;
 }
 
@@ -158,9 +224,14 @@ static void require(reader *in, bool condition)
     in->failed = in->failed || !condition;
 }
 
+static bool comes_next(const reader *in, const char *word)
+{
+    return strncmp(in->next, word, strlen(word)) == 0;
+}
+
 static bool skip(reader *in, const char *word)
 {
-    bool found = strncmp(in->next, word, strlen(word)) == 0;
+    bool found = comes_next(in, word);
     in->next += found ? strlen(word) : 0;
     return found;
 }
@@ -200,7 +271,7 @@ static int64_t read_number(reader *in, int64_t most)
 /* With the calls that were written off, a pool can have more resources than any limit. */
 static int64_t read_count(reader *in)
 {
-    return read_number(in, 10 * (int64_t)ANP_MAX_PERMITS);
+    return read_number(in, ANP_NO_LIMIT);
 }
 
 static int64_t read_time(reader *in)
@@ -231,8 +302,13 @@ static void read_member(reader *in, anp_row *row)
     row->active_until = read_time(in);
 }
 
-static void read_usage(reader *in, anp_usage *usage)
+/* This and the next two return false if out of memory. */
+static bool read_usage(reader *in, anp_row *row)
 {
+    anp_usage *usage = anp_row_add_usage(row);
+    if (!usage) {
+        return false;
+    }
     usage->hash = read_digits(in, 16, 16);
     int64_t *counts[] = {&usage->limit,     &usage->floor,       &usage->held,     &usage->claimed,
                          &usage->leaving,   &usage->wanted,      &usage->overdue,  &usage->idle,
@@ -242,32 +318,54 @@ static void read_usage(reader *in, anp_usage *usage)
     }
     usage->wanted_since = read_time(in);
     usage->idle_since = read_time(in);
+    if (skip(in, " named")) {
+        usage->named_since = usage->wanted_since;
+        usage->wanted = usage->wanted_since = 0;
+    }
+    return true;
 }
 
-/* Reads up to the checksum. False if out of memory. */
-static bool read_lines(reader *in, anp_row *row)
+static bool read_choice(reader *in, anp_row *row)
 {
-    for (skip_line(in); !in->failed && strncmp(in->next, "end ", 4) != 0; skip_line(in)) {
-        if (skip(in, "member ")) {
-            read_member(in, row);
-        } else if (skip(in, "key ")) {
-            anp_usage *usage = anp_row_add_usage(row);
-            if (!usage) {
-                return false;
-            }
-            read_usage(in, usage);
-        } else if (skip(in, "page ") && !anp_row_add_page(row, read_digits(in, 16, 16))) {
+    anp_row_choice choice = {0};
+    skip(in, "choice");
+    choice.need.wanted = read_count(in);
+    choice.need.overdue = read_count(in);
+    choice.need.wanted_since = read_time(in);
+    choice.in_turn = read_count(in);
+    choice.spreads = read_count(in);
+    while (in->next[0] == ' ' && strspn(in->next + 1, "0123456789abcdef") == 16) {
+        in->next++;
+        if (!anp_row_name_key(row, read_digits(in, 16, 16))) {
             return false;
         }
     }
-    return true;
+    return anp_row_add_choice(row, choice);
+}
+
+/* Reads up to the checksum. */
+static bool read_lines(reader *in, anp_row *row)
+{
+    bool had_memory = true;
+    for (skip_line(in); had_memory && !in->failed && !comes_next(in, "end "); skip_line(in)) {
+        if (skip(in, "member ")) {
+            read_member(in, row);
+        } else if (skip(in, "key ")) {
+            had_memory = read_usage(in, row);
+        } else if (comes_next(in, "choice ")) {
+            had_memory = read_choice(in, row);
+        } else if (skip(in, "page ")) {
+            had_memory = anp_row_add_page(row, read_digits(in, 16, 16));
+        }
+    }
+    return had_memory;
 }
 
 bool anp_row_read(anp_row *row, const char *text, size_t size)
 {
     reader in = {.next = text};
     row->holder = (anp_holder_info){0};
-    row->count = row->page_count = 0;
+    row->count = row->page_count = row->choice_count = row->named_count = 0;
     row->status = ANP_ROW_DAMAGED;
     in.failed = !skip(&in, "anypool");
     row->version = read_number(&in, INT32_MAX);
@@ -284,7 +382,7 @@ bool anp_row_read(anp_row *row, const char *text, size_t size)
         row->status = ANP_ROW_OK;
         anp_row_add_up(row);
     } else {
-        row->count = row->page_count = 0;
+        row->count = row->page_count = row->choice_count = row->named_count = 0;
     }
     row->is_quiet = anp_row_is_quiet(row);
     return had_memory;

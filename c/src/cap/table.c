@@ -33,15 +33,11 @@ anp_row *anp_table_find_or_add(anp_table *table, uint64_t id)
         return known;
     }
     uint32_t position = position_of(table, id);
-    if (table->count == table->capacity) {
-        uint32_t capacity = table->capacity ? 2 * table->capacity : 4;
-        anp_row *rows = realloc(table->rows, capacity * sizeof *rows);
-        if (!rows) {
-            return NULL;
-        }
-        table->rows = rows;
-        table->capacity = capacity;
+    anp_row *rows = anp_room_for_one_more(table->rows, table->count, &table->capacity, sizeof *rows);
+    if (!rows) {
+        return NULL;
     }
+    table->rows = rows;
     anp_row *row = &table->rows[position];
     memmove(row + 1, row, (table->count++ - position) * sizeof *row);
     *row = (anp_row){.id = id};

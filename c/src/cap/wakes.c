@@ -6,6 +6,11 @@
 
 static bool wake(anp_exchange *exchange, const anp_row *row)
 {
+    ANP_EACH (const uint64_t, id, exchange->wakes, exchange->wake_count) {
+        if (*id == row->id) {
+            return true;
+        }
+    }
     bool has_room = exchange->wake_count < ANP_MOST_WAKES;
     if (has_room) {
         exchange->wakes[exchange->wake_count++] = row->id;
@@ -22,6 +27,13 @@ static void wake_donor(anp_exchange *exchange, anp_row *row, bool passes_on)
     bool needs_telling = gives || row->has_offer;
     if (gives != row->told_to_give && (!needs_telling || wake(exchange, row))) {
         row->told_to_give = gives;
+    }
+}
+
+void anp_wake_for_rests(anp_exchange *exchange)
+{
+    ANP_EACH (anp_row, row, exchange->table.rows, exchange->table.count) {
+        row->to_tell_of_rests = row->to_tell_of_rests && !wake(exchange, row);
     }
 }
 

@@ -107,7 +107,7 @@ void anp_free_slot(anp_core *core, anp_slot *slot);
 void anp_rest(anp_core *core, anp_key *key, int64_t span); /* never shortens a rest */
 void anp_end_rest(anp_core *core, anp_key *key);           /* if it has one */
 bool anp_end_a_due_rest(anp_core *core);                   /* one step, while some key rests */
-/* As rests_for in anp_item_info. */
+/* In seconds: 0 if it is not resting, and INFINITY if it rests for good. */
 double anp_rest_left(const anp_core *core, const anp_key *key);
 
 static inline anp_key *anp_resting_key(anp_entry *entry)

@@ -27,7 +27,7 @@ static bool is_unused(const anp_core *core, const anp_key *key)
 {
     return key != core->sole_key && !key->waiters.first && !key->members.first &&
            (core->closed || anp_is_content(core, key)) && !anp_has_own_limits(key) &&
-           !anp_is_resting(key);
+           !anp_is_resting(key) && !anp_is_kept(core, key);
 }
 
 static void review_in_full(anp_core *core, anp_key *key, anp_review *review)

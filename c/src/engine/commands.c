@@ -42,9 +42,7 @@ static void visit_resources(anp_core *core, const anp_key_name *name, slot_visit
 static void end_backoff(anp_core *core, const anp_key_name *name)
 {
     anp_key *key = anp_key_find(core, name);
-    if (key || !name) {
-        anp_on_fresh_start(core, key);
-    }
+    anp_on_fresh_start(core, name);
     if (key) {
         anp_end_backoffs_of(core, key);
     } else if (!name) {

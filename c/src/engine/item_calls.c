@@ -18,6 +18,7 @@ anypool_status anp_core_rest(anp_core *core, anp_key_name *name, int64_t span_ms
     }
     if (status == ANYPOOL_OK && key) {
         anp_rest(core, key, anp_from_ms(span_ms));
+        anp_on_rest_asked(core, key, anp_from_ms(span_ms));
     }
     anp_leave(core);
     return status;

@@ -45,15 +45,11 @@ bool anp_on_open(anp_core *core)
         sizeof(anp_slot) + (has_successors(core) || has_tenure(core) ? sizeof(anp_slot_extra) : 0);
     core->head.slot_size =
         (uint32_t)((size + alignof(anp_slot) - 1) / alignof(anp_slot) * alignof(anp_slot));
-    if (anp_has(core, ANP_HAS_ITEMS)) {
-        return anp_items_open(core);
-    }
-    if (!options->global_cap) {
-        return true;
-    }
-    core->key_extra_size = sizeof(anp_key_permits);
-    features->permits = anp_permits_new(options->global_cap);
-    return features->permits != NULL;
+    bool has_items = anp_has(core, ANP_HAS_ITEMS);
+    core->key_extra_size =
+        (has_items ? sizeof(anp_item) : 0) + (options->global_cap ? sizeof(anp_key_permits) : 0);
+    features->permits = options->global_cap ? anp_permits_new(options->global_cap) : NULL;
+    return (!options->global_cap || features->permits) && (!has_items || anp_items_open(core));
 }
 
 void anp_on_free_core(anp_core *core)
@@ -145,6 +141,9 @@ bool anp_on_step_after_creates(anp_core *core)
 
 void anp_on_dispatched(anp_core *core)
 {
+    if (permits_of(core) && items_of(core)) {
+        anp_permits_note_choices(core, items_of(core)->changes, anp_has_open_choices(core));
+    }
     if (permits_of(core)) {
         anp_permits_signal_member(core);
         anp_dispatch_at(core, core->closed ? permits_of(core)->flush_until : 0);
@@ -156,19 +155,20 @@ void anp_on_dispatched(anp_core *core)
 void anp_on_key_added(anp_core *core, anp_key *key, const anp_key_name *name, void *extra)
 {
     key->room = anp_room_of_new_key(core, name);
-    if (permits_of(core)) {
-        anp_permits_add_key(core, key, name, extra);
-    }
     if (items_of(core)) {
         key->features.item = extra;
         key->features.item->key = key;
+        extra = key->features.item + 1;
+    }
+    if (permits_of(core)) {
+        anp_permits_add_key(core, key, name, extra);
     }
 }
 
 void anp_on_key_forgotten(anp_core *core, anp_key *key)
 {
     if (permits_of(core)) {
-        anp_permits_remove_key(core, key);
+        anp_permits_forget_key(core, key);
     }
 }
 
@@ -201,6 +201,7 @@ void anp_on_key_review(anp_core *core, anp_key *key, anp_review *review)
     }
     if (items_of(core)) { /* it then has room again */
         anp_review_again_at(core, review, anp_backoff_ends(key));
+        anp_review_again_at(core, review, key->features.item->wished_until);
     }
 }
 
@@ -211,11 +212,49 @@ void anp_on_rest_changed(anp_core *core, anp_key *key)
     }
 }
 
-void anp_on_fresh_start(anp_core *core, anp_key *key)
+void anp_on_rest_asked(anp_core *core, const anp_key *key, int64_t span)
 {
-    if (items_of(core)) {
+    if (permits_of(core)) {
+        anp_announce_rest(core, key, span);
+    }
+}
+
+bool anp_may_rest(const anp_core *core, const anp_key *key)
+{
+    return !items_of(core) || key->features.item->is_listed;
+}
+
+void anp_on_key_usable(anp_core *core, anp_key *key)
+{
+    if (permits_of(core)) {
+        anp_apply_known_rest(core, key);
+    }
+}
+
+void anp_on_fresh_start(anp_core *core, const anp_key_name *name)
+{
+    anp_key *key = items_of(core) ? anp_key_find(core, name) : NULL;
+    if (items_of(core) && (key || !name)) {
         anp_forgive_items(core, key);
     }
+    if (permits_of(core)) {
+        anp_announce_end_of_rests(core, name);
+    }
+}
+
+bool anp_is_kept(const anp_core *core, const anp_key *key)
+{
+    return items_of(core) && key->features.item->is_listed;
+}
+
+static bool wishes_item(const anp_core *core, const anp_key *key)
+{
+    return items_of(core) && anp_item_is_wished(core, key->features.item);
+}
+
+static bool needs_create_for_probe(const anp_core *core, const anp_key *key)
+{
+    return items_of(core) && anp_item_needs_create(core, key->features.item);
 }
 
 static bool wants_spares(const anp_core *core, const anp_key *key)
@@ -237,16 +276,14 @@ static bool wants_one_for_later(const anp_core *core, const anp_key *key)
 bool anp_has_wishes(const anp_core *core, const anp_key *key)
 {
     return wants_spares(core, key) || owes_create(core, key) || wants_one_for_later(core, key) ||
-           (items_of(core) && anp_item_has_wishes(core, key->features.item));
+           wishes_item(core, key) || needs_create_for_probe(core, key);
 }
 
 anp_wishes anp_wishes_for(const anp_core *core, const anp_key *key)
 {
     return (anp_wishes){.refills = wants_spares(core, key) ? anp_spares_to_create(core, key) : 0,
-                        .optional = owes_create(core, key) && !key->counts.states[ANP_CREATING],
-                        .needed =
-                            wants_one_for_later(core, key) ||
-                            (items_of(core) && anp_item_needs_create(core, key->features.item))};
+                        .optional = (owes_create(core, key) || wishes_item(core, key)) && !key->counts.states[ANP_CREATING],
+                        .needed = wants_one_for_later(core, key) || needs_create_for_probe(core, key)};
 }
 
 int64_t anp_idle_target(const anp_key *key)
@@ -274,7 +311,24 @@ bool anp_awaits_admission(const anp_core *core)
 
 bool anp_waiters_are_being_admitted(const anp_core *core, const anp_key *key)
 {
+    if (permits_of(core) && key == core->any_key) {
+        return anp_store_grants(core) && !anp_choices_were_refused(core) &&
+               anp_resources_for(core, key->waiters.count) <= items_of(core)->unadmitted.count &&
+               anp_free_places(core, ANP_NOW) > 0;
+    }
     return permits_of(core) && anp_waiters_lack_only_permits(core, key);
+}
+
+int64_t anp_admitted_by(const anp_core *core, int64_t since)
+{
+    return anp_permit_expected_by(core, since);
+}
+
+void anp_visit_open_choices(anp_core *core, uint32_t round, anp_choice_visitor *visit, void *context)
+{
+    if (items_of(core)) {
+        anp_items_visit_choices(core, round, visit, context);
+    }
 }
 
 anypool_status anp_reason_not_to_wait(const anp_core *core, const anp_key *key,
@@ -312,6 +366,13 @@ bool anp_on_created(anp_core *core, anp_slot *slot)
 {
     if (has_tenure(core)) {
         anp_tenure_begin(core, slot);
+    }
+    /* Another process may have had the item since its last check here. */
+    if (permits_of(core) && anp_has(core, ANP_HAS_NO_CREATE) && anp_has(core, ANP_HAS_VALIDATE) &&
+        !slot->key->features.item->is_failing) {
+        slot->suspect = true;
+        anp_slot_make_idle(core, slot);
+        return true;
     }
     return has_successors(core) && anp_successors_take_created(core, slot);
 }
@@ -479,13 +540,22 @@ void anp_on_grant_settled(anp_core *core, anp_ticket *waiter, anp_slot *grant, b
     }
 }
 
+static void want_for_later(anp_core *core, const anp_ticket *waiter)
+{
+    anp_key *key = anp_lacks_permit(core, waiter->key) ? waiter->key : NULL;
+    key = key && key == core->any_key ? anp_item_for_later(core, waiter) : key;
+    if (key) {
+        anp_permit_want_for_later(core, key, waiter);
+    }
+}
+
 void anp_on_wait_end(anp_core *core, anp_ticket *waiter, anypool_status status)
 {
     if (items_of(core)) {
         anp_item_wait_end(core, waiter, status);
     }
     if (permits_of(core) && (status == ANYPOOL_TIMEOUT || status == ANYPOOL_TOO_MANY_WAITERS)) {
-        anp_permit_want_for_later(core, waiter);
+        want_for_later(core, waiter);
     }
     if (status != ANYPOOL_OK) {
         anp_note_failed_waiter(core);

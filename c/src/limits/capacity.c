@@ -37,7 +37,7 @@ anp_room anp_free_room(const anp_core *core)
 
 int64_t anp_key_free_places(const anp_core *core, const anp_key *key, anp_when when)
 {
-    /* A call that was written off still has the item, and there is no other copy to lend. */
+    /* A call that was written off still has the resource, and no other can be made. */
     uint32_t stuck = anp_has(core, ANP_HAS_NO_CREATE) ? key->counts.states[ANP_WRITTEN_OFF] : 0;
     return anp_own_cap(core, key) - anp_places_taken(&key->counts) - stuck +
            (when == ANP_SOON ? key->counts.freeing : 0);
@@ -62,6 +62,11 @@ static bool has_weight_for(const anp_core *core, int64_t weight, anp_when when)
     }
     bool wanted = core->demand.creates > 0 && anp_shortfall(core).weight + weight > 0;
     return !weight || (anp_free_weight(core) >= weight && !wanted);
+}
+
+bool anp_fits_own_limits(const anp_core *core, const anp_key *key)
+{
+    return has_weight_for(core, key->room.weight, ANP_NOW) && anp_has_unwanted_place(core, key);
 }
 
 anp_fit anp_fit_of(const anp_core *core, const anp_key *key, anp_when when)

@@ -35,13 +35,16 @@ static int64_t warm_up_of(const anp_key *key)
 
 int64_t anp_time_to_replace(const anp_core *core, const anp_key *key)
 {
+    if (anp_has(core, ANP_HAS_NO_CREATE)) {
+        return 0;
+    }
     return core->watch.usual[ANP_JOB_DESTROY] + key->create_time + warm_up_of(key);
 }
 
-int64_t anp_queue_stalls_at(const anp_core *core, const anp_ticket *waiter)
+int64_t anp_queue_stalls_at(const anp_core *core, const anp_key *key, const anp_ticket *waiter)
 {
-    const anp_key_tenure *own = &waiter->key->features.tenure;
-    int64_t tenure = tenure_for(core, anp_time_to_replace(core, waiter->key));
+    const anp_key_tenure *own = &key->features.tenure;
+    int64_t tenure = tenure_for(core, anp_time_to_replace(core, key));
     int64_t leases = within_timeout(core, STALLED_AFTER_LEASES * own->later_lease);
     return anp_after(anp_max(waiter->since, own->lent_at), anp_max(tenure, leases));
 }

@@ -28,8 +28,9 @@ typedef struct anp_slot_tenure {
 /* What giving one of the key's resources up would cost: a destroy, a create and a slow first use.
  */
 int64_t anp_time_to_replace(const anp_core *core, const anp_key *key);
-/* When the waiter's queue will have stood still for longer than a tenure, and than a few leases. */
-int64_t anp_queue_stalls_at(const anp_core *core, const anp_ticket *waiter);
+/* When the waiter will have seen no lease of the key for longer than a tenure, and than a few
+ * leases. */
+int64_t anp_queue_stalls_at(const anp_core *core, const anp_key *key, const anp_ticket *waiter);
 int64_t anp_tenure_left(const anp_core *core, const anp_slot *slot);
 int64_t anp_in_demand_until(const anp_slot *slot);
 int64_t anp_protected_for(const anp_core *core, const anp_slot *slot); /* 0 or less if it is not */

@@ -40,8 +40,12 @@ bool anp_on_key_visit(anp_core *core, anp_key *key);
 void anp_on_key_review(anp_core *core, anp_key *key, anp_review *review);
 /* A rest has begun or ended. */
 void anp_on_rest_changed(anp_core *core, anp_key *key);
+void anp_on_rest_asked(anp_core *core, const anp_key *key, int64_t span); /* by this pool's user */
+bool anp_may_rest(const anp_core *core, const anp_key *key);
+void anp_on_key_usable(anp_core *core, anp_key *key); /* it has just become one that may rest */
 /* An invalidate or a refresh: what went wrong before no longer counts. NULL stands for all keys. */
-void anp_on_fresh_start(anp_core *core, anp_key *key);
+void anp_on_fresh_start(anp_core *core, const anp_key_name *name);
+bool anp_is_kept(const anp_core *core, const anp_key *key); /* although nothing uses it */
 bool anp_has_wishes(const anp_core *core, const anp_key *key);
 anp_wishes anp_wishes_for(const anp_core *core, const anp_key *key);
 int64_t anp_idle_target(const anp_key *key); /* so many of its resources are to be kept idle */
@@ -53,6 +57,10 @@ void anp_on_admission_wanted(anp_core *core, anp_key *key, bool in_line);
 bool anp_awaits_admission(const anp_core *core); /* an answer will come soon */
 /* Whether a create will start for each of the key's waiters as soon as that answer comes. */
 bool anp_waiters_are_being_admitted(const anp_core *core, const anp_key *key);
+/* When a key that was asked for at 'since' will have been admitted, if it has room anywhere. */
+int64_t anp_admitted_by(const anp_core *core, int64_t since);
+/* By turn. If a waiter has too many keys to list, each 'round' lists others. */
+void anp_visit_open_choices(anp_core *core, uint32_t round, anp_choice_visitor *visit, void *context);
 /* Why the key's waiters, or with a NULL key those of wait_ready, should fail now. Otherwise OK. */
 anypool_status anp_reason_not_to_wait(const anp_core *core, const anp_key *key,
                                       anypool_error *reason);

@@ -126,6 +126,9 @@ anp_key *anp_key_add(anp_core *core, anp_key_name *name)
         name->tag = NULL;
         insert(keys, key);
     }
+    if (name && anp_may_rest(core, key)) {
+        anp_on_key_usable(core, key);
+    }
     return key;
 }
 

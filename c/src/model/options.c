@@ -103,7 +103,7 @@ static bool resolve_tenure(anypool_options *options, anp_host_options host, anyp
 {
     int64_t *tenure_ms = &options->tenure_ms;
     if (*tenure_ms == ANYPOOL_DEFAULT) {
-        *tenure_ms = anp_host_has(host, ANP_HAS_WEIGHTS) || options->global_cap ? ANYPOOL_AUTO : 0;
+        *tenure_ms = anp_host_has(host, ANP_HAS_WEIGHTS) || (options->global_cap && !anp_host_has(host, ANP_HAS_NO_CREATE)) ? ANYPOOL_AUTO : 0;
     }
     if (*tenure_ms != 0 && !anp_host_has(host, ANP_HAS_KEYS) && !options->global_cap) {
         anp_say(error, "tenure%s is only for a keyed pool, or one with a global_cap",
@@ -154,9 +154,7 @@ static bool resolve_items(anypool_options *options, anp_host_options host,
     if (options->max_per_key == ANYPOOL_DEFAULT) {
         options->max_per_key = creates ? RESOURCES_PER_ITEM : 1;
     }
-    if (options->global_cap) {
-        anp_say(error, "global_cap is not for a pool of items");
-    } else if (!creates && options->max_per_key != 1) {
+    if (!creates && options->max_per_key != 1) {
         anp_say(error, "max_per_key needs a create: to lend an item to several borrowers at once, "
                        "set max_shares");
     } else if (!creates && options->max_surge > 0) {

@@ -58,4 +58,19 @@ typedef struct anp_review {
 /* Whether a key may have another resource, apart from the pool's own limits. */
 typedef enum anp_admission { ANP_ADMITTED, ANP_MUST_ASK, ANP_REFUSED } anp_admission;
 
+#define ANP_MOST_KEYS_IN_CHOICE 128
+
+/* A waiter that has no key yet, and would take any of several. */
+typedef struct anp_open_choice {
+    const anp_ticket *waiter;
+    int64_t count; /* for how many of the lacking keys it must be admitted; may be 0 */
+    bool in_turn;  /* it goes by its turn alone, whatever its pool has already */
+    bool spreads;  /* the order of the lacking keys means nothing */
+    uint32_t lacking_count, held_count;
+    anp_key *lacking[ANP_MOST_KEYS_IN_CHOICE]; /* have room, but are not admitted; best first */
+    anp_key *held[ANP_MOST_KEYS_IN_CHOICE];    /* have a resource that it would use */
+} anp_open_choice;
+
+typedef void anp_choice_visitor(anp_core *core, const anp_open_choice *choice, void *context);
+
 #endif

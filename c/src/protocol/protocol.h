@@ -215,6 +215,7 @@ typedef struct anp_holder_info {
     char host[64];
     char pool[81];
     int64_t pid, held, waiting, limit;
+    int64_t blocking; /* of those that it holds, the ones that this member's choices wait for */
 } anp_holder_info;
 
 /* A global cap, as one member last saw it. */

@@ -7,7 +7,8 @@
 
 #include "protocol.h"
 
-enum { ANP_MAX_PERMITS = 1000000 };
+/* ANP_NO_LIMIT is the limit of a cap that has none, in rows and views. */
+enum { ANP_MAX_PERMITS = 1000000, ANP_NO_LIMIT = 10000000 };
 
 /* One reader's or member's use of a store. */
 typedef struct anp_session anp_session;

@@ -30,6 +30,7 @@ typedef struct anp_item_waiter {
     uint32_t gathered;     /* the leases that it has so far, if it wants several */
     int64_t chosen_at;     /* real time at which its present item was chosen */
     uint64_t chosen_after; /* the pool's count of resources that had come free by then */
+    bool awaits_preferred; /* for now it takes no other item */
 } anp_item_waiter;
 
 /* A caller that waits for a lease. */

@@ -14,12 +14,14 @@
 static anp_store_status publish(anp_session *session, anypool_error *reason)
 {
     const anp_exchange *exchange = &session->member.exchange;
+    anp_store_status status = anp_write_rest_files(session, reason);
     if (exchange->row.size > 0) {
-        return anp_write_own_files(session, reason);
+        anp_store_status of_row = anp_write_own_files(session, reason);
+        return of_row == ANP_STORE_OK ? status : of_row;
     }
     /* A reader makes nothing: a folder of root's would keep the cap's own users out. */
     anp_remove_own_files(&session->directory, exchange->id);
-    return exchange->id ? ANP_STORE_OK : anp_cap_folder_enter(session, false, reason);
+    return exchange->id ? status : anp_cap_folder_enter(session, false, reason);
 }
 
 /* NULL unless this listing has it already. */
@@ -85,7 +87,10 @@ static int read_entry(void *context, const char *name)
     anp_session *session = context;
     uint64_t id = strlen(name) == ANP_ID_DIGITS + strlen(".row") ? anp_read_id(name, ".row") : 0;
     uint64_t member = anp_is_page(id) ? anp_member_id(id) : id;
-    if (!id || member == session->member.exchange.id) {
+    if (!id) {
+        return anp_read_rest_name(session, name);
+    }
+    if (member == session->member.exchange.id) {
         return 0;
     }
     int failure = seen_row(session, member) ? 0 : read_member(session, member);
@@ -134,6 +139,9 @@ anp_store_status anp_directory_exchange(anp_session *session, anypool_error *rea
         return failure == ENOMEM ? ANP_STORE_NO_MEMORY : ANP_STORE_UNREADABLE;
     }
     exchange->time = anp_wall_time();
+    if (exchange->id) {
+        anp_remove_ended_rests(session);
+    }
     return ANP_STORE_OK;
 }
 

@@ -73,10 +73,10 @@ static anypool_status describe(anypool_global_cap *cap, const char *name, int64_
     if (!name) {
         return anp_refuse(error, "name must not be NULL");
     }
-    if (!count_is_valid("limit", limit, error) || !resolve(options, error)) {
+    if ((limit != ANYPOOL_NEVER && !count_is_valid("limit", limit, error)) || !resolve(options, error)) {
         return ANYPOOL_INVALID_ARGUMENT;
     }
-    cap->limit = limit;
+    cap->limit = limit == ANYPOOL_NEVER ? ANP_NO_LIMIT : limit;
     cap->per_key = options->per_key == ANYPOOL_NEVER ? 0 : options->per_key;
     cap->ttl = anp_from_ms(options->ttl_ms);
     cap->fail_open = options->fail_open;

@@ -126,7 +126,7 @@ anypool_status anypool_global_cap_holders(anypool_global_cap *cap,
     anp_holder_info info;
     for (uint32_t i = 0; status == ANYPOOL_OK && anp_session_holder(session, &i, &info);) {
         visit(context, &(anypool_holder){info.host, info.pool, info.pid, info.held, info.waiting,
-                                         info.limit});
+                                         info.limit == ANP_NO_LIMIT ? ANYPOOL_NEVER : info.limit});
     }
     anp_session_free(session);
     anp_cancellation_restore(cancellation);

@@ -1,5 +1,6 @@
 /* The store layer: where the members of a global cap keep their rows. A store holds no policy. It
- * writes one member's pages and row, then lists those of all live members, and passes wake-ups on.
+ * writes one member's rests, pages and row, then lists all rests and the rows and pages of all live
+ * members, and passes wake-ups on.
  *
  * Nothing here takes a core's lock, and a session is for one thread at a time. */
 #ifndef ANP_STORE_H
@@ -126,6 +127,11 @@ int anp_find_own_row(anp_session *session); /* as anp_file_find */
 /* Marks them to be written, and returns whether there are any. Unless 'at_once', it looks only if
  * that is due. */
 bool anp_look_for_lost_pages(anp_session *session, bool at_once);
+
+/* rest_files.c */
+anp_store_status anp_write_rest_files(anp_session *session, anypool_error *reason);
+int anp_read_rest_name(void *session, const char *name); /* of any file; returns an errno value */
+void anp_remove_ended_rests(anp_session *session);       /* after a listing */
 
 /* directory.c */
 anp_store_status anp_directory_exchange(anp_session *session, anypool_error *reason);

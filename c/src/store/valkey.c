@@ -43,6 +43,17 @@ static void add_pages(anp_server_session *self, const anp_exchange *exchange)
     }
 }
 
+static void add_rest_changes(anp_server_session *self, const anp_exchange *exchange)
+{
+    const anp_cap_rests *changes = &exchange->rest_changes;
+    ANP_EACH (const anp_cap_rest, change, changes->entries, changes->count) {
+        int64_t span_ms = (anp_rest_span(exchange, change) + ANP_MILLISECOND - 1) / ANP_MILLISECOND;
+        anp_buffer_print(&self->words, "%016" PRIx64 " %" PRId64 " %d ", change->hash, span_ms,
+                         change->replaces);
+    }
+    end_word(self);
+}
+
 static void add_rows_to_restore(anp_server_session *self, const anp_table *table)
 {
     int64_t life_ms = anp_max((self->restore_until - anp_now()) / ANP_MILLISECOND, 1);
@@ -62,8 +73,8 @@ static void add_arguments(anp_session *session)
     const anp_exchange *exchange = &session->member.exchange;
     /* The braces keep all of a cap's keys on one node of a cluster. The last is the start of every
      * channel's name. */
-    static const char *const keys[] = {"meta", "rows", "expiries", "changes", "renewals", ""};
-    ADD_WORD(self, "5");
+    static const char *const keys[] = {"meta", "rows", "expiries", "changes", "renewals", "rests", ""};
+    ADD_WORD(self, "6");
     for (size_t index = 0; index < sizeof keys / sizeof keys[0]; index++) {
         ADD_WORD(self, "anypool:{%s}:%s", session->cap->hash, keys[index]);
     }
@@ -79,6 +90,7 @@ static void add_arguments(anp_session *session)
         anp_buffer_print(&self->words, "%016" PRIx64 " ", exchange->wakes[index]);
     }
     end_word(self);
+    add_rest_changes(self, exchange);
     add_pages(self, exchange);
     add_rows_to_restore(self, &exchange->table);
 }
@@ -163,7 +175,7 @@ typedef struct heading {
     bool refused; /* the member's row, because its pages may be missing */
 } heading;
 
-/* Returns where the rows begin, or NULL. */
+/* Returns where the rests begin, or NULL. */
 static const char *read_heading(const char *reply, heading *read)
 {
     const char *next = strncmp(reply, "rows", 4) == 0 ? reply + 4 : NULL;
@@ -174,7 +186,21 @@ static const char *read_heading(const char *reply, heading *read)
     read->time += anp_min(read_number(&next), ANP_MILLISECOND) * 1000;
     read->pause = anp_from_ms(read_number(&next));
     read->refused = read_number(&next);
-    return next && *next == '\n' ? next + 1 : NULL;
+    return next;
+}
+
+/* They are on the rest of the first line. Moves '*next' to the rows. */
+static anp_store_status read_rests(anp_cap_rests *rests, const char **next)
+{
+    while (*next && **next == ' ') {
+        anp_cap_rest rest = {.hash = anp_read_id(*next + 1, " ")};
+        *next = rest.hash ? *next + 1 + ANP_ID_DIGITS : NULL;
+        rest.until = anp_min(anp_from_ms(read_number(next)), INT64_MAX / 2);
+        if (!anp_rests_append(rests, rest)) {
+            return ANP_STORE_NO_MEMORY;
+        }
+    }
+    return *next && *(*next)++ == '\n' ? ANP_STORE_OK : ANP_STORE_UNREADABLE;
 }
 
 static anp_store_status read_listing(anp_session *session, const heading *read, const char *rows,
@@ -215,9 +241,9 @@ anp_store_status anp_session_answer(anp_session *session, const char *reply, siz
                                     anypool_error *reason)
 {
     heading read;
-    const char *rows = read_heading(reply, &read);
-    anp_store_status status =
-        rows ? read_listing(session, &read, rows, reply + size) : ANP_STORE_UNREADABLE;
+    const char *next = read_heading(reply, &read);
+    anp_store_status status = read_rests(&session->member.exchange.rests, &next);
+    status = status == ANP_STORE_OK ? read_listing(session, &read, next, reply + size) : status;
     const char *after_format = strncmp(reply, "format", 6) == 0 ? reply + 6 : NULL;
     int64_t format = read_number(&after_format);
     if (after_format) {

@@ -11,10 +11,10 @@
 
 /* clang-format off */
 const char anp_valkey_script[] =
-    "local meta, rows, expiries, changes, renewals = unpack(KEYS)\n"
+    "local meta, rows, expiries, changes, renewals, rests = unpack(KEYS)\n"
     "local channel, id, sequence, row, ttl, known_epoch, cursor, registered, wakes = unpack(ARGV, 1, 9)\n"
-    "local page_count, pages_sent = tonumber(ARGV[10]), tonumber(ARGV[11])\n"
-    "local first_restored = 12 + 2 * pages_sent\n"
+    "local rest_changes, page_count, pages_sent = ARGV[10], tonumber(ARGV[11]), tonumber(ARGV[12])\n"
+    "local first_restored = 13 + 2 * pages_sent\n"
     "local call = redis.call\n"
     "local time = call('TIME')\n"
     "local now = time[1] * 1000 + math.floor(time[2] / 1000)\n"
@@ -157,7 +157,7 @@ const char anp_valkey_script[] =
     "    for _, name in ipairs({'written_at', 'resumed_at', 'paused_until', 'awaited_until'}) do\n"
     "      if field(name) > 0 then call('HSET', meta, name, field(name) - step) end\n"
     "    end\n"
-    "    for _, key in ipairs({expiries, renewals}) do\n"
+    "    for _, key in ipairs({expiries, renewals, rests}) do\n"
     "      for _, member in up_to(key, '+inf') do\n"
     "        call('ZADD', key, score(key, member) - step, member)\n"
     "      end\n"
@@ -203,6 +203,31 @@ const char anp_valkey_script[] =
     "  end\n"
     "end\n"
 
+    /* --- Rests --- */
+
+    "local function change_rests()\n"
+    "  for key, span, replaces in rest_changes:gmatch('(%x+) (%d+) (%d)') do\n"
+    "    if replaces == '1' then call('ZREM', rests, key) end\n"
+    "    if span ~= '0' then call('ZADD', rests, 'GT', now + span + 1, key) end\n"
+    "  end\n"
+    "end\n"
+
+    /* The key expires with the last rest, in case no member is left to remove that. */
+    "local function list_rests()\n"
+    "  local found, words = call('ZRANGEBYSCORE', rests, '-inf', '+inf', 'WITHSCORES'), {}\n"
+    "  for i = 1, #found, 2 do\n"
+    "    if tonumber(found[i + 1]) > now then\n"
+    "      words[#words + 1] = (' %s %.0f'):format(found[i], found[i + 1])\n"
+    "    elseif id ~= '' then\n"
+    "      call('ZREM', rests, found[i])\n"
+    "    end\n"
+    "  end\n"
+    "  if rest_changes ~= '' and #words > 0 then\n"
+    "    redis.pcall('EXPIRE', rests, math.ceil((found[#found] - now) / 1000))\n"
+    "  end\n"
+    "  return table.concat(words)\n"
+    "end\n"
+
     /* --- The exchange --- */
 
     /* A member sends only the pages that have changed. If the others may be gone, its row would pass
@@ -215,7 +240,7 @@ const char anp_valkey_script[] =
     /* Returns the life of the row. Its end is rounded up, so that few exchanges touch every page. */
     "local function write_pages()\n"
     "  local life = longest_life + -(now + longest_life) % math.min(ttl, 1000)\n"
-    "  for i = 12, first_restored - 1, 2 do put(ARGV[i], ARGV[i + 1], life) end\n"
+    "  for i = 13, first_restored - 1, 2 do put(ARGV[i], ARGV[i + 1], life) end\n"
     "  if row == '' then\n"
     "    for number = 1, page_count do put(page_id(number), '') end\n"
     "  elseif score(expiries, id) ~= now + life then\n"
@@ -253,7 +278,7 @@ const char anp_valkey_script[] =
     "  local epoch, version, paused_until = unpack(call('HMGET', meta, 'epoch', 'version', 'paused_until'))\n"
     "  local whole = epoch ~= known_epoch or tonumber(cursor) < field('horizon')\n"
     "  local reply = {table.concat({'rows', epoch, version or 0, whole and 1 or 0, time[1], time[2],\n"
-    "    math.max(paused_until - now, 0), refused and 1 or 0}, ' ') .. '\\n'}\n"
+    "    math.max(paused_until - now, 0), refused and 1 or 0}, ' '), list_rests(), '\\n'}\n"
     "  for _, member in ipairs(call('ZRANGEBYSCORE', changes, whole and 0 or cursor + 1, '+inf')) do\n"
     "    if owner_of(member) ~= id and not (id == '' and has_expired(member)) then\n"
     "      local text = call('HGET', rows, member) or '?'\n"
@@ -274,12 +299,15 @@ const char anp_valkey_script[] =
     "  local renews = is_new_epoch or registered ~= '1' or field('written_at') < time[1] * 1000\n"
     "  if id ~= '' then\n"
     "    note_write()\n"
+    "    if rest_changes ~= '' and tonumber(sequence) > field('sequence:' .. id) then change_rests() end\n"
     "    if not refused then write() end\n"
     "    restore()\n"
     "    expire()\n"
     "  end\n"
     "  await()\n"
-    "  for _, key in ipairs(renews and KEYS or {}) do redis.pcall('EXPIRE', key, 30 * 86400) end\n"
+    "  for _, key in ipairs(renews and {unpack(KEYS, 1, 5)} or {}) do\n"
+    "    redis.pcall('EXPIRE', key, 30 * 86400)\n"
+    "  end\n"
     "  return list(refused)\n"
     "end\n"
 

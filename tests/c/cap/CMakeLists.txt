@@ -22,6 +22,6 @@ add_suite(test_plan)
 add_suite(test_rows)
 
 # Real cores, in virtual time.
-foreach(name many_members test_simulated_loads)
+foreach(name many_members test_simulated_loads test_simulated_items)
   add_suite(${name} SIMULATED)
 endforeach()

@@ -8,11 +8,6 @@
 #define USE MILLISECONDS(5)
 #define USES_OF_ONE_RESOURCE 200 /* a second */
 
-#define CHECK_AT_MOST(actual, most)                                                                \
-    ((actual) <= (most) ? (void)0 : FAIL("%s is %g", #actual, (double)(actual)))
-#define CHECK_AT_LEAST(actual, least)                                                              \
-    ((actual) >= (least) ? (void)0 : FAIL("%s is %g", #actual, (double)(actual)))
-
 static anypool_options with_max_size(uint32_t max_size)
 {
     anypool_options options = ANYPOOL_OPTIONS_INIT;

@@ -24,10 +24,6 @@ ITEM_TEST(what_makes_no_sense_for_items_is_refused_by_name)
     check_refused("factory.destroy");
     factory.create = fake_factory().create;
     check_refused("not factory.create");
-    use_create();
-    CHECK_OK(anypool_global_cap_open("items", 2, NULL, &options.global_cap, NULL));
-    check_refused("global_cap");
-    anypool_global_cap_free(options.global_cap);
 }
 
 ITEM_TEST(a_key_that_is_given_twice_fails_the_open)

@@ -1,5 +1,5 @@
 # The simulator. It has one thread, so ThreadSanitizer would only slow it down.
-add_library(simulator OBJECT backend.c callers.c commands.c items.c scenarios.c simulation.c store.c tasks.c
+add_library(simulator OBJECT backend.c callers.c commands.c items.c rests.c scenarios.c simulation.c store.c tasks.c
             virtual_time.c waits.c workers.c)
 target_include_directories(simulator PUBLIC . .. ${every_layer})
 target_link_libraries(simulator PUBLIC harness)

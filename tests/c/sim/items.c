@@ -26,6 +26,7 @@ anypool_status rest_key(member *owner, int key)
     anp_key_name name = name_of(&numbers[key]);
     int64_t span_ms = happens(5) ? ANYPOOL_NEVER : random_below(1000);
     anypool_status status = anp_core_rest(owner->core, &name, span_ms, NULL);
+    world.has_rests = true;
     anypool_stats stats;
     anp_core_stats(owner->core, &name, &stats);
     CHECK(stats.resting || span_ms == 0 || owner->group->has_items);
@@ -42,6 +43,7 @@ void note_fresh_start(member *owner, const anp_key_name *name)
     for (int key = 0; key < MOST_KEYS; key++) {
         if (!name || *(const char *)name->bytes == key) {
             owner->rests_until[key] = 0;
+            owner->started_afresh_at[key] = virtual_now;
         }
     }
 }
@@ -66,7 +68,7 @@ const anp_choice *make_choice(task *self)
         choice->count = 1 + (uint32_t)random_below(anp_min(kind->keys, 3));
         choice->leases = self->leases;
     }
-    if (happens(kind->variety_percent)) {
+    if (happens(kind->variety_percent + kind->among_percent)) {
         choice->among = self->names;
         choice->among_count = 1 + (uint32_t)random_below(3);
     }
@@ -121,4 +123,53 @@ void return_items(task *self)
     if (happens(self->member->group->variety_percent)) {
         anp_lease_judge(core, self->lease.id, happens(50) ? ANP_JUDGE_FAILED : ANP_JUDGE_NOTHING);
     }
+}
+
+static bool would_take(const task *caller, int key)
+{
+    const anp_choice *choice = &caller->choice;
+    anp_key_name name = name_of(&numbers[key]);
+    const anp_item *item = anp_item_named(caller->member->core, &name);
+    return caller->is_waiting && caller->ticket.wait == ANP_WAIT_LEASE &&
+           caller->ticket.status == ANP_PENDING && choice->count <= 1 && item &&
+           item->tally.healthy && item->borrowers == 0 &&
+           !is_named(choice->avoid, choice->avoid_count, (char)key) &&
+           (!choice->among || is_named(choice->among, choice->among_count, (char)key));
+}
+
+static void note_needless_waits(int key)
+{
+    ANP_EACH (const member, each, world.members, world.member_count) {
+        for (anp_link *link = each->tasks.first; link; link = link->next) {
+            const task *caller = ANP_CONTAINER(link, task, link);
+            int64_t waited = virtual_now - anp_max(caller->tried_at, world.free_since[key]);
+            if (waited > world.longest_needless_wait && would_take(caller, key)) {
+                world.longest_needless_wait = waited;
+            }
+        }
+    }
+}
+
+void watch_items(void)
+{
+    const scenario *setting = world.setting;
+    int64_t in_all = 0;
+    for (int key = 0; key < MOST_KEYS; key++) {
+        int64_t users = 0;
+        int64_t takers = 0; /* with those that are gathering */
+        ANP_EACH (const member, each, world.members, world.member_count) {
+            anp_key_name name = name_of(&numbers[key]);
+            const anp_item *item = each->items[key].is_item ? anp_item_named(each->core, &name) : NULL;
+            users += each->items[key].borrowers > 0;
+            takers += item && item->borrowers > 0;
+        }
+        in_all += users;
+        CHECK(setting->fail_open || !setting->per_key || users <= setting->per_key);
+        int64_t *since = &world.free_since[key];
+        *since = takers >= setting->per_key ? 0 : (*since ? *since : virtual_now);
+        if (*since && world.measuring) {
+            note_needless_waits(key);
+        }
+    }
+    CHECK(setting->fail_open || in_all <= setting->limit);
 }

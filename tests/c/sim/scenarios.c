@@ -193,18 +193,14 @@ scenario random_comparable_scenario(uint64_t seed)
     return setting;
 }
 
-scenario random_item_scenario(uint64_t seed)
+static group random_item_group(int64_t pace, bool has_cap, bool lends_items)
 {
-    scenario setting = random_scenario(seed);
-    int64_t pace = setting.measure / SECONDS(3);
-    setting.limit = setting.per_key = 0;
-    setting.groups[1].members = setting.groups[2].members = 0;
-    group *kind = &setting.groups[0];
-    *kind = random_group(true);
-    vary_group(kind, pace, false);
+    group made = random_group(true);
+    group *kind = &made;
+    vary_group(kind, pace, has_cap);
     anypool_options *options = &kind->options;
     kind->has_items = kind->rests = true;
-    kind->lends_items = one_in(2);
+    kind->lends_items = lends_items;
     kind->several_percent = one_in(2) ? 25 : 0;
     kind->floor = 0;
     options->spread = !one_in(3);
@@ -214,5 +210,36 @@ scenario random_item_scenario(uint64_t seed)
     options->max_per_key = kind->lends_items ? 1 : between(1, 3);
     options->max_surge = kind->lends_items ? 0 : options->max_surge;
     kind->has_no_destroy = kind->has_no_destroy || kind->lends_items;
+    return made;
+}
+
+scenario random_item_scenario(uint64_t seed)
+{
+    scenario setting = random_scenario(seed);
+    setting.limit = setting.per_key = 0;
+    setting.groups[1].members = setting.groups[2].members = 0;
+    setting.groups[0] = random_item_group(setting.measure / SECONDS(3), false, one_in(2));
+    return setting;
+}
+
+scenario random_shared_item_scenario(uint64_t seed)
+{
+    scenario setting = random_scenario(seed);
+    int64_t pace = setting.measure / SECONDS(3);
+    bool lends_items = one_in(2);
+    setting.limit = one_in(3) ? between(3, 10) : ANYPOOL_NEVER;
+    setting.per_key = one_in(4) ? 0 : between(1, 2);
+    setting.groups[1].members = setting.groups[2].members = 0;
+    for (int left = between(1, 3); left > 0; left--) {
+        group *kind = &setting.groups[left - 1];
+        *kind = random_item_group(pace, true, lends_items);
+        kind->options.min_idle = setting.limit == ANYPOOL_NEVER ? kind->options.min_idle : 0;
+        /* A request for several may have to wait out the tenure of one that another has gathered. */
+        kind->has_manual_clock = kind->has_manual_clock && kind->options.tenure_ms <= 0;
+    }
+    if (!lends_items && one_in(4)) { /* a keyed pool, with the same keys */
+        setting.groups[3] = random_group(true);
+        vary_group(&setting.groups[3], pace, true);
+    }
     return setting;
 }

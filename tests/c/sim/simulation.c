@@ -77,6 +77,9 @@ static void take_step(task *self)
     self->thread = anp_own_thread;
     attend_to(self->member);
     audit_member(self->member);
+    if (self->member->group->lends_items && self->member->membership) {
+        watch_items();
+    }
 }
 
 /* A time in the past, unless it may not run now. */
@@ -234,6 +237,7 @@ static figures measure(const scenario *setting)
     double seconds = (double)setting->measure / ANP_SECOND;
     figures result = {
         .most_resources = world.most_resources,
+        .longest_needless_wait = world.longest_needless_wait,
         .exchanges = (double)world.exchanges / seconds,
         .rows_sent = (double)world.rows_sent / seconds,
         .cpu_per_exchange = (double)cpu / ANP_SECOND / (double)anp_max(world.exchanges, 1),
@@ -310,7 +314,8 @@ static void restore_keys(member *self)
 {
     for (int key = 0; key < self->group->keys; key++) {
         anp_key_name name = name_of(&(char){(char)key});
-        if (self->rests_until[key] && (self->clock || self->rests_until[key] == ANYPOOL_NEVER)) {
+        bool may_last = self->rests_until[key] && (self->clock || self->rests_until[key] == ANYPOOL_NEVER);
+ if (may_last || (self->membership && world.has_rests)) {
             note_fresh_start(self, &name);
             anp_core_refresh(self->core, &name, NULL);
         }
@@ -334,6 +339,11 @@ static void come_to_rest(const scenario *setting)
     for_each_task(end_endless_lease);
     if (setting->trouble) {
         ANP_EACH (member, each, world.members, world.member_count) {
+            restore_keys(each);
+        }
+        /* A rest that was on its way may have reached a pool whose clock stands still. */
+        run_for(world.has_rests && setting->limit ? SECONDS(10) : 0);
+        ANP_EACH (member, each, world.members, world.has_rests && setting->limit ? world.member_count : 0) {
             restore_keys(each);
         }
         run_while(anyone_waits, "a caller still waits, though all is well and nobody else asks");

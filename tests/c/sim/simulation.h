@@ -30,6 +30,7 @@ typedef struct group {
     bool has_items;      /* the keys are items, so the pool picks one */
     bool lends_items;    /* it has no create */
     int several_percent; /* of its acquires are for two or three items */
+    int among_percent;   /* of them name the items that will do, besides any that vary */
     int floor;           /* of the first key */
     int endless_leases;  /* so many callers of each member never release their first lease */
     int discard_percent; /* of leases */
@@ -81,6 +82,8 @@ typedef struct figures {
     uint64_t decisions; /* a digest of them all */
     uint64_t order;     /* a digest of who was served or refused, one after another */
     int64_t most_resources;
+    /* With per_key: for how long a caller waited while an item that would do was free. */
+    int64_t longest_needless_wait;
     double exchanges, rows_sent;
     double cpu_per_exchange; /* real seconds of the whole simulation's, so an upper bound */
     group_figures groups[MOST_GROUPS];
@@ -97,7 +100,14 @@ scenario random_comparable_scenario(uint64_t seed);
 
 /* The same for a pool of items. */
 scenario random_item_scenario(uint64_t seed);
+/* And for several of those under a cap, whose lists may differ. */
+scenario random_shared_item_scenario(uint64_t seed);
 
 figures simulate(const scenario *given);
+
+#define CHECK_AT_MOST(actual, most)                                                                \
+    ((actual) <= (most) ? (void)0 : FAIL("%s is %g", #actual, (double)(actual)))
+#define CHECK_AT_LEAST(actual, least)                                                              \
+    ((actual) >= (least) ? (void)0 : FAIL("%s is %g", #actual, (double)(actual)))
 
 #endif

@@ -23,6 +23,8 @@ static void end_with(task *self, anp_store_status status)
 
 static void end_exchange(actor *running)
 {
+    member *owner = task_of(running)->member;
+    expect_rests_as_read(owner, owner->session->member.exchange.began_at);
     end_with(task_of(running), ANP_STORE_OK);
 }
 
@@ -51,7 +53,8 @@ static void read_rows(actor *running)
         }
     }
     owner->read_up_to = world.version;
-    exchange->time = virtual_now + SECONDS(1000000);
+    exchange->time = virtual_now + STORE_IS_AHEAD_BY;
+    read_rests(owner, exchange);
     then(task_of(running), end_exchange, third_of_latency());
 }
 
@@ -74,6 +77,7 @@ static void write_row(actor *running)
     const anp_holder_info *holder = &owner->session->member.own.holder;
     record(task_of(running), "publishes %d held and %d wanted", (int)holder->held,
            (int)holder->waiting);
+    write_rests(owner, exchange);
     for (uint32_t index = 0; index < exchange->pages.count; index++) {
         anp_row *page = &exchange->pages.rows[index];
         if (page->to_write || exchange->row.size == 0) {

@@ -33,6 +33,14 @@ TEST(so_do_pools_of_items)
     }
 }
 
+TEST(so_do_pools_that_share_items)
+{
+    for (int64_t seed = argument(2, 1); seed < argument(2, 1) + (argument(1, SEEDS) / 4); seed++) {
+        scenario setting = random_shared_item_scenario((uint64_t)seed);
+        simulate(&setting);
+    }
+}
+
 /* With no fault and no command, and in a pool that has room for every item at once. */
 TEST(no_request_for_items_starves)
 {

@@ -24,6 +24,8 @@ typedef struct stream {
     uint64_t number, draws;
 } stream;
 
+#define STORE_IS_AHEAD_BY SECONDS(1000000)
+
 typedef struct member member;
 
 /* A thread of a member's process. */
@@ -73,6 +75,8 @@ struct member {
     sim_resource items[MOST_KEYS];
     int64_t rest_began[MOST_KEYS], rests_until[MOST_KEYS]; /* the second is in pool time */
 
+    int64_t started_afresh_at[MOST_KEYS];
+
     /* With a cap. */
     anp_membership *membership;
     anp_session *session; /* NULL between exchanges */
@@ -82,6 +86,9 @@ struct member {
     uint64_t id;
     stored_row rows[MOST_KEYS];     /* its row, and then its pages */
     int64_t changed_at, read_up_to; /* versions of the store */
+    /* The store's rests as it last read them, and whether another member had ended each. */
+    int64_t rests_read[MOST_KEYS];
+    bool rest_was_ended[MOST_KEYS], read_end_of_rest[MOST_KEYS];
 };
 
 typedef struct tally {
@@ -100,7 +107,11 @@ typedef struct sim_world {
     uint64_t decisions, order;
     stream chance_of_jobs[MOST_KEYS][ANP_JOB_KINDS];
     bool tracing;
+    bool has_rests; /* so far */
     int64_t version; /* of the store */
+    int64_t stored_rests[MOST_KEYS]; /* virtual time */
+    int64_t free_since[MOST_KEYS];   /* 0 unless another member could have that item */
+    int64_t longest_needless_wait;
     anp_list all_resources;
     int64_t resources, resources_of[MOST_KEYS], most_resources;
     int64_t exchanges, rows_sent;
@@ -168,6 +179,12 @@ const anp_choice *make_choice(task *self);
 void check_not_resting(const task *self, int key);
 void borrow_items(task *self); /* learns its lease's key, and borrows any others that it got */
 void return_items(task *self);
+void watch_items(void); /* after each step, if members share items that are themselves lent */
+
+/* rests.c: those in a cap's store. */
+void write_rests(const member *owner, const anp_exchange *exchange);
+void read_rests(member *owner, anp_exchange *exchange);
+void expect_rests_as_read(member *owner, int64_t exchange_began);
 
 /* store.c */
 void join_cap(member *owner);

@@ -42,33 +42,22 @@ bool anp_suits(const anp_search *search, const anp_item *item)
            (!search->choice->among || item->named == search->number);
 }
 
-static anp_item *ranked_item(anp_entry *entry)
-{
-    return ANP_CONTAINER(entry, anp_item, rank);
-}
-
-static bool is_kept_from(const anp_search *search, const anp_item *item)
+bool anp_is_passed_over(const anp_search *search, const anp_item *item)
 {
     return item->is_failing && search->suitable.healthy > 0;
 }
 
-static bool fits_now(const anp_core *core, const anp_item *item)
-{
-    return anp_fit_of(core, item->key, ANP_NOW) == ANP_FITS &&
-           anp_has_unwanted_place(core, item->key);
-}
-
 static bool will_do(anp_core *core, const anp_search *search, anp_item *item)
 {
-    if (!anp_suits(search, item) || is_kept_from(search, item) ||
-        (search->must_fit && !fits_now(core, item))) {
+    if (!anp_suits(search, item) || anp_is_passed_over(search, item) ||
+        (search->must_fit && !anp_fits_own_limits(core, item->key))) {
         return false;
     }
     return !search->needs_no_wait || (item->freed >= search->freed_after && !item->is_slow &&
                                       !item->key->waiters.first && anp_ready_slot(core, item->key));
 }
 
-static anp_item *best_in(anp_core *core, const anp_search *search, const anp_sorted *ranking)
+anp_item *anp_best_in(anp_core *core, const anp_search *search, const anp_sorted *ranking)
 {
     const anp_choice *choice = search->choice;
     anp_item *best = NULL;
@@ -83,10 +72,10 @@ static anp_item *best_in(anp_core *core, const anp_search *search, const anp_sor
         return best;
     }
     for (anp_entry *entry = ranking->first; entry && !best; entry = anp_sorted_next(entry)) {
-        if (is_kept_from(search, ranked_item(entry))) {
+        if (anp_is_passed_over(search, anp_ranked_item(entry))) {
             break; /* failing items come last */
         }
-        best = will_do(core, search, ranked_item(entry)) ? ranked_item(entry) : NULL;
+        best = will_do(core, search, anp_ranked_item(entry)) ? anp_ranked_item(entry) : NULL;
     }
     return best;
 }
@@ -94,8 +83,9 @@ static anp_item *best_in(anp_core *core, const anp_search *search, const anp_sor
 /* Whether the item can serve the request without waiting for room. */
 static bool has_room(const anp_core *core, const anp_search *search, const anp_item *item)
 {
-    return item->ranking == &core->features.items->ready ||
-           (item->ranking && !search->is_impatient && fits_now(core, item));
+    const anp_items *all = core->features.items;
+    return item->ranking == &all->ready ||
+           (item->ranking == &all->creatable && !search->is_impatient && anp_fits_own_limits(core, item->key));
 }
 
 static anp_item *item_to_probe(const anp_core *core, const anp_search *search)
@@ -103,7 +93,7 @@ static anp_item *item_to_probe(const anp_core *core, const anp_search *search)
     for (anp_entry *entry = core->features.items->probes.first; entry && entry->order <= core->now;
          entry = anp_sorted_next(entry)) {
         anp_item *item = ANP_CONTAINER(entry, anp_item, probe);
-        bool may_evict = item->ranking && item->is_failing && !search->is_impatient &&
+        bool may_evict = item->ranking == &core->features.items->creatable && item->is_failing && !search->is_impatient &&
                          core->offers.total.places > core->demand.creates;
         if (anp_suits(search, item) && !anp_probes_by_check(core, item) &&
             (has_room(core, search, item) || may_evict)) {
@@ -115,40 +105,50 @@ static anp_item *item_to_probe(const anp_core *core, const anp_search *search)
 
 /* In a full pool a waiter takes the next resource that comes free. It has one destroyed only if
  * that is idle, and so of no use to it, or if no item that suits it has any. */
+bool anp_may_evict_for(const anp_core *core, const anp_search *search)
+{
+    return search->suitable.stocked == 0 || core->offers.total.places > core->demand.creates;
+}
+
 static anp_item *best_item(anp_core *core, const anp_search *search)
 {
     const anp_items *all = core->features.items;
-    anp_item *ready = best_in(core, search, &all->ready);
+    anp_item *ready = anp_best_in(core, search, &all->ready);
     if (search->needs_no_wait || (ready && search->is_impatient)) {
         return ready;
     }
-    anp_item *creatable = best_in(core, search, &all->creatable);
+    anp_item *creatable = anp_best_in(core, search, &all->creatable);
     if (!creatable || (ready && ready->rank.order < creatable->rank.order)) {
         return ready;
     }
-    if (fits_now(core, creatable)) {
+    if (anp_fits_own_limits(core, creatable->key)) {
         return creatable;
     }
     anp_search lighter = *search;
     lighter.must_fit = true;
     anp_item *other = !ready && anp_free_places(core, ANP_NOW) > 0
-                          ? best_in(core, &lighter, &all->creatable)
+                          ? anp_best_in(core, &lighter, &all->creatable)
                           : NULL;
     if (other) {
         return other;
     }
-    bool may_evict =
-        search->suitable.stocked == 0 || core->offers.total.places > core->demand.creates;
-    return ready || !(may_evict && search->may_queue) ? ready : creatable;
+    return ready || !(anp_may_evict_for(core, search) && search->may_queue) ? ready : creatable;
+}
+
+anp_item *anp_preferred_item(anp_core *core, const anp_search *search)
+{
+    const anp_key_name *prefer = search->choice->prefer;
+    anp_item *item = prefer ? anp_item_named(core, prefer) : NULL;
+    return item && anp_suits(search, item) && !item->is_failing && !anp_item_is_slow(core, item)
+               ? item
+               : NULL;
 }
 
 anp_item *anp_choose_item(anp_core *core, const anp_search *search)
 {
     if (!search->needs_no_wait) {
-        const anp_key_name *prefer = search->choice->prefer;
-        anp_item *item = prefer ? anp_item_named(core, prefer) : NULL;
-        if (item && anp_suits(search, item) && !item->is_failing && !anp_item_is_slow(core, item) &&
-            has_room(core, search, item)) {
+        anp_item *item = anp_preferred_item(core, search);
+        if (item && has_room(core, search, item)) {
             return item;
         }
         /* A request for several would hold a probe for as long as it gathers the rest. */
@@ -172,7 +172,7 @@ static int64_t count_in(anp_core *core, const anp_search *search, const anp_sort
 {
     int64_t count = 0;
     for (anp_entry *entry = ranking->first; entry && count < most; entry = anp_sorted_next(entry)) {
-        count += will_do(core, search, ranked_item(entry));
+        count += will_do(core, search, anp_ranked_item(entry));
     }
     return count;
 }

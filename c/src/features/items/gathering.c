@@ -7,13 +7,34 @@ static anp_slot *gathered_lease(const anp_core *core, const anp_ticket *waiter, 
     return anp_slot_for_lease(core, waiter->waiter.item.choice->leases[index].id);
 }
 
+bool anp_claim(anp_core *core, const anp_search *search, anp_claims *made)
+{
+    const anp_choice *choice = search->choice;
+    bool claims_all =
+        !choice->among || core->config.max_size < ANP_MAX_SIZE || anp_counts_room(core);
+    bool is_first = claims_all ? !made->some : !made->all;
+    for (uint32_t index = 0; !claims_all && index < choice->among_count; index++) {
+        anp_item *item = anp_item_named(core, &choice->among[index]);
+        if (item) {
+            is_first =
+                is_first && (item->claimed <= made->after || item->claimed == search->number);
+            item->claimed = search->number;
+        }
+    }
+    made->some = true;
+    made->all |= claims_all;
+    return is_first;
+}
+
+/* It also gives way to another process, or two that each had a part could wait for ever. */
 bool anp_may_keep_gathered(anp_core *core, const anp_ticket *waiter)
 {
     for (uint32_t index = 0; index < waiter->waiter.item.gathered; index++) {
         anp_slot *lease = gathered_lease(core, waiter, index);
         anypool_reason reason = (anypool_reason)anp_resource_of(lease)->retire_reason;
         if (anp_is_resting(lease->key) || !lease->key->features.item->is_listed ||
-            reason == ANYPOOL_REASON_INVALIDATED) {
+            reason == ANYPOOL_REASON_INVALIDATED ||
+ anp_feature_reason_to_retire(core, anp_resource_of(lease)) == ANYPOOL_REASON_GAVE_WAY) {
             return false;
         }
     }
@@ -31,6 +52,7 @@ bool anp_gather(anp_core *core, anp_ticket *waiter)
     waiter->waiter.grant = NULL;
     anp_waiter_move(core, waiter, core->any_key);
     core->features.items->must_recheck |= !may_keep;
+    core->features.items->changes++;
     return true;
 }
 
@@ -40,6 +62,7 @@ void anp_give_back_gathered(anp_core *core, anp_ticket *waiter)
     while (own->gathered > 0) {
         anp_grant_take_back(core, gathered_lease(core, waiter, --own->gathered));
         own->choice->leases[own->gathered].id = 0;
+        core->features.items->changes++;
     }
 }
 

@@ -121,6 +121,7 @@ void anp_item_changed(anp_core *core, anp_item *item)
     }
     anp_key_touch(core, item->key);
     core->features.items->must_recheck = true;
+    core->features.items->changes++;
 }
 
 /* Only a failed probe lengthens the pause. So when every item fails, as with a bug in the caller,
@@ -229,14 +230,8 @@ bool anp_item_needs_create(const anp_core *core, const anp_item *item)
 {
     const anp_key *key = item->key;
     const uint32_t *states = key->counts.states;
-    return item->is_probed && anp_probes_by_check(core, item) &&
+    return item->is_listed && item->is_probed && anp_probes_by_check(core, item) &&
            states[ANP_IDLE] + states[ANP_CREATING] + states[ANP_VALIDATING] == 0;
-}
-
-/* A key with no resource and no wish would be forgotten. */
-bool anp_item_has_wishes(const anp_core *core, const anp_item *item)
-{
-    return item->is_listed && (!item->key->members.first || anp_item_needs_create(core, item));
 }
 
 /* A pool that nobody uses makes no probe. */

@@ -52,6 +52,9 @@ typedef struct anp_item {
     int64_t mean_lease;
     int64_t moved_at; /* pool time at which a lease last ended, or it ceased to be idle */
     int long_leases;
+
+    /* See admission.c. Both are real time. */
+    int64_t wished_until, elsewhere_until;
 } anp_item;
 
 typedef struct anp_items {
@@ -60,6 +63,7 @@ typedef struct anp_items {
     int64_t places, failing, slow;
     anp_sorted ready;     /* those with a resource that has room, best first */
     anp_sorted creatable; /* those that have room only for a create, in the same order */
+    anp_sorted unadmitted; /* those that would be creatable, if they were admitted */
     anp_sorted probes;    /* failing or slow ones that may have a probe, by when */
     uint64_t lent, freed, searches;
     anp_recent recent;
@@ -69,6 +73,7 @@ typedef struct anp_items {
 
     anp_sorted waiters;
     uint32_t particular; /* waiters that not every item suits, or that want several */
+    uint64_t changes;    /* to what the waiters lack */
     bool must_recheck;   /* some waiter may no longer be served */
 } anp_items;
 
@@ -86,6 +91,32 @@ typedef struct anp_search {
     bool needs_no_wait;
     uint64_t freed_after;
 } anp_search;
+
+/* What the requests for several have claimed so far, in one round through the waiters. */
+typedef struct anp_claims {
+    uint64_t after; /* the last search before the round */
+    bool some, all;
+} anp_claims;
+
+static inline anp_ticket *anp_item_waiter_at(anp_entry *entry)
+{
+    return ANP_CONTAINER(entry, anp_ticket, waiter.item.entry);
+}
+
+static inline bool anp_wants_several(const anp_choice *choice)
+{
+    return choice && choice->count > 1;
+}
+
+static inline bool anp_is_particular(const anp_choice *choice)
+{
+    return choice && (choice->among || choice->avoid_count > 0 || choice->count > 1);
+}
+
+static inline anp_item *anp_ranked_item(anp_entry *entry)
+{
+    return ANP_CONTAINER(entry, anp_item, rank);
+}
 
 /* list.c */
 bool anp_items_open(anp_core *core); /* false if out of memory */
@@ -114,6 +145,7 @@ static inline void anp_add_to_tally(anp_item_tally *sum, anp_item_tally each, in
 /* ranking.c */
 bool anp_seems_ready(const anp_key *key);
 void anp_item_review(anp_core *core, anp_item *item);
+bool anp_is_less_loaded(const anp_item *item, const anp_item *other); /* both have a ranking */
 void anp_item_lent(anp_core *core, anp_item *item);
 void anp_item_returned(anp_core *core, anp_item *item);
 double anp_recent_fraction(const anp_items *all, const anp_item *item);
@@ -123,7 +155,6 @@ bool anp_item_is_slow(const anp_core *core, const anp_item *item);
 int64_t anp_count_slow_items(const anp_core *core);
 int64_t anp_next_probe_at(const anp_core *core, const anp_item *item, bool has_room);
 bool anp_probes_by_check(const anp_core *core, const anp_item *item);
-bool anp_item_has_wishes(const anp_core *core, const anp_item *item);
 bool anp_item_needs_create(const anp_core *core, const anp_item *item);
 bool anp_probe_an_item(anp_core *core); /* one step; false if there is none */
 void anp_item_chosen(anp_core *core, anp_item *item);
@@ -137,10 +168,26 @@ void anp_forgive_items(anp_core *core, anp_key *key); /* NULL for all */
 /* choice.c. 'choice' may be NULL. */
 anp_search anp_search_begin(anp_core *core, const anp_choice *choice, uint32_t gathered);
 bool anp_suits(const anp_search *search, const anp_item *item);
+bool anp_is_passed_over(const anp_search *search, const anp_item *item); /* since it is failing */
+anp_item *anp_best_in(anp_core *core, const anp_search *search, const anp_sorted *ranking);
+anp_item *anp_preferred_item(anp_core *core, const anp_search *search); /* if healthy; or NULL */
+bool anp_may_evict_for(const anp_core *core, const anp_search *search);
 anp_item *anp_choose_item(anp_core *core, const anp_search *search); /* or NULL */
 bool anp_has_room_for_all(anp_core *core, const anp_search *search, int64_t count);
 
+/* admission.c: items that another process may have. */
+bool anp_has_open_choices(const anp_core *core);
+void anp_items_visit_choices(anp_core *core, uint32_t round, anp_choice_visitor *visit, void *context);
+/* Without a waiter, for a caller that has just come. */
+bool anp_awaits_preferred(anp_core *core, const anp_search *search, anp_ticket *waiter);
+void anp_wish_for_better(anp_core *core, const anp_search *search, const anp_item *chosen);
+bool anp_item_is_wished(const anp_core *core, const anp_item *item);
+/* For a waiter that has no item, and is giving up: one to have ready for its next try, or NULL. */
+anp_key *anp_item_for_later(anp_core *core, const anp_ticket *waiter);
+
 /* gathering.c: requests for several items. */
+/* Returns whether no earlier request has claimed what this one may need. */
+bool anp_claim(anp_core *core, const anp_search *search, anp_claims *made);
 bool anp_gather(anp_core *core, anp_ticket *waiter); /* true if it needs more */
 bool anp_may_keep_gathered(anp_core *core, const anp_ticket *waiter);
 void anp_give_back_gathered(anp_core *core, anp_ticket *waiter);

@@ -5,7 +5,6 @@
 
 bool anp_items_open(anp_core *core)
 {
-    core->key_extra_size = sizeof(anp_item);
     core->features.items = calloc(1, sizeof *core->features.items);
     core->any_key = calloc(1, sizeof *core->any_key + 1);
     if (core->any_key) {
@@ -79,6 +78,7 @@ static void place_item(anp_core *core, anp_item *item, void *resource)
         item->is_listed = true;
         item->lent = ++all->lent;
         anp_key_set_limits(core, item->key, anp_options_of(core)->item_floor, 0);
+        anp_on_key_usable(core, item->key);
     }
     anp_list_append(&all->list, &item->link);
     if (anp_has(core, ANP_HAS_NO_CREATE) && resource != item->resource) {

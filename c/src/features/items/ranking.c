@@ -27,10 +27,14 @@ static anp_sorted *ranking_for(anp_core *core, const anp_item *item)
     if (!item->tally.awake || (key->waiters.first && anp_oldest_unserved(core, key))) {
         return NULL;
     }
+    anp_items *all = core->features.items;
     if (anp_seems_ready(key)) {
-        return &core->features.items->ready;
+        return &all->ready;
     }
-    return may_create(core, key) ? &core->features.items->creatable : NULL;
+    if (!may_create(core, key)) {
+        return NULL;
+    }
+    return anp_admission_of(core, key) == ANP_ADMITTED ? &all->creatable : &all->unadmitted;
 }
 
 /* A create or a check whose waiter has moved on is still load. */
@@ -47,6 +51,11 @@ static int64_t order_of(const anp_core *core, const anp_item *item)
     load = item->is_slow ? SLOW_COUNTS_AS * (load + 1) : load;
     return failing + (anp_min(load, HIGHEST_LOAD) * LOAD_UNIT) +
            (int64_t)(item->lent % (uint64_t)LOAD_UNIT);
+}
+
+bool anp_is_less_loaded(const anp_item *item, const anp_item *other)
+{
+    return item->rank.order / LOAD_UNIT < other->rank.order / LOAD_UNIT;
 }
 
 static void count(anp_items *all, const anp_item *item, int change)
@@ -72,13 +81,29 @@ static void recount(anp_core *core, anp_item *item)
     count(core->features.items, item, 1);
 }
 
+/* They would wait for this key alone, while another process might have a different one to give. */
+static void send_back_unadmitted(anp_core *core, anp_key *key)
+{
+    bool is_stuck = !anp_seems_ready(key) && anp_admission_of(core, key) != ANP_ADMITTED;
+    for (anp_ticket *waiter; is_stuck && (waiter = anp_oldest_unserved(core, key)) != NULL;) {
+        anp_waiter_move(core, waiter, core->any_key);
+        core->features.items->must_recheck = true;
+        core->features.items->changes++;
+    }
+}
+
 void anp_item_review(anp_core *core, anp_item *item)
 {
+    anp_items *all = core->features.items;
     recount(core, item);
     if (item->key->waiters.first && !item->tally.awake) { /* one has come back from an inline job */
         anp_item_changed(core, item);
+    } else if (item->key->waiters.first) {
+        send_back_unadmitted(core, item->key);
     }
     anp_sorted *ranking = ranking_for(core, item);
+    all->changes += (ranking == &all->unadmitted) != (item->ranking == &all->unadmitted);
+    item->wished_until = ranking == &all->ready ? 0 : item->wished_until;
     if (item->ranking && item->ranking != ranking) {
         anp_sorted_set(item->ranking, &item->rank, ANYPOOL_NEVER);
     }
@@ -86,7 +111,7 @@ void anp_item_review(anp_core *core, anp_item *item)
     if (ranking) {
         anp_sorted_set(ranking, &item->rank, order_of(core, item));
     }
-    anp_sorted_set(&core->features.items->probes, &item->probe,
+    anp_sorted_set(&all->probes, &item->probe,
                    anp_next_probe_at(core, item, ranking != NULL));
 }
 

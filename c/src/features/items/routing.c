@@ -6,19 +6,16 @@
  * needs has room. */
 #include "core.h"
 
-static anp_ticket *waiter_at(anp_entry *entry)
+static anp_item *choose(anp_core *core, const anp_search *search, anp_ticket *waiter)
 {
-    return ANP_CONTAINER(entry, anp_ticket, waiter.item.entry);
-}
-
-static bool wants_several(const anp_choice *choice)
-{
-    return choice && choice->count > 1;
-}
-
-static bool is_particular(const anp_choice *choice)
-{
-    return choice && (choice->among || choice->avoid_count > 0 || choice->count > 1);
+    if (!core->features.items->unadmitted.first) {
+        return anp_choose_item(core, search);
+    }
+    anp_item *item = anp_awaits_preferred(core, search, waiter) ? NULL : anp_choose_item(core, search);
+    if (item) {
+        anp_wish_for_better(core, search, item);
+    }
+    return item;
 }
 
 anp_key *anp_choose_at_once(anp_core *core, const anp_choice *choice)
@@ -30,7 +27,7 @@ anp_key *anp_choose_at_once(anp_core *core, const anp_choice *choice)
     }
     core->needs_dispatch |= all->probes.first && all->probes.first->order <= core->now;
     anp_search search = anp_search_begin(core, choice, 0);
-    const anp_item *item = anp_choose_item(core, &search);
+    const anp_item *item = choose(core, &search, NULL);
     return item ? item->key : NULL;
 }
 
@@ -39,8 +36,9 @@ void anp_item_wait_begin(anp_core *core, anp_ticket *waiter)
     anp_items *all = core->features.items;
     anp_item_waiter *own = &waiter->waiter.item;
     all->asked_at = core->now;
-    all->particular += is_particular(own->choice);
-    all->must_recheck |= wants_several(own->choice); /* it may go before one that is gathering */
+    all->changes++;
+    all->particular += anp_is_particular(own->choice);
+    all->must_recheck |= anp_wants_several(own->choice); /* it may go before one that is gathering */
     anp_sorted_insert(&all->waiters, &own->entry, anp_turn_of(waiter));
     anp_search search = anp_search_begin(core, own->choice, 0);
     anp_refuse_if_hopeless(core, waiter, &search);
@@ -50,7 +48,8 @@ void anp_item_wait_end(anp_core *core, anp_ticket *waiter, anypool_status status
 {
     anp_items *all = core->features.items;
     anp_sorted_remove(&all->waiters, &waiter->waiter.item.entry);
-    all->particular -= is_particular(waiter->waiter.item.choice);
+    all->changes++;
+    all->particular -= anp_is_particular(waiter->waiter.item.choice);
     if (status != ANYPOOL_OK) {
         anp_give_back_gathered(core, waiter);
     }
@@ -64,6 +63,7 @@ bool anp_choose_again(anp_core *core, anp_ticket *waiter)
     }
     anp_waiter_move(core, waiter, core->any_key);
     core->features.items->must_recheck = true;
+    core->features.items->changes++;
     return true;
 }
 
@@ -72,6 +72,8 @@ static bool move_to(anp_core *core, anp_ticket *waiter, anp_item *item)
     if (!item || item->key == waiter->key) {
         return false;
     }
+    core->features.items->changes++;
+    waiter->waiter.item.awaits_preferred = false;
     waiter->waiter.item.chosen_at = core->now;
     waiter->waiter.item.chosen_after = core->features.items->freed;
     anp_item_chosen(core, item);
@@ -108,32 +110,6 @@ static bool move_on(anp_core *core, anp_ticket *waiter, anp_search *search)
     return move_to(core, waiter, other);
 }
 
-/* What the requests for several have claimed so far, in one round through the waiters. */
-typedef struct claims {
-    uint64_t after; /* the last search before the round */
-    bool some, all;
-} claims;
-
-/* Returns whether no earlier request has claimed what this one may need. */
-static bool claim(anp_core *core, const anp_search *search, claims *made)
-{
-    const anp_choice *choice = search->choice;
-    bool claims_all =
-        !choice->among || core->config.max_size < ANP_MAX_SIZE || anp_counts_room(core);
-    bool is_first = claims_all ? !made->some : !made->all;
-    for (uint32_t index = 0; !claims_all && index < choice->among_count; index++) {
-        anp_item *item = anp_item_named(core, &choice->among[index]);
-        if (item) {
-            is_first =
-                is_first && (item->claimed <= made->after || item->claimed == search->number);
-            item->claimed = search->number;
-        }
-    }
-    made->some = true;
-    made->all |= claims_all;
-    return is_first;
-}
-
 /* Whether a request for several may go on gathering. */
 static bool may_gather(anp_core *core, const anp_ticket *waiter, const anp_search *search,
                        bool is_first)
@@ -144,15 +120,15 @@ static bool may_gather(anp_core *core, const anp_ticket *waiter, const anp_searc
 }
 
 /* Returns whether it changed anything. */
-static bool route(anp_core *core, anp_ticket *waiter, claims *made)
+static bool route(anp_core *core, anp_ticket *waiter, anp_claims *made)
 {
     const anp_item_waiter *own = &waiter->waiter.item;
     anp_search search = anp_search_begin(core, own->choice, own->gathered);
     search.is_impatient =
         core->now >= waiter->waiter.gives_up_at && !anp_has(core, ANP_HAS_NO_CREATE);
     bool has_item = waiter->key != core->any_key;
-    if (wants_several(own->choice)) {
-        search.may_queue = search.suitable.awake >= search.missing && claim(core, &search, made);
+    if (anp_wants_several(own->choice)) {
+        search.may_queue = search.suitable.awake >= search.missing && anp_claim(core, &search, made);
         bool goes_on = may_gather(core, waiter, &search, search.may_queue);
         if (!goes_on && own->gathered > 0) {
             anp_give_back_gathered(core, waiter);
@@ -169,21 +145,23 @@ static bool route(anp_core *core, anp_ticket *waiter, claims *made)
     if (has_item) {
         return move_on(core, waiter, &search);
     }
-    return move_to(core, waiter, anp_choose_item(core, &search)) ||
+    return move_to(core, waiter, choose(core, &search, waiter)) ||
            (core->features.items->must_recheck && anp_refuse_if_hopeless(core, waiter, &search));
 }
 
 bool anp_route_a_waiter(anp_core *core)
 {
     anp_items *all = core->features.items;
-    claims made = {.after = all->searches};
+    anp_claims made = {.after = all->searches};
     bool any_item_is_no_use = false; /* so a later waiter that takes any would find none either */
     uint32_t particular = all->particular;
-    bool may_help = all->ready.first || all->creatable.first || all->must_recheck;
+    /* Under a global cap, a waiter may also have to stop waiting for an item, or give one back. */
+    bool may_help = all->ready.first || all->creatable.first || all->must_recheck ||
+                    anp_options_of(core)->global_cap;
     for (anp_entry *entry = may_help && !core->closed ? all->waiters.first : NULL;
          entry && (particular > 0 || !any_item_is_no_use); entry = anp_sorted_next(entry)) {
-        anp_ticket *waiter = waiter_at(entry);
-        bool takes_any = !is_particular(waiter->waiter.item.choice);
+        anp_ticket *waiter = anp_item_waiter_at(entry);
+        bool takes_any = !anp_is_particular(waiter->waiter.item.choice);
         particular -= !takes_any;
         if (takes_any && any_item_is_no_use) {
             continue;
@@ -191,7 +169,8 @@ bool anp_route_a_waiter(anp_core *core)
         if (route(core, waiter, &made)) {
             return true;
         }
-        any_item_is_no_use |= takes_any && waiter->key == core->any_key && !all->must_recheck;
+        any_item_is_no_use |= takes_any && waiter->key == core->any_key && !all->must_recheck &&
+                              !waiter->waiter.item.awaits_preferred;
     }
     all->must_recheck = false;
     return false;

@@ -32,13 +32,26 @@ static const anp_key *key_that_fails_fast(const anp_core *core, const anp_search
     return left < search->missing ? last : NULL;
 }
 
+static anypool_status reason_not_to_wait_for_admission(anp_core *core, const anp_search *search,
+                                                       anypool_error *reason)
+{
+    const anp_item *item = search->suitable.stocked < search->missing
+                               ? anp_best_in(core, search, &core->features.items->unadmitted)
+                               : NULL;
+    return item ? anp_reason_not_to_wait(core, item->key, reason) : ANYPOOL_OK;
+}
+
 static bool can_never_be_met(const anp_core *core, const anp_ticket *waiter,
                              const anp_search *search, anypool_error *reason)
 {
     const anp_choice *choice = search->choice;
+    const anypool_global_cap *cap = anp_options_of(core)->global_cap;
     long long suitable = search->suitable.listed + waiter->waiter.item.gathered;
     if (anp_exceeds_max_size(core, choice->count)) {
         anp_say(reason, "count is %u, but max_size is %u", choice->count, core->config.max_size);
+    } else if (cap && choice->count > cap->limit) {
+        anp_say(reason, "count is %u, but the limit of %s is %lld", choice->count, cap->label,
+                (long long)cap->limit);
     } else if (search->suitable.listed >= search->missing ||
                (!choice->among && !core->features.items->list.first)) {
         return false;
@@ -55,6 +68,7 @@ bool anp_refuse_if_hopeless(anp_core *core, anp_ticket *waiter, const anp_search
 {
     anypool_error reason;
     const anp_key *failing = key_that_fails_fast(core, search);
+    anypool_status refusal = reason_not_to_wait_for_admission(core, search, &reason);
     int64_t short_by = search->missing - search->suitable.awake;
     if (can_never_be_met(core, waiter, search, &reason)) {
         anp_waiter_fail(core, waiter, ANYPOOL_INVALID_ARGUMENT, &reason);
@@ -64,6 +78,8 @@ bool anp_refuse_if_hopeless(anp_core *core, anp_ticket *waiter, const anp_search
         anp_waiter_fail(core, waiter, ANYPOOL_NO_ROOM, &reason);
     } else if (failing) {
         anp_waiter_fail(core, waiter, ANYPOOL_CREATE_FAILED, &failing->backoff.error);
+    } else if (refusal != ANYPOOL_OK) {
+        anp_waiter_fail(core, waiter, refusal, &reason);
     } else if (short_by > 0 && search->suitable.listed > 0 &&
                count_returning(core, waiter, search) < short_by) {
         anp_waiter_expire(core, waiter);

@@ -27,6 +27,8 @@ static void describe(anp_core *core, anp_key *key, bool with_offers, anp_usage *
         .overdue = own->request.overdue,
         .wanted_since = own->request.since,
         .idle_since = own->published.idle_since ? own->published.idle_since : core->now,
+        .named_since = own->request.named_since,
+        .kept_since = own->request.kept_since,
         .serial = own->serial,
         .optional = own->request.optional,
     };
@@ -58,7 +60,11 @@ static int64_t drop_unused(anp_core *core)
         for (; key; key = next_key(key)) {
             anp_key_permits *own = key->features.permits;
             bool is_recent = core->now < own->granted_at + ANP_SLOW_AFTER;
-            own->unused = is_recent ? anp_min(own->unused, key->demand.creates) : 0;
+            int64_t needed = is_recent ? key->demand.creates : 0;
+            if (own->unused > needed) {
+                own->unused = needed;
+                anp_key_touch(core, key);
+            }
             kept += own->unused;
         }
     }
@@ -114,10 +120,22 @@ static bool set_status(anp_core *core, anp_store_status status, const anypool_er
     return has_changed;
 }
 
+/* Before a plan has been made, it goes by the pool's own cap. Returns whether it has changed. */
+static bool note_if_unlimited(anp_core *core, const anp_plan *plan)
+{
+    anp_permits *all = core->features.permits;
+    const anypool_global_cap *cap = anp_options_of(core)->global_cap;
+    bool before = all->needs_none;
+    all->needs_none = cap->limit == ANP_NO_LIMIT && !cap->per_key &&
+                      (plan ? !plan->has_limits : before || !all->view.members);
+    return all->needs_none != before;
+}
+
 void anp_exchange_give_up(anp_core *core, anp_timer *deadline)
 {
     (void)deadline;
     set_status(core, ANP_STORE_UNREACHABLE, &(anypool_error){.message = "it does not answer"});
+    note_if_unlimited(core, NULL);
     review_every_key(core);
 }
 
@@ -136,7 +154,7 @@ static void choose_offers(anp_core *core, anp_member *member)
     anp_permits *all = core->features.permits;
     all->pages[0].to_offer = true;
     all->first_donor.key = NULL;
-    bool has_waiters = all->askers.first && all->askers.first->order <= ANP_LAST_TURN;
+    bool has_waiters = (all->askers.first && all->askers.first->order <= ANP_LAST_TURN) || member->own.choice_count > 0;
     if (!member->woken && !all->watched && !has_waiters) {
         return;
     }
@@ -167,7 +185,7 @@ static bool fill_in(anp_core *core, anp_member *member, uint32_t number, int64_t
     for (anp_key *key = anp_key_in_page(page->keys.first), *next; key && row; key = next) {
         anp_key_permits *own = key->features.permits;
         next = next_key(key);
-        if (!key->members.first && !own->unused && own->state == ANP_NEEDS_NO_PERMIT &&
+        if (!key->members.first && !own->unused && own->state == ANP_NEEDS_NO_PERMIT && !own->request.named_since &&
             (core->closed || anp_is_content(core, key))) {
             anp_permits_remove_key(core, key);
             continue;
@@ -203,6 +221,10 @@ static bool fill_in_pages(anp_core *core, anp_member *member, int64_t room)
         }
         member->keys += page->keys.count;
     }
+    anp_row *own = &member->own;
+    ANP_EACH (const anp_row_choice, choice, own->choices, own->choice_count) {
+        own->room = anp_min(own->room + choice->need.wanted, ANP_NO_LIMIT);
+    }
     return had_memory;
 }
 
@@ -215,7 +237,8 @@ bool anp_exchange_begin(anp_core *core, anp_member *member)
     all->cannot_destroy = anp_job_is_stalled(core, anp_slot_of(core->queued_destroys.first));
     member->closing = core->closed;
     anp_ask_along_the_line(core);
-    if (!anp_place_newcomers(core)) {
+    if (!anp_pass_rests_to_store(core, &member->exchange) ||
+        !anp_list_choices(core, &member->own) || !anp_place_newcomers(core)) {
         return false;
     }
     int64_t unused = drop_unused(core);
@@ -330,6 +353,9 @@ static void pass_orders_to_pages(anp_core *core, anp_member *member)
             anp_permits_publish_by(core, core->now);
         }
     }
+    if (all->watched) { /* without a limit, even a newcomer may have something to offer */
+        review_keys(core, &all->newcomers);
+    }
 }
 
 void anp_exchange_end(anp_core *core, anp_member *member, const anp_cap_view *view)
@@ -337,7 +363,9 @@ void anp_exchange_end(anp_core *core, anp_member *member, const anp_cap_view *vi
     anp_permits *all = core->features.permits;
     bool is_paused = member->status == ANP_STORE_OK && member->exchange.pause > 0;
     bool affects_every_key = is_paused != all->is_paused || view->limit != all->view.limit;
+    affects_every_key |= note_if_unlimited(core, &member->plan);
     all->view = *view;
+    all->has_plan_since = member->has_plan && !all->has_plan ? core->now : all->has_plan_since;
     all->has_plan = member->has_plan;
     all->is_paused = is_paused;
     all->is_full = member->has_plan && member->plan.is_full && all->released_at < all->began_at;
@@ -360,5 +388,7 @@ void anp_exchange_end(anp_core *core, anp_member *member, const anp_cap_view *vi
             warn(core, member->warnings[kind].message);
         }
     }
+    anp_take_rest_news(core, member);
+    anp_note_answer_to_choices(core, member);
     pass_orders_to_pages(core, member);
 }

@@ -124,14 +124,16 @@ bool anp_has_waited_too_long(const anp_core *core, const anp_key *key)
 {
     const anp_ticket *waiter = anp_first_waiter(key);
     bool in_first_create = key->create_time == 0 && key->counts.states[ANP_CREATING] > 0;
-    return waiter && !in_first_create && core->now > anp_queue_stalls_at(core, waiter);
+    return waiter && !in_first_create && core->now > anp_queue_stalls_at(core, key, waiter);
 }
 
-/* Whether a key of this pool wants a permit for a waiter that comes before all of this key's. */
+/* Whether this pool wants a permit for a waiter that comes before all of this key's. */
 static bool is_outranked(const anp_core *core, const anp_key *key)
 {
-    anp_entry *entry = core->features.permits->askers.first;
-    return entry && entry->order < anp_turn_of(anp_first_waiter(key));
+    const anp_permits *all = core->features.permits;
+    int64_t first = anp_min(all->askers.first ? all->askers.first->order : ANYPOOL_NEVER,
+                            all->choices.first_turn);
+    return first < anp_turn_of(anp_first_waiter(key));
 }
 
 anypool_reason anp_reason_to_give_permit(const anp_core *core, const anp_slot *slot)

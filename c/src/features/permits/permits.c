@@ -5,10 +5,6 @@
 
 /* A caller that gives up leaves its request standing until this long after it arrived. */
 #define WANTED_FOR_LATER (2 * ANP_SECOND)
-/* A busy key may give way to an overdue member that holds more. If the key asked for the permit
- * back at once it would be first in line, so it defers for as long as a hand-over takes. */
-#define HANDOVER_TIME (20 * ANP_MILLISECOND)
-#define HANDOVER_EXCHANGES 5
 
 anp_permits *anp_permits_new(const anypool_global_cap *cap)
 {
@@ -23,20 +19,33 @@ anp_permits *anp_permits_new(const anypool_global_cap *cap)
 
 void anp_permits_free(anp_permits *all)
 {
-    free(all ? all->pages : NULL);
+    if (all) {
+        free(all->pages);
+        free(all->rests.entries);
+        free(all->rest_changes.entries);
+    }
     free(all);
 }
 
-/* A key that has a tag is the host's own name for it, which means nothing to another process. */
 void anp_permits_add_key(anp_core *core, anp_key *key, const anp_key_name *name, void *memory)
 {
     int64_t per_key = anp_options_of(core)->global_cap->per_key;
     anp_key_permits *own = key->features.permits = memory;
     own->key = key;
     if (name) {
-        own->hash = name->tag ? name->hash : anp_key_hash(name->bytes, name->size);
+        own->hash = anp_hash_in_store(name);
         own->limit = per_key == ANYPOOL_AUTO ? name->per_key : per_key;
     }
+    if (own->hash) {
+        anp_sorted_insert(&core->features.permits->keys_by_hash, &own->by_hash, (int64_t)own->hash);
+    }
+}
+
+void anp_permits_forget_key(anp_core *core, anp_key *key)
+{
+    anp_permits_remove_key(core, key);
+    anp_sorted_set(&core->features.permits->keys_by_hash, &key->features.permits->by_hash,
+                   ANYPOOL_NEVER);
 }
 
 /* A floor always gets a fresh answer, since wait_ready goes by that. An optional create may be
@@ -78,11 +87,12 @@ static void use_permit(anp_core *core, anp_key *key)
     own->wanted_until = own->asked_at = 0;
 }
 
+/* A busy key may give way to an overdue member that holds more. If the key asked for the permit
+ * back at once it would be first in line, so it defers for as long as a hand-over takes. */
 static void release_permit(anp_core *core, anp_key *key)
 {
     anp_key_permits *own = key->features.permits;
-    int64_t handover = HANDOVER_TIME + (HANDOVER_EXCHANGES * core->features.permits->round_trip);
-    own->defers_until = anp_min(own->defers_until, core->now + handover);
+    own->defers_until = anp_min(own->defers_until, core->now + anp_handover_time(core));
     own->published.outdated = true;
     own->orders.key_is_full = core->features.permits->is_full = false;
     core->features.permits->released_at = core->now;
@@ -145,12 +155,12 @@ void anp_permit_note_retired(anp_core *core, const anp_slot *slot)
     anp_permits_publish_by(core, core->now);
 }
 
-void anp_permit_want_for_later(const anp_core *core, const anp_ticket *waiter)
+void anp_permit_want_for_later(anp_core *core, anp_key *key, const anp_ticket *waiter)
 {
-    anp_key *key = waiter->key;
-    if (anp_lacks_permit(core, key) && key->counts.states[ANP_CREATING] == 0) {
-        key->features.permits->wanted_until =
-            anp_max(key->features.permits->wanted_until, waiter->since + WANTED_FOR_LATER);
+    anp_key_permits *own = key->features.permits;
+    if (key->counts.states[ANP_CREATING] == 0) {
+        own->wanted_until = anp_max(own->wanted_until, waiter->since + WANTED_FOR_LATER);
+        anp_key_touch(core, key);
     }
 }
 

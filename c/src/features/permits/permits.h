@@ -29,7 +29,8 @@ typedef struct anp_key_permits {
     uint32_t page;
     anp_key *key;
     uint64_t serial;
-    uint64_t hash; /* fixed */
+    uint64_t hash; /* fixed; 0 if other processes cannot know the key */
+    anp_entry by_hash;
     int64_t limit; /* fixed: its per_key, or 0 */
     int64_t unused;
     int64_t granted_at; /* the last permit */
@@ -47,6 +48,7 @@ typedef struct anp_key_permits {
 
     struct {
         int64_t wanted, optional, since;
+        int64_t named_since, kept_since; /* as in anp_usage */
         bool overdue;
     } request; /* what the exchange that is beginning is to ask for */
 
@@ -78,6 +80,17 @@ typedef struct anp_page {
 
 #define ANP_NO_PAGE UINT32_MAX
 
+/* The waiters that would take any of several keys. */
+typedef struct anp_permit_choices {
+    uint64_t changes; /* the count of changes to them that the schedule has taken into account */
+    bool are_open;    /* some waiter may have to be admitted for a key */
+    bool were_open;   /* as the last exchange began */
+    bool are_listed;  /* that exchange depended on them */
+    int64_t first_turn; /* of those that it listed; ANYPOOL_NEVER if there were none */
+    int64_t refused_at; /* the last exchange that gave them nothing */
+    uint32_t round;     /* how many such there have been */
+} anp_permit_choices;
+
 typedef struct anp_permits {
     /* The keys that hold a permit or ask for one. */
     anp_page *pages; /* the first stands for the row */
@@ -88,6 +101,12 @@ typedef struct anp_permits {
     anp_sorted askers;        /* in the order in which they are to get permits */
     uint32_t asking, refused; /* keys */
     int64_t released_at;      /* the last permit */
+
+    anp_permit_choices choices;
+
+    anp_sorted keys_by_hash;
+    anp_cap_rests rests;        /* those that the members share, for keys that are added later */
+    anp_cap_rests rest_changes; /* for the next exchange */
 
     /* A plan takes the earliest offer first. So the exchange that is beginning dates the offer of
      * the longest idle resource before the pool's others. */
@@ -100,6 +119,8 @@ typedef struct anp_permits {
     anp_store_status status;
     anp_cap_view view;
     bool has_plan;
+    int64_t has_plan_since; /* 0 before the first */
+    bool needs_none;        /* no member that it knows of has a limit */
     bool is_paused;       /* the store answered, but grants nothing for now */
     bool is_full;         /* no permit was left, and the pool has released none since */
     bool cannot_destroy;  /* as it began, a destroy was stalled */
@@ -122,6 +143,12 @@ typedef struct anp_permits {
     anp_descriptor descriptor; /* which signals that thread */
 } anp_permits;
 
+/* A key that has a tag is the host's own name for it, which means nothing to another process. */
+static inline uint64_t anp_hash_in_store(const anp_key_name *name)
+{
+    return name->tag ? name->hash : anp_key_hash(name->bytes, name->size);
+}
+
 /* pages.c */
 void anp_permits_add_to_row(anp_core *core, anp_key *key);
 void anp_permits_drop_from_row(anp_core *core, anp_key *key);
@@ -138,6 +165,7 @@ static inline anp_key *anp_key_in_page(anp_link *link)
 void anp_permits_set_state(anp_core *core, anp_key *key, anp_permit_state state, bool out_of_line);
 void anp_permits_remove_key(anp_core *core, anp_key *key); /* until it next asks */
 void anp_permits_set_request(anp_core *core, anp_key *key, const anp_demand *demand);
+bool anp_store_grants(const anp_core *core);
 bool anp_permit_is_likely(const anp_core *core, const anp_key *key);
 bool anp_line_awaits_permit(const anp_core *core); /* for a key that has room */
 /* Whether, without a cap, a create would have started for each of the key's waiters. */
@@ -146,7 +174,22 @@ bool anp_waiters_lack_only_permits(const anp_core *core, const anp_key *key);
 void anp_ask_along_the_line(anp_core *core);
 void anp_choose_requests(anp_core *core, int64_t room);
 
+/* choices.c */
+void anp_permits_note_choices(anp_core *core, uint64_t changes, bool are_open);
+bool anp_list_choices(anp_core *core, anp_row *own); /* false if out of memory */
+void anp_note_answer_to_choices(anp_core *core, const anp_member *member);
+bool anp_choices_were_refused(const anp_core *core); /* lately */
+int64_t anp_permit_expected_by(const anp_core *core, int64_t since);
+
+/* rests.c */
+void anp_announce_rest(anp_core *core, const anp_key *key, int64_t span);
+void anp_announce_end_of_rests(anp_core *core, const anp_key_name *name); /* NULL for all keys */
+void anp_apply_known_rest(anp_core *core, anp_key *key);
+bool anp_pass_rests_to_store(anp_core *core, anp_exchange *exchange); /* false if out of memory */
+void anp_take_rest_news(anp_core *core, const anp_member *member);
+
 /* schedule.c */
+int64_t anp_handover_time(const anp_core *core); /* of a permit, from one member to another */
 void anp_permits_publish_request(anp_core *core, const anp_key *key);
 void anp_permits_publish_by(anp_core *core, int64_t time); /* has an exchange made by then */
 void anp_permits_flush(anp_core *core); /* has one made now, and a close waits for it */
@@ -180,11 +223,12 @@ void anp_explain_permit_wait(const anp_core *core, const anp_ticket *ticket, any
 anp_permits *anp_permits_new(const anypool_global_cap *cap); /* NULL if out of memory */
 void anp_permits_free(anp_permits *all);
 void anp_permits_add_key(anp_core *core, anp_key *key, const anp_key_name *name, void *memory);
+void anp_permits_forget_key(anp_core *core, anp_key *key);
 void anp_permit_ask(anp_core *core, anp_key *key, bool in_line);
 void anp_permits_note_change(anp_core *core, const anp_slot *slot, uint8_t was, uint8_t had);
 void anp_permit_note_retired(anp_core *core, const anp_slot *slot);
-/* For a waiter that is giving up. */
-void anp_permit_want_for_later(const anp_core *core, const anp_ticket *waiter);
+/* For a waiter that is giving up, and a key that lacks a permit for it. */
+void anp_permit_want_for_later(anp_core *core, anp_key *key, const anp_ticket *waiter);
 void anp_permits_review(anp_core *core, anp_key *key, anp_review *review);
 
 /* exchange.c */

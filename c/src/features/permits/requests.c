@@ -46,14 +46,14 @@ void anp_permits_remove_key(anp_core *core, anp_key *key)
     anp_permits_drop_from_row(core, key);
 }
 
-static bool store_grants(const anp_core *core)
+bool anp_store_grants(const anp_core *core)
 {
     return core->features.permits->status == ANP_STORE_OK && !core->features.permits->is_paused;
 }
 
 bool anp_permit_is_likely(const anp_core *core, const anp_key *key)
 {
-    return key->features.permits->state == ANP_PERMIT_ASKED && store_grants(core);
+    return key->features.permits->state == ANP_PERMIT_ASKED && anp_store_grants(core);
 }
 
 void anp_permits_set_request(anp_core *core, anp_key *key, const anp_demand *demand)
@@ -87,7 +87,7 @@ typedef struct walk {
 
 static walk begin_walk(const anp_core *core)
 {
-    anp_key *first = store_grants(core) ? next_to_create(core) : NULL;
+    anp_key *first = anp_store_grants(core) ? next_to_create(core) : NULL;
     walk self = {first ? &first->line_entry : NULL, KEYS_WITH_WAITERS, {0}};
     anp_room_add(&self.lacking, anp_free_room(core), -1);
     return self;

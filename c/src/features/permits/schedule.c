@@ -3,6 +3,13 @@
 
 /* Shorter than an idle worker stays, so that one is still there to free a closed pool. */
 #define LONGEST_FLUSH (500 * ANP_MILLISECOND)
+#define HANDOVER_TIME (20 * ANP_MILLISECOND)
+#define HANDOVER_EXCHANGES 5
+
+int64_t anp_handover_time(const anp_core *core)
+{
+    return HANDOVER_TIME + (HANDOVER_EXCHANGES * core->features.permits->round_trip);
+}
 
 /* While the store fails, the member's own retries set the pace. */
 void anp_permits_publish_by(anp_core *core, int64_t time)

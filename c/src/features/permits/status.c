@@ -2,13 +2,14 @@
 #include "core.h"
 
 #define HOLDERS_NAMED 4
+#define HOLDERS_NAMED_FOR_CHOICE 8
 
 /* Even with fail_open, nothing is created beside rows that can be seen but not understood. */
 anp_admission anp_permit_admission(const anp_core *core, const anp_key *key)
 {
     anp_store_status status = core->features.permits->status;
     bool store_is_down = status == ANP_STORE_UNREACHABLE || status == ANP_STORE_UNUSABLE;
-    if (key->features.permits->unused > 0 ||
+    if (key->features.permits->unused > 0 || core->features.permits->needs_none ||
         (store_is_down && anp_options_of(core)->global_cap->fail_open)) {
         return ANP_ADMITTED;
     }
@@ -19,6 +20,9 @@ anp_admission anp_permit_admission(const anp_core *core, const anp_key *key)
 /* A key may also be behind one that waits in line for its permit. */
 bool anp_lacks_permit(const anp_core *core, const anp_key *key)
 {
+    if (key == core->any_key) {
+        return core->features.permits->choices.are_open && !core->features.permits->needs_none;
+    }
     const anp_key *next = anp_next_in_line(core);
     return key->features.permits->state != ANP_NEEDS_NO_PERMIT ||
            (key->demand.creates > 0 && next->features.permits->state != ANP_NEEDS_NO_PERMIT &&
@@ -52,7 +56,7 @@ anypool_status anp_reason_not_to_wait_for_permit(const anp_core *core, const anp
     const anp_permits *all = core->features.permits;
     const anypool_global_cap *cap = anp_options_of(core)->global_cap;
     bool needs_store =
-        key ? key->features.permits->state != ANP_NEEDS_NO_PERMIT && !key->members.first
+        key ? anp_permit_admission(core, key) != ANP_ADMITTED && !key->members.first
             : all->asking + all->refused > 0;
     if (key && !key->members.first && floors_take_all_permits(core, key)) {
         anp_say(reason, "the key cannot fit: other keys' min_idle take all of %s (%lld)",
@@ -66,26 +70,42 @@ anypool_status anp_reason_not_to_wait_for_permit(const anp_core *core, const anp
     return ANYPOOL_STORE_FAILED;
 }
 
-static void add_holders(const anp_cap_view *view, anypool_error *text)
+/* With 'blocking', it counts only the permits that the pool's choices wait for. */
+static void add_holders(const anp_cap_view *view, bool blocking, anypool_error *text)
 {
-    int64_t named = 0;
-    for (uint32_t index = 0; index < anp_min(view->listed, HOLDERS_NAMED); index++) {
-        const anp_holder_info *holder = &view->holders[index];
-        if (holder->held > 0) {
-            anp_add(text, "%s %lld by %s pid %lld", index ? "," : ":", (long long)holder->held,
-                    holder->host, (long long)holder->pid);
+    int64_t unnamed = blocking ? 0 : view->held;
+    int left = blocking ? HOLDERS_NAMED_FOR_CHOICE : HOLDERS_NAMED;
+    const char *separator = ":";
+    ANP_EACH (const anp_holder_info, holder, view->holders, view->listed) {
+        int64_t count = blocking ? holder->blocking : holder->held;
+        unnamed += blocking ? count : 0;
+        if (count > 0 && left-- > 0) {
+            anp_add(text, "%s %lld by %s pid %lld", separator, (long long)count, holder->host,
+                    (long long)holder->pid);
+            separator = ",";
+            unnamed -= count;
         }
-        named += holder->held;
     }
-    if (named < view->held) {
-        anp_add(text, ", %lld by others", (long long)(view->held - named));
+    if (unnamed > 0) {
+        anp_add(text, ", %lld by others", (long long)unnamed);
     }
+}
+
+static bool any_is_blocking(const anp_cap_view *view)
+{
+    ANP_EACH (const anp_holder_info, holder, view->holders, view->listed) {
+        if (holder->blocking > 0) {
+            return true;
+        }
+    }
+    return false;
 }
 
 /* If the permit came after most of the wait, the create that is running is not what was slow. */
 static void add_late_permit(const anp_core *core, const anp_ticket *ticket, anypool_error *text)
 {
-    int64_t waited = ticket->key ? ticket->key->features.permits->granted_at - ticket->since : 0;
+    const anp_key_permits *own = ticket->key ? ticket->key->features.permits : NULL;
+    int64_t waited = own ? own->granted_at - ticket->since : 0;
     if (2 * waited > core->now - ticket->since) {
         anp_add(text, "; a permit of %s came only after ", anp_options_of(core)->global_cap->label);
         anp_add_span(text, waited);
@@ -105,14 +125,21 @@ void anp_explain_permit_wait(const anp_core *core, const anp_ticket *ticket, any
         anp_add(text, ", but %s", all->view.trouble.message);
         return;
     }
-    if (key && key->features.permits->limit) {
+    if (key && key != core->any_key && key->features.permits->limit) {
         anp_add(text, " (per_key %lld)", (long long)key->features.permits->limit);
     }
     if (!all->has_plan) {
         anp_add(text, ", which grants none until its store has heard from the members");
         return;
     }
-    anp_add(text, ", which has %lld of %lld held", (long long)all->view.held,
-            (long long)all->view.limit);
-    add_holders(&all->view, text);
+    bool blocking = key && key == core->any_key && any_is_blocking(&all->view);
+    if (blocking) {
+        anp_add(text, ", and those that would do are held");
+    } else if (all->view.limit == ANP_NO_LIMIT) {
+        anp_add(text, ", which has %lld held", (long long)all->view.held);
+    } else {
+        anp_add(text, ", which has %lld of %lld held", (long long)all->view.held,
+                (long long)all->view.limit);
+    }
+    add_holders(&all->view, blocking, text);
 }
