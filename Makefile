@@ -89,7 +89,7 @@ help:
 	@echo 'make soak          the long forms of the stress tests'
 	@echo 'make format        reformat the C and the Python'
 
-include ports.mk
+include docs.mk ports.mk
 
 demo: .venv/anypool
 	@$(BIN)/python python/examples/demo.py $(if $(filter-out 0,$(MONITOR)),--monitor)
