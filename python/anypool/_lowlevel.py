@@ -134,6 +134,13 @@ def items_of(pool: CommonPool, most: int) -> tuple[int, list[ItemView]] | None:
     return host.items.views(most) if host.config.has_items else None
 
 
+def lends_items_exclusively(pool: CommonPool) -> bool:
+    """Whether it is a pool of items, each of which has one borrower at a time."""
+    config: Config = pool._own_host().config
+    resources = config.options.get("max_per_key", 1 if config.lends_items else None)
+    return config.has_items and resources == config.options.get("max_shares", 1) == 1
+
+
 def cap_view(pool: CommonPool) -> CapView | None:
     """None for a pool without a global cap. It never touches the store."""
     host: Host = pool._own_host()

@@ -39,7 +39,8 @@ static bool is_named(const anp_key_name *names, uint32_t count, const anp_key *k
 static bool could_serve(const anp_core *core, const anp_key *key)
 {
     bool has_resource = key->idle.first || key->features.shares.open.first;
-    bool could_create = anp_fit_of(core, key, ANP_NOW) == ANP_FITS && anp_admission_of(core, key) == ANP_ADMITTED && !core->line.first &&
+    bool could_create = anp_fit_of(core, key, ANP_NOW) == ANP_FITS &&
+                        anp_admission_of(core, key) == ANP_ADMITTED && !core->line.first &&
                         core->now >= anp_backoff_ends(key) &&
                         anp_more_creates_allowed(core, key) > 0 && !anp_is_blocked(core, key);
     return !key->waiters.first && (has_resource || could_create);
@@ -73,7 +74,8 @@ void audit_item_liveness(const anp_core *core)
         const anp_ticket *waiter = anp_ticket_of(link);
         const anp_choice *choice = waiter->waiter.item.choice;
         CHECK(waiter->job || !anp_is_resting(waiter->key));
-        if (waiter->key == core->any_key && (!choice || choice->count <= 1) && !waiter->waiter.item.awaits_preferred) {
+        if (waiter->key == core->any_key && (!choice || choice->count <= 1) &&
+            !waiter->waiter.item.awaits_preferred) {
             audit_waiter(core, choice ? choice : &(anp_choice){0});
         }
     }

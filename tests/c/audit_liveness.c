@@ -109,9 +109,10 @@ static void audit_news_for_store(const anp_core *core, const anp_key *key)
     const anp_permits *all = core->features.permits;
     /* Of the pages that show no offers, each exchange must find one with an offer, if any has. The
      * keys of a page that has just begun to show them are reviewed when the exchange ends. */
-    bool may_wait = page && page != all->pages &&
-                    (page->shows_offers ? is_exchanging(core) && core->now > all->began_at
-                                        : all->offers_since || core->now > all->began_at || !key->idle.first);
+    bool may_wait =
+        page && page != all->pages &&
+        (page->shows_offers ? is_exchanging(core) && core->now > all->began_at
+                            : all->offers_since || core->now > all->began_at || !key->idle.first);
     CHECK(!all->watched || !offer.idle || own->published.idle_since || may_wait ||
           may_have_lost_tenure(core));
 }
@@ -135,7 +136,8 @@ static void audit_key(const anp_core *core, const anp_key *key)
         audit_news_for_store(core, key);
     }
     bool is_needed = key == core->sole_key || key->waiters.first || key->members.first ||
-                     anp_has_own_limits(key) || anp_is_resting(key) || !anp_is_content(core, key) || anp_is_kept(core, key);
+                     anp_has_own_limits(key) || anp_is_resting(key) || !anp_is_content(core, key) ||
+                     anp_is_kept(core, key);
     CHECK(is_needed || core->now < anp_backoff_expires(key));
 }
 

@@ -31,6 +31,7 @@ def examples(language, pages=PAGES):
         for number, code in enumerate(
             re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S), 1
         )
+        if not code.startswith("# conftest.py")  # test_xdist.py runs that one
     ]
 
 

@@ -62,8 +62,8 @@ typedef struct anp_usage {
 
     /* The rest is not published. */
     int64_t kept_since; /* that of the oldest choice in turn that would use what it holds, or 0 */
-    uint64_t serial;  /* by which the pool finds the key again */
-    int64_t optional; /* permits that it would take if nobody waited for them */
+    uint64_t serial;    /* by which the pool finds the key again */
+    int64_t optional;   /* permits that it would take if nobody waited for them */
     anp_orders orders;
 } anp_usage;
 
@@ -158,12 +158,12 @@ typedef struct anp_exchange {
     int64_t began_at;
 
     /* The store sets the rest. */
-    anp_table table;    /* the other members' */
+    anp_table table;     /* the other members' */
     anp_cap_rests rests; /* in any order, and on the store's clock */
-    int64_t time;       /* the store's */
-    int64_t pause;      /* how long no permit may be taken, since rows may be missing */
-    bool lost_data;     /* the store had lost this member's row */
-    bool needs_another; /* the store has more to write */
+    int64_t time;        /* the store's */
+    int64_t pause;       /* how long no permit may be taken, since rows may be missing */
+    bool lost_data;      /* the store had lost this member's row */
+    bool needs_another;  /* the store has more to write */
 } anp_exchange;
 
 typedef struct anp_plan {
@@ -171,7 +171,7 @@ typedef struct anp_plan {
     int64_t active;   /* members */
     bool sought;      /* somebody wants a permit that only giving way can free */
     bool is_full;     /* no permit is left */
-    bool has_limits; /* some member has a limit, or a per_key */
+    bool has_limits;  /* some member has a limit, or a per_key */
     bool nearly_full; /* at most a tenth of some limit is free */
     /* Two limits that members disagree on, or zeros. */
     int64_t highest_limit, lowest_per_key, highest_per_key;
@@ -252,12 +252,12 @@ static inline bool anp_is_page_of(uint64_t id, uint64_t member)
 
 /* row.c */
 anp_usage *anp_row_add_usage(anp_row *row); /* zeroed; NULL if out of memory */
-/* Each is false if out of memory. A choice names the keys that have been added since the one before,
- * or if there are none, the same keys as that one. */
+/* Each is false if out of memory. A choice names the keys that have been added since the one
+ * before, or if there are none, the same keys as that one. */
 bool anp_row_name_key(anp_row *row, uint64_t hash);
 bool anp_row_add_choice(anp_row *row, anp_row_choice choice);
-void anp_row_add_up(anp_row *row);          /* sets the holder's sums */
-int64_t anp_row_time(int64_t time);         /* rounded down to what a written row keeps */
+void anp_row_add_up(anp_row *row);  /* sets the holder's sums */
+int64_t anp_row_time(int64_t time); /* rounded down to what a written row keeps */
 bool anp_row_add_page(anp_row *row, uint64_t checksum); /* false if out of memory */
 bool anp_row_is_quiet(const anp_row *row);
 uint64_t anp_row_write(const anp_row *row, anp_buffer *text); /* returns its checksum */
@@ -299,7 +299,7 @@ bool anp_make_plan(anp_row *own, anp_exchange *exchange, int64_t now, bool whole
  * since it was asked. With 'passes_on', it therefore wakes the next donor itself. */
 void anp_wake_donors(anp_exchange *exchange, bool passes_on);
 void anp_wake_for_rests(anp_exchange *exchange); /* the members that are 'to_tell_of_rests' */
-void anp_wake_takers(anp_exchange *exchange); /* the members that the plan grants a permit */
+void anp_wake_takers(anp_exchange *exchange);    /* the members that the plan grants a permit */
 
 /* pages.c: the member's own. */
 /* Its row, then its pages. NULL after the last. */

@@ -62,7 +62,8 @@ static anp_account *best_candidate(anp_planner *self, const anp_account *taker, 
 {
     anp_account *best = NULL;
     anp_account *each;
-    EACH_CANDIDATE (each, self, taker) {
+    EACH_CANDIDATE(each, self, taker)
+    {
         prospect own = prospect_of(self, each);
         bool spreads = taker->choice->spreads && own == *soonest;
         if (!best || own < *soonest || (spreads && permits_taken(each) < permits_taken(best))) {
@@ -77,7 +78,8 @@ static anp_account *best_candidate(anp_planner *self, const anp_account *taker, 
 static void note_holders(anp_planner *self, const anp_account *taker)
 {
     anp_account *each;
-    EACH_CANDIDATE (each, self, taker) {
+    EACH_CANDIDATE(each, self, taker)
+    {
         const anp_scope *key = each->key;
         for (size_t holder = 0; key->free <= 0 && holder < key->count; holder++) {
             key->accounts[holder].is_blocking = true;
@@ -88,7 +90,8 @@ static void note_holders(anp_planner *self, const anp_account *taker)
 static void ask_all_holders(anp_planner *self, const anp_account *taker)
 {
     anp_account *each;
-    EACH_CANDIDATE (each, self, taker) {
+    EACH_CANDIDATE(each, self, taker)
+    {
         if (each->key->free <= 0) {
             anp_ask_all_holders(self, each);
         }
@@ -101,7 +104,8 @@ static bool ask_busy_holders(anp_planner *self, const anp_account *taker)
     int64_t enough = anp_donors_to_ask(self, taker);
     int64_t asked = 0;
     anp_account *each;
-    EACH_CANDIDATE (each, self, taker) {
+    EACH_CANDIDATE(each, self, taker)
+    {
         self->effort -= (int64_t)(self->idle.count + self->busy.count) / 8;
         if (asked < enough && self->effort > 0 && anp_serve_key(self, each) && asked++ == 0) {
             each->served = taker;

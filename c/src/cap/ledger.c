@@ -203,7 +203,7 @@ static void choose_pages(const anp_ledger *ledger, anp_row **pages, bool whole)
         ANP_EACH (const anp_usage, usage, row->usages,
                   row->is_fresh || !row->is_quiet ? row->count : 0) {
             if (usage->hash &&
- (usage->wanted + usage->optional + usage->claimed > 0 || usage->named_since)) {
+                (usage->wanted + usage->optional + usage->claimed > 0 || usage->named_since)) {
                 find_pages_with(pages, count, usage);
             }
         }

@@ -35,11 +35,11 @@ typedef struct anp_account {
     anp_party *member;
     anp_scope *key;
     int64_t holding, wanted, idle, long_idle, past_tenure, soon_free;
-    const anp_row_choice *choice; /* if it stands for one */
-    anp_usage *need;              /* its usage, or the need of the choice that it is serving */
+    const anp_row_choice *choice;     /* if it stands for one */
+    anp_usage *need;                  /* its usage, or the need of the choice that it is serving */
     const struct anp_account *served; /* the last choice that it got a permit for */
     int64_t claims_for_choices;
-    bool is_blocking; /* a choice of the planning member waits for its key */
+    bool is_blocking;             /* a choice of the planning member waits for its key */
     anp_entry entry;              /* among those that want a permit */
     int64_t arrival;              /* its position among those, by how long each has wanted one */
     struct anp_account *follower; /* enters that line when this one leaves it */

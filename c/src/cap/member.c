@@ -39,7 +39,8 @@ static bool is_asking(anp_member *member)
 /* anp_row.active_until says what this means. */
 static bool is_active(anp_member *member)
 {
-    bool involved = member->woken || member->own.choice_count > 0 || (member->plan.sought && member->own.holder.held > 0);
+    bool involved = member->woken || member->own.choice_count > 0 ||
+                    (member->plan.sought && member->own.holder.held > 0);
     const anp_usage *usage;
     EACH_FRESH (usage, member) {
         involved = involved || usage->wanted + usage->leaving > 0;
@@ -177,7 +178,8 @@ static void note_new_choices(anp_member *member)
         digest += anp_scramble((uint64_t)choice->need.wanted_since + choice->length);
     }
     const anp_table *others = &member->exchange.table;
-    ANP_EACH (anp_row, row, others->rows, digest && digest != member->choices_digest ? others->count : 0) {
+    ANP_EACH (anp_row, row, others->rows,
+              digest && digest != member->choices_digest ? others->count : 0) {
         row->told_to_give = false;
     }
     member->choices_digest = digest;
@@ -338,7 +340,8 @@ void anp_member_conclude(anp_member *member, int64_t now, anp_store_status statu
     bool changed_rests = exchange->rest_changes.count > 0;
     if (status == ANP_STORE_OK) {
         follow_clock(member, now);
-        status = make_plan(member, now) && anp_find_rest_news(member, now) ? status : ANP_STORE_NO_MEMORY;
+        status = make_plan(member, now) && anp_find_rest_news(member, now) ? status
+                                                                           : ANP_STORE_NO_MEMORY;
     }
     if (status != ANP_STORE_OK) {
         conclude_failure(member, now, status, reason);

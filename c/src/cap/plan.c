@@ -50,7 +50,7 @@ static bool may_be_served(const anp_planner *self, const anp_account *taker)
     bool is_free = taker->key->free > 0 && self->ledger.total.free > 0;
     const anp_party *member = taker->member;
     return taker->wanted > 0 &&
- (taker->choice || member->room + (is_free ? member->room_on_hold : 0) > 0);
+           (taker->choice || member->room + (is_free ? member->room_on_hold : 0) > 0);
 }
 
 static bool has_idle(const anp_account *account)
@@ -64,12 +64,13 @@ static bool has_busy(const anp_account *account)
 }
 
 static anp_lineup line_up(const anp_ledger *ledger, anp_account **room,
-                      bool (*belongs)(const anp_account *),
-                      int (*compare)(const void *, const void *))
+                          bool (*belongs)(const anp_account *),
+                          int (*compare)(const void *, const void *))
 {
     anp_lineup line = {.accounts = room};
     /* The choices follow the other accounts. */
-    ANP_EACH (anp_account, each, ledger->total.accounts, ledger->total.count + ledger->choice_count) {
+    ANP_EACH (anp_account, each, ledger->total.accounts,
+              ledger->total.count + ledger->choice_count) {
         if (belongs(each)) {
             line.accounts[line.count++] = each;
         }
@@ -88,7 +89,7 @@ static bool goes_by_arrival_alone(const anp_planner *self, const anp_account *ta
 {
     const anp_usage *usage = taker->usage;
     bool is_passed_over = usage->overdue && self->now - usage->wanted_since > PASSED_OVER_FOR &&
-           taker->wanted == usage->wanted;
+                          taker->wanted == usage->wanted;
     return is_passed_over || (taker->choice && taker->choice->in_turn);
 }
 

@@ -111,9 +111,9 @@ static bool note_listed(anp_member *member, const anp_cap_rest *listed, int64_t 
                        : !known || known->until != listed->until;
     bool is_shorter = !own && known && listed->until < known->until;
     return !is_news ||
-           anp_rests_append(&member->rest_news,
-                            (anp_cap_rest){listed->hash, in_pool_time(member, listed->until, now),
-                                           is_shorter});
+           anp_rests_append(
+               &member->rest_news,
+               (anp_cap_rest){listed->hash, in_pool_time(member, listed->until, now), is_shorter});
 }
 
 /* A rest that has gone before its time was ended by another member, unless the store has lost its

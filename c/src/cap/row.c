@@ -88,7 +88,8 @@ bool anp_row_is_quiet(const anp_row *row)
 {
     ANP_EACH (const anp_usage, usage, row->usages, row->count) {
         if (usage->claimed + usage->leaving + usage->wanted + usage->idle + usage->past_tenure >
-            0 || usage->named_since) {
+                0 ||
+            usage->named_since) {
             return false;
         }
     }

@@ -33,7 +33,8 @@ anp_row *anp_table_find_or_add(anp_table *table, uint64_t id)
         return known;
     }
     uint32_t position = position_of(table, id);
-    anp_row *rows = anp_room_for_one_more(table->rows, table->count, &table->capacity, sizeof *rows);
+    anp_row *rows =
+        anp_room_for_one_more(table->rows, table->count, &table->capacity, sizeof *rows);
     if (!rows) {
         return NULL;
     }

@@ -282,8 +282,10 @@ bool anp_has_wishes(const anp_core *core, const anp_key *key)
 anp_wishes anp_wishes_for(const anp_core *core, const anp_key *key)
 {
     return (anp_wishes){.refills = wants_spares(core, key) ? anp_spares_to_create(core, key) : 0,
-                        .optional = (owes_create(core, key) || wishes_item(core, key)) && !key->counts.states[ANP_CREATING],
-                        .needed = wants_one_for_later(core, key) || needs_create_for_probe(core, key)};
+                        .optional = (owes_create(core, key) || wishes_item(core, key)) &&
+                                    !key->counts.states[ANP_CREATING],
+                        .needed =
+                            wants_one_for_later(core, key) || needs_create_for_probe(core, key)};
 }
 
 int64_t anp_idle_target(const anp_key *key)
@@ -324,7 +326,8 @@ int64_t anp_admitted_by(const anp_core *core, int64_t since)
     return anp_permit_expected_by(core, since);
 }
 
-void anp_visit_open_choices(anp_core *core, uint32_t round, anp_choice_visitor *visit, void *context)
+void anp_visit_open_choices(anp_core *core, uint32_t round, anp_choice_visitor *visit,
+                            void *context)
 {
     if (items_of(core)) {
         anp_items_visit_choices(core, round, visit, context);

@@ -38,7 +38,8 @@ anp_room anp_free_room(const anp_core *core);
 bool anp_has_place(const anp_core *core, const anp_key *key, anp_when when); /* under both caps */
 /* Whether the key may have a free place, and leave enough for the waiters of other keys. */
 bool anp_has_unwanted_place(const anp_core *core, const anp_key *key);
-bool anp_fits_own_limits(const anp_core *core, const anp_key *key); /* now, whether admitted or not */
+bool anp_fits_own_limits(const anp_core *core,
+                         const anp_key *key); /* now, whether admitted or not */
 anp_fit anp_fit_of(const anp_core *core, const anp_key *key, anp_when when);
 /* Whether the key that is next in line may start a create now. */
 bool anp_has_room_for(const anp_core *core, const anp_key *key);

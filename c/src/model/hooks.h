@@ -60,7 +60,8 @@ bool anp_waiters_are_being_admitted(const anp_core *core, const anp_key *key);
 /* When a key that was asked for at 'since' will have been admitted, if it has room anywhere. */
 int64_t anp_admitted_by(const anp_core *core, int64_t since);
 /* By turn. If a waiter has too many keys to list, each 'round' lists others. */
-void anp_visit_open_choices(anp_core *core, uint32_t round, anp_choice_visitor *visit, void *context);
+void anp_visit_open_choices(anp_core *core, uint32_t round, anp_choice_visitor *visit,
+                            void *context);
 /* Why the key's waiters, or with a NULL key those of wait_ready, should fail now. Otherwise OK. */
 anypool_status anp_reason_not_to_wait(const anp_core *core, const anp_key *key,
                                       anypool_error *reason);

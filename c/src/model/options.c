@@ -103,7 +103,10 @@ static bool resolve_tenure(anypool_options *options, anp_host_options host, anyp
 {
     int64_t *tenure_ms = &options->tenure_ms;
     if (*tenure_ms == ANYPOOL_DEFAULT) {
-        *tenure_ms = anp_host_has(host, ANP_HAS_WEIGHTS) || (options->global_cap && !anp_host_has(host, ANP_HAS_NO_CREATE)) ? ANYPOOL_AUTO : 0;
+        *tenure_ms = anp_host_has(host, ANP_HAS_WEIGHTS) ||
+                             (options->global_cap && !anp_host_has(host, ANP_HAS_NO_CREATE))
+                         ? ANYPOOL_AUTO
+                         : 0;
     }
     if (*tenure_ms != 0 && !anp_host_has(host, ANP_HAS_KEYS) && !options->global_cap) {
         anp_say(error, "tenure%s is only for a keyed pool, or one with a global_cap",

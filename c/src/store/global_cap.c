@@ -73,7 +73,8 @@ static anypool_status describe(anypool_global_cap *cap, const char *name, int64_
     if (!name) {
         return anp_refuse(error, "name must not be NULL");
     }
-    if ((limit != ANYPOOL_NEVER && !count_is_valid("limit", limit, error)) || !resolve(options, error)) {
+    if ((limit != ANYPOOL_NEVER && !count_is_valid("limit", limit, error)) ||
+        !resolve(options, error)) {
         return ANYPOOL_INVALID_ARGUMENT;
     }
     cap->limit = limit == ANYPOOL_NEVER ? ANP_NO_LIMIT : limit;

@@ -73,7 +73,8 @@ static void add_arguments(anp_session *session)
     const anp_exchange *exchange = &session->member.exchange;
     /* The braces keep all of a cap's keys on one node of a cluster. The last is the start of every
      * channel's name. */
-    static const char *const keys[] = {"meta", "rows", "expiries", "changes", "renewals", "rests", ""};
+    static const char *const keys[] = {"meta",     "rows",  "expiries", "changes",
+                                       "renewals", "rests", ""};
     ADD_WORD(self, "6");
     for (size_t index = 0; index < sizeof keys / sizeof keys[0]; index++) {
         ADD_WORD(self, "anypool:{%s}:%s", session->cap->hash, keys[index]);

@@ -55,6 +55,10 @@ class LoopHost(Host):
         self.workers.bind()
         self.caller = partial(_task_of, self.workers.loop)
 
+    def start_if_possible(self) -> None:
+        if self.workers.loop is None and running_loop():
+            self.start()
+
     def enter_loop(self) -> asyncio.Task[Any] | None:
         if (loop := self.workers.loop) is None or loop is not running_loop():
             self.start()

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol, Self, TypeAlias
+from typing import Any, NamedTuple, Protocol, Self, TypeAlias, cast
 
 from .._binding import ffi, lib, text
 from .._errors import PoolError
@@ -46,14 +46,18 @@ class Holder:
     """The permits that it holds."""
     waiting: int
     """The permits that its callers wait for."""
-    limit: int
+    limit: int | None
     """The cap's limit, as this member was given it."""
+
+
+def _limit_of(raw: Any) -> int | None:
+    return None if raw.limit == lib.ANP_NO_LIMIT else int(raw.limit)
 
 
 def _read_holder(raw: Any) -> Holder:
     """From an anp_holder_info."""
-    counts = {name: getattr(raw, name) for name in ("pid", "held", "waiting", "limit")}
-    return Holder(host=text(raw.host), pool=text(raw.pool), **counts)
+    counts = {name: getattr(raw, name) for name in ("pid", "held", "waiting")}
+    return Holder(host=text(raw.host), pool=text(raw.pool), limit=_limit_of(raw), **counts)
 
 
 def encode_key(key: object) -> bytes:
@@ -67,13 +71,24 @@ def encode_key(key: object) -> bytes:
     if isinstance(key, tuple):
         return b"".join(b"%d:%s," % (len(part), part) for part in map(encode_key, key))
     raise TypeError(
-        "with per_key, a key must be made of bytes, strings, integers and tuples, "
-        f"so that every process knows it, not of {type(key).__name__}"
+        "with per_key, or in a pool of items with a global_cap, a key must be made of bytes, "
+        f"strings, integers and tuples, so that every process knows it, not of {type(key).__name__}"
     )
+
+
+def hash_in_store(key: object) -> int:
+    """As a signed number. It is 0 for a key that has no encoding."""
+    try:
+        encoded = encode_key(key)
+    except TypeError:
+        return 0
+    return int(ffi.cast("int64_t", lib.anp_key_hash(encoded, len(encoded))))
 
 
 class GlobalCap:
     """At most `limit` resources, in all the pools that give this name and store.
+
+    Those pools also share their keys' rests. Without a `limit`, only `per_key` limits them.
 
     Give it to a pool as `global_cap`. `store` is None for this user's processes on this machine, a
     directory for whoever shares that, or the URL or the client of a Valkey or Redis server for any
@@ -85,7 +100,7 @@ class GlobalCap:
     def __init__(
         self,
         name: str,
-        limit: int,
+        limit: int | None = None,
         *,
         store: Store = None,
         per_key: int | Callable[[Any], int] | None = None,
@@ -101,7 +116,7 @@ class GlobalCap:
         self._server = found if isinstance(found, Server) else None
         self._arguments: dict[str, Any] = {
             "name": name,
-            "limit": count("limit", limit),
+            "limit": None if limit is None else finite_count("limit", limit, "an integer or None"),
             "store": store if self._server else found,
             "per_key": per_key,
             "ttl": ttl,
@@ -111,7 +126,7 @@ class GlobalCap:
         self._pointer = self._open(**self._arguments)
 
     def _open(
-        self, name: str, limit: int, store: Any, per_key: Any, ttl: Duration, fail_open: bool
+        self, name: str, limit: int | None, store: Any, per_key: Any, ttl: Duration, fail_open: bool
     ) -> Any:
         options = ffi.new("anypool_global_cap_options *")
         options.struct_size = ffi.sizeof(options[0])
@@ -126,7 +141,8 @@ class GlobalCap:
         # A C string cannot hold a NUL, so a NUL becomes two bytes that UTF-8 never uses.
         c_name = name.encode(errors="surrogatepass").replace(b"\0", b"\xc0\x80")
         made, error = ffi.new("anypool_global_cap **"), ffi.new("anypool_error *")
-        status = lib.anp_global_cap_open_hosted(c_name, limit, options, address, made, error)
+        c_limit = NEVER if limit is None else limit
+        status = lib.anp_global_cap_open_hosted(c_name, c_limit, options, address, made, error)
         if status != lib.ANYPOOL_OK:
             kind = MemoryError if status == lib.ANYPOOL_NO_MEMORY else ValueError
             raise kind(text(error.message))
@@ -137,9 +153,9 @@ class GlobalCap:
         return str(self._arguments["name"])
 
     @property
-    def limit(self) -> int:
+    def limit(self) -> int | None:
         """As given here. If another member has a lower limit, the lower one applies."""
-        return int(self._arguments["limit"])
+        return cast("int | None", self._arguments["limit"])
 
     def holders(self) -> list[Holder]:
         """One record for each member pool, with those that hold most first.
@@ -163,21 +179,17 @@ class GlobalCap:
             holders.append(_read_holder(raw))
         return sorted(holders, key=lambda each: (-each.held, each.host, each.pid, each.pool))
 
-    def _describe(self, key: Hashable) -> tuple[int, int]:
-        """What the core needs of a new key: its hash, as a signed number, and its own limit."""
+    def _describe(self, key: Hashable, *, is_item: bool) -> tuple[int, int]:
+        """What the core needs of a new key: its hash, and its own limit."""
         per_key = self._arguments["per_key"]
-        try:
-            encoded = encode_key(key)
-        except TypeError:
-            if per_key is not None:
-                raise
-            return 0, 0
+        if is_item or per_key is not None:
+            encode_key(key)
         limit = count("a key's per_key", per_key(key)) if callable(per_key) else 0
         if callable(per_key) and not 1 <= limit <= lib.ANP_MAX_PERMITS:
             raise ValueError(
                 f"a key's per_key must be from 1 to {lib.ANP_MAX_PERMITS}, not {limit}"
             )
-        return int(ffi.cast("int64_t", lib.anp_key_hash(encoded, len(encoded)))), limit
+        return hash_in_store(key), limit
 
     def __getstate__(self) -> dict[str, Any]:
         if isinstance(self._server, ServerOfClient):
@@ -198,15 +210,16 @@ class GlobalCap:
 
     def __repr__(self) -> str:
         store = self._server.address if self._server else self._arguments["store"]
-        return f"<GlobalCap {self.name!r}: {self.limit}{f' in {store}' if store else ''}>"
+        limit = self.limit or "no limit"
+        return f"<GlobalCap {self.name!r}: {limit}{f' in {store}' if store else ''}>"
 
 
 class CapView(NamedTuple):
     """A cap as one pool saw it at its last exchange. Before the first, it has no members."""
 
     name: str
-    limit: int
-    """The lowest of the members' limits."""
+    limit: int | None
+    """The lowest of the members' limits, if any has one."""
     members: int
     held: int
     waiting: int
@@ -221,7 +234,7 @@ class CapView(NamedTuple):
 
     @property
     def is_full(self) -> bool:
-        return self.held >= self.limit
+        return self.limit is not None and self.held >= self.limit
 
 
 def read_cap_view(cap: GlobalCap, core: Any) -> CapView:
@@ -230,7 +243,7 @@ def read_cap_view(cap: GlobalCap, core: Any) -> CapView:
     counts = "members", "held", "waiting", "own_held", "own_waiting"
     return CapView(
         name=cap.name,
-        limit=raw.limit or cap.limit,
+        limit=_limit_of(raw) if raw.limit else cap.limit,
         trouble=text(raw.trouble.message),
         fail_open=cap._arguments["fail_open"],
         has_per_key=cap._arguments["per_key"] is not None,

@@ -134,6 +134,14 @@ class Host(Finalizable, ABC):
             error.__cause__ = cause
         return error
 
+    def join_cap(self) -> None:
+        """Starts a pool that has something to tell the other members of its cap."""
+        if self.config.options.get("global_cap") and not self.is_closed():
+            self.start_if_possible()
+
+    @abstractmethod
+    def start_if_possible(self) -> None: ...
+
     def cap_view(self) -> CapView | None:
         """None for a pool without a global cap."""
         cap = self.config.options.get("global_cap")

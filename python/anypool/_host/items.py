@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple, Self, TypeAlias
 
 from .._binding import Core, address_of, call_locked, ffi, lib
-from .._binding.keys import Choice, Token, choice_in_core, name_in_core
+from .._binding.keys import Choice, Token, choice_in_core
 from .._errors import PoolClosed
 from .._util.arguments import rest_ms, wrong_type
 from .config import Config
@@ -100,7 +100,7 @@ class Items(Keys):
             if self._core.items() is not tokens:
                 _assign(before)
         for token in changed:  # its resources were made from the old item
-            call_core(lib.anp_core_invalidate, self._pointer, name_in_core(token))
+            self.call_for(lib.anp_core_invalidate, token.key)
         for token in self._limits.keys() - items.keys():
             del self._limits[token]
 

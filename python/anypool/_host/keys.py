@@ -4,13 +4,14 @@ import itertools
 import threading
 import time
 import weakref
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple, Self, cast
 
 from .._binding import Core, address_of, call_locked, ffi, lib
 from .._binding.keys import Token, name_in_core
+from .._cap.global_cap import hash_in_store
 from .._errors import PoolClosed
 from .._stats import Stats, snapshot
 from .._util.arguments import count, milliseconds, rest_ms
@@ -41,6 +42,7 @@ class Keys:
     def __init__(self, config: Config, core: Core, pointer: Any) -> None:
         options = cast(KeyedOptions, config.options)
         self._cap = options.get("global_cap")
+        self._are_items = config.has_items
         self._weight = options.get("weight")
         self._describe_key = options.get("describe_key")
         self._numbers = itertools.count(1)
@@ -64,7 +66,7 @@ class Keys:
         if token is None:
             token = Token(key)
             if self._cap:
-                token.cap_hash, token.per_key = self._cap._describe(key)
+                token.cap_hash, token.per_key = self._cap._describe(key, is_item=self._are_items)
             if self._weight is not None:
                 token.weight = count("a key's weight", self._weight(key))
             token.text = self._text_of(key)
@@ -90,6 +92,14 @@ class Keys:
     def peek(self, key: Hashable) -> Token:
         """Like `of`, but stores no new token: removing it would run code that swallows a Ctrl-C."""
         return self._live.get(key) or Token(key)
+
+    def call_for(self, function: Callable[..., int], key: Hashable) -> None:
+        """Other members of a cap may know the key, even if this pool does not."""
+        token = self.peek(key)
+        name = name_in_core(token)
+        if self._cap:
+            name.hash = ffi.cast("uint64_t", hash_in_store(key))
+        call_core(function, self._pointer, name)
 
     def known(self) -> list[Hashable]:
         knows = lib.anp_core_knows_key

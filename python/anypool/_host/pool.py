@@ -5,7 +5,6 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, ClassVar
 
 from .._binding import PoolBase, ffi, lib
-from .._binding.keys import name_in_core
 from .._observing.lease_info import LeaseInfo, list_leases
 from .._stats import Stats, snapshot
 from .._util.arguments import Duration, Timeout, finite_count, head_start_ms, timeout_seconds
@@ -154,10 +153,12 @@ class Keyed(CommonPool):
     def rest(self, key: Hashable, seconds: Duration) -> None:
         """Give the key no new borrower for that long, or with `math.inf` for good.
 
-        It never shortens a longer rest. `invalidate` and `refresh` end one.
+        It never shortens a longer rest. `invalidate` and `refresh` end one. With a `global_cap`,
+        the rest and its end reach all the cap's members.
         """
         host: Host = self._own_host()
         host.keys.rest(key, seconds)
+        host.join_cap()
 
     def invalidate(self, key: Hashable = ...) -> None:
         """Retire all resources, even those being created, for one key or for all keys."""
@@ -169,8 +170,11 @@ class Keyed(CommonPool):
 
     def _call_for_key(self, function: Callable[..., int], key: Hashable) -> None:
         host: Host = self._own_host()
-        token = None if key is ... else host.keys.peek(key)
-        call_core(function, host.pointer, name_in_core(token))
+        if key is ...:
+            call_core(function, host.pointer, ffi.NULL)
+        else:
+            host.keys.call_for(function, key)
+            host.join_cap()
 
 
 def pools() -> list[CommonPool]:

@@ -91,7 +91,8 @@ def _weight(now: Stats) -> str:
 
 
 def _permits(cap: CapView) -> str:
-    return f"{cap.held:,} of {cap.limit:,} permits held, {cap.own_held:,} by this pool"
+    of_limit = "" if cap.limit is None else f" of {cap.limit:,}"
+    return f"{cap.held:,}{of_limit} permits held, {cap.own_held:,} by this pool"
 
 
 def _limits(pool: Symptoms) -> str:
@@ -241,7 +242,7 @@ def _faults_of_cap(cap: CapView) -> Iterator[Health]:
         yield Health("warning", f"Its global cap is not being enforced: {cap.trouble}")
     elif cap.trouble:
         yield Health("critical", f"Its global cap grants no permits: {cap.trouble}")
-    elif cap.held > cap.limit:
+    elif cap.limit is not None and cap.held > cap.limit:
         yield Health("warning", f"Its global cap is exceeded: {_permits(cap)}.")
 
 

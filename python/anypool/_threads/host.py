@@ -104,6 +104,9 @@ class ThreadHost(Host):
         if not self.workers.started or self.is_closed():
             self.workers.start()
 
+    def start_if_possible(self) -> None:
+        self.start()
+
     def start_and_wait_for(self, what: int, limit: float) -> None:
         waiters = self.join_waiters(None)
         try:

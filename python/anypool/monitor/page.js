@@ -380,12 +380,13 @@ function showHolder(row, holder, cap) {
   write(find(".host", row), holder.host);
   write(find("code", row), `pid ${holder.pid}`);
   write(find(".pool", row), holder.pool);
-  fillMeter(find(".meter", row), [holder.held], cap.limit);
+  fillMeter(find(".meter", row), [holder.held], cap.limit ?? cap.held);
   write(find(".use", row), `${whole(holder.held)} held`);
   const notes = [
     holder.own && "this pool",
     holder.waiting && `waits for ${whole(holder.waiting)}`,
-    holder.limit !== cap.limit && `its limit is ${whole(holder.limit)}`,
+    holder.limit !== cap.limit &&
+      (holder.limit === null ? "it has no limit" : `its limit is ${whole(holder.limit)}`),
   ];
   write(find(".summary", row), notes.filter(Boolean).join(" · "));
 }
@@ -393,12 +394,13 @@ function showHolder(row, holder, cap) {
 function showCap(section, cap) {
   const { holders, members, held, own_held, limit } = cap;
   write(find("h3 bdi", section), cap.name);
-  const counts = [`${whole(held)} of ${whole(limit)} held`];
+  const counts = [limit === null ? `${whole(held)} held` : `${whole(held)} of ${whole(limit)} held`];
   if (cap.waiting) counts.push(`${whole(cap.waiting)} waited for`);
   counts.push(plural(members, "pool"));
   if (holders.length < members) counts.push(`${holders.length} shown`);
-  write(find(".budget span", section), members ? counts.join(", ") : plural(limit, "permit"));
-  fillMeter(find(".budget .meter", section), [own_held, held - own_held], limit);
+  const size = limit === null ? "no limit" : plural(limit, "permit");
+  write(find(".budget span", section), members ? counts.join(", ") : size);
+  fillMeter(find(".budget .meter", section), [own_held, held - own_held], limit ?? held);
   find(".trouble", section).hidden = !cap.trouble;
   list(find("ul", section), "holder", holders, (row, holder) => showHolder(row, holder, cap));
 }

@@ -1,19 +1,21 @@
 """The pytest plugin. It changes nothing for a test that asks for none of its fixtures."""
 
+import warnings
 from collections.abc import Awaitable, Callable, Generator, Iterator
 from contextlib import ExitStack
 from functools import partial
 from inspect import isawaitable
-from typing import Any, cast
-from weakref import WeakKeyDictionary
+from typing import Any
+from weakref import WeakKeyDictionary, WeakSet
 
 import pytest
 
-from .._lowlevel import CommonPool
+from .._lowlevel import CommonPool, cap_view, lends_items_exclusively
 from .._util.arguments import wrong_type
 from . import FakeFactory, ManualClock, no_leaks, override
 
 _reports_of: "WeakKeyDictionary[pytest.Item, list[pytest.TestReport]]" = WeakKeyDictionary()
+_warned_of: WeakSet[CommonPool] = WeakSet()
 
 
 @pytest.hookimpl(hookwrapper=True)
@@ -29,6 +31,24 @@ def _ended_well(reports: list["pytest.TestReport"]) -> bool:
     if any(each.failed or (each.skipped and hasattr(each, "wasxfail")) for each in reports):
         return False
     return any(each.when == "call" or each.skipped for each in reports)
+
+
+def _acquire(pool: Any, /, *arguments: Any, count: int | None = None, **named: Any) -> Any:
+    if count is None:
+        return pool.acquire(*arguments, **named)
+    if not hasattr(pool, "acquire_many"):
+        raise TypeError(f"count is only for a pool of items, not for a {type(pool).__name__}")
+    return pool.acquire_many(count, *arguments, **named)
+
+
+def _warn_if_each_worker_has_all_items(pool: CommonPool) -> None:
+    if lends_items_exclusively(pool) and not cap_view(pool) and pool not in _warned_of:
+        _warned_of.add(pool)
+        warnings.warn(
+            f"pool {pool.name!r} has no global_cap, so two xdist workers can hold the same item: "
+            'give it global_cap=anypool.GlobalCap("a name", per_key=1)',
+            stacklevel=3,
+        )
 
 
 async def _lease_on_loop(
@@ -80,7 +100,8 @@ def anypool_override() -> Iterator[Callable[..., None]]:
 def anypool_lease(request: pytest.FixtureRequest) -> Callable[..., Any]:
     """A function that borrows a resource for the test, and discards it if the test fails.
 
-    It takes a pool and the arguments of that pool's `acquire`. For an async pool, await the result.
+    It takes a pool and the arguments of that pool's `acquire`, or with `count` of `acquire_many`.
+    For an async pool, await the result.
     """
     reports: list[pytest.TestReport] = []
     _reports_of[request.node] = reports
@@ -89,7 +110,9 @@ def anypool_lease(request: pytest.FixtureRequest) -> Callable[..., Any]:
     def lease(pool: Any, /, *arguments: Any, **named: Any) -> Any:
         if not isinstance(pool, CommonPool):
             raise wrong_type("pool", "an anypool pool, such as a Pool or an AsyncPool", pool)
-        acquired = cast(Any, pool).acquire(*arguments, **named)
+        if hasattr(request.config, "workerinput"):
+            _warn_if_each_worker_has_all_items(pool)
+        acquired = _acquire(pool, *arguments, **named)
         # The test's finalizers run in reverse order. So the lease ends after the fixture that took
         # it, and before the fixture that made the pool, whatever the order of their arguments.
         if isawaitable(acquired):

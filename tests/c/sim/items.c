@@ -159,7 +159,8 @@ void watch_items(void)
         int64_t takers = 0; /* with those that are gathering */
         ANP_EACH (const member, each, world.members, world.member_count) {
             anp_key_name name = name_of(&numbers[key]);
-            const anp_item *item = each->items[key].is_item ? anp_item_named(each->core, &name) : NULL;
+            const anp_item *item =
+                each->items[key].is_item ? anp_item_named(each->core, &name) : NULL;
             users += each->items[key].borrowers > 0;
             takers += item && item->borrowers > 0;
         }

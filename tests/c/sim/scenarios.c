@@ -234,7 +234,8 @@ scenario random_shared_item_scenario(uint64_t seed)
         group *kind = &setting.groups[left - 1];
         *kind = random_item_group(pace, true, lends_items);
         kind->options.min_idle = setting.limit == ANYPOOL_NEVER ? kind->options.min_idle : 0;
-        /* A request for several may have to wait out the tenure of one that another has gathered. */
+        /* A request for several may have to wait out the tenure of one that another has gathered.
+         */
         kind->has_manual_clock = kind->has_manual_clock && kind->options.tenure_ms <= 0;
     }
     if (!lends_items && one_in(4)) { /* a keyed pool, with the same keys */

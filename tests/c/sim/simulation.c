@@ -314,8 +314,9 @@ static void restore_keys(member *self)
 {
     for (int key = 0; key < self->group->keys; key++) {
         anp_key_name name = name_of(&(char){(char)key});
-        bool may_last = self->rests_until[key] && (self->clock || self->rests_until[key] == ANYPOOL_NEVER);
- if (may_last || (self->membership && world.has_rests)) {
+        bool may_last =
+            self->rests_until[key] && (self->clock || self->rests_until[key] == ANYPOOL_NEVER);
+        if (may_last || (self->membership && world.has_rests)) {
             note_fresh_start(self, &name);
             anp_core_refresh(self->core, &name, NULL);
         }
@@ -343,7 +344,8 @@ static void come_to_rest(const scenario *setting)
         }
         /* A rest that was on its way may have reached a pool whose clock stands still. */
         run_for(world.has_rests && setting->limit ? SECONDS(10) : 0);
-        ANP_EACH (member, each, world.members, world.has_rests && setting->limit ? world.member_count : 0) {
+        ANP_EACH (member, each, world.members,
+                  world.has_rests && setting->limit ? world.member_count : 0) {
             restore_keys(each);
         }
         run_while(anyone_waits, "a caller still waits, though all is well and nobody else asks");

@@ -107,8 +107,8 @@ typedef struct sim_world {
     uint64_t decisions, order;
     stream chance_of_jobs[MOST_KEYS][ANP_JOB_KINDS];
     bool tracing;
-    bool has_rests; /* so far */
-    int64_t version; /* of the store */
+    bool has_rests;                  /* so far */
+    int64_t version;                 /* of the store */
     int64_t stored_rests[MOST_KEYS]; /* virtual time */
     int64_t free_since[MOST_KEYS];   /* 0 unless another member could have that item */
     int64_t longest_needless_wait;

@@ -62,7 +62,8 @@ void anp_wish_for_better(anp_core *core, const anp_search *search, const anp_ite
     anp_item *best = anp_best_in(core, search, &all->unadmitted);
     bool by_load_alone = anp_options_of(core)->spreads_items && anp_has(core, ANP_HAS_NO_CREATE);
     if (best && chosen != anp_preferred_item(core, search) &&
-        (by_load_alone ? anp_is_less_loaded(best, chosen) : best->rank.order < chosen->rank.order)) {
+        (by_load_alone ? anp_is_less_loaded(best, chosen)
+                       : best->rank.order < chosen->rank.order)) {
         wish_for(core, best);
     }
     anp_entry *entry = all->probes.first;
@@ -118,8 +119,9 @@ static void look_at(anp_core *core, survey *self, anp_item *item)
     item->excluded = self->search->number; /* it may come up again */
     add_held(choice, item->key);
     self->ready += item->ranking == &all->ready;
-    bool is_lacking = item->ranking && item->ranking != &all->ready &&
-                      (anp_fits_own_limits(core, item->key) || anp_may_evict_for(core, self->search));
+    bool is_lacking =
+        item->ranking && item->ranking != &all->ready &&
+        (anp_fits_own_limits(core, item->key) || anp_may_evict_for(core, self->search));
     if (is_lacking && self->to_skip-- <= 0 && choice->lacking_count < ANP_MOST_KEYS_IN_CHOICE) {
         choice->lacking[choice->lacking_count++] = item->key;
     }
@@ -159,7 +161,8 @@ static void look_at_named(anp_core *core, survey *self, uint32_t round)
     const anp_choice *named = self->search->choice;
     uint32_t first = (uint32_t)items_to_skip(named->among_count, round);
     for (uint32_t index = 0; index < named->among_count; index++) {
-        look_at(core, self, anp_item_named(core, &named->among[(first + index) % named->among_count]));
+        look_at(core, self,
+                anp_item_named(core, &named->among[(first + index) % named->among_count]));
     }
 }
 
@@ -209,7 +212,8 @@ static anp_search search_for(anp_core *core, const anp_ticket *waiter)
     return search;
 }
 
-void anp_items_visit_choices(anp_core *core, uint32_t round, anp_choice_visitor *visit, void *context)
+void anp_items_visit_choices(anp_core *core, uint32_t round, anp_choice_visitor *visit,
+                             void *context)
 {
     anp_items *all = core->features.items;
     anp_claims made = {.after = all->searches};
@@ -226,9 +230,10 @@ void anp_items_visit_choices(anp_core *core, uint32_t round, anp_choice_visitor 
             continue;
         }
         /* One new resource serves several of those that take any. */
-        bool is_listed = anp_is_particular(own->choice) || own->awaits_preferred
-                             ? particular++ < PARTICULAR_CHOICES
-                             : plain < most_plain && plain++ % core->config.waiters_per_resource == 0;
+        bool is_listed =
+            anp_is_particular(own->choice) || own->awaits_preferred
+                ? particular++ < PARTICULAR_CHOICES
+                : plain < most_plain && plain++ % core->config.waiters_per_resource == 0;
         if (!is_listed) {
             continue;
         }

@@ -85,7 +85,8 @@ static bool has_room(const anp_core *core, const anp_search *search, const anp_i
 {
     const anp_items *all = core->features.items;
     return item->ranking == &all->ready ||
-           (item->ranking == &all->creatable && !search->is_impatient && anp_fits_own_limits(core, item->key));
+           (item->ranking == &all->creatable && !search->is_impatient &&
+            anp_fits_own_limits(core, item->key));
 }
 
 static anp_item *item_to_probe(const anp_core *core, const anp_search *search)
@@ -93,8 +94,8 @@ static anp_item *item_to_probe(const anp_core *core, const anp_search *search)
     for (anp_entry *entry = core->features.items->probes.first; entry && entry->order <= core->now;
          entry = anp_sorted_next(entry)) {
         anp_item *item = ANP_CONTAINER(entry, anp_item, probe);
-        bool may_evict = item->ranking == &core->features.items->creatable && item->is_failing && !search->is_impatient &&
-                         core->offers.total.places > core->demand.creates;
+        bool may_evict = item->ranking == &core->features.items->creatable && item->is_failing &&
+                         !search->is_impatient && core->offers.total.places > core->demand.creates;
         if (anp_suits(search, item) && !anp_probes_by_check(core, item) &&
             (has_room(core, search, item) || may_evict)) {
             return item;

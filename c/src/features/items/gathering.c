@@ -34,7 +34,7 @@ bool anp_may_keep_gathered(anp_core *core, const anp_ticket *waiter)
         anypool_reason reason = (anypool_reason)anp_resource_of(lease)->retire_reason;
         if (anp_is_resting(lease->key) || !lease->key->features.item->is_listed ||
             reason == ANYPOOL_REASON_INVALIDATED ||
- anp_feature_reason_to_retire(core, anp_resource_of(lease)) == ANYPOOL_REASON_GAVE_WAY) {
+            anp_feature_reason_to_retire(core, anp_resource_of(lease)) == ANYPOOL_REASON_GAVE_WAY) {
             return false;
         }
     }

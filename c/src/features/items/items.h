@@ -61,10 +61,10 @@ typedef struct anp_items {
     anp_list list;
     anp_item_tally tally;
     int64_t places, failing, slow;
-    anp_sorted ready;     /* those with a resource that has room, best first */
-    anp_sorted creatable; /* those that have room only for a create, in the same order */
+    anp_sorted ready;      /* those with a resource that has room, best first */
+    anp_sorted creatable;  /* those that have room only for a create, in the same order */
     anp_sorted unadmitted; /* those that would be creatable, if they were admitted */
-    anp_sorted probes;    /* failing or slow ones that may have a probe, by when */
+    anp_sorted probes;     /* failing or slow ones that may have a probe, by when */
     uint64_t lent, freed, searches;
     anp_recent recent;
     int64_t typical_lease; /* the median of the items' means; 0 if unknown */
@@ -177,7 +177,8 @@ bool anp_has_room_for_all(anp_core *core, const anp_search *search, int64_t coun
 
 /* admission.c: items that another process may have. */
 bool anp_has_open_choices(const anp_core *core);
-void anp_items_visit_choices(anp_core *core, uint32_t round, anp_choice_visitor *visit, void *context);
+void anp_items_visit_choices(anp_core *core, uint32_t round, anp_choice_visitor *visit,
+                             void *context);
 /* Without a waiter, for a caller that has just come. */
 bool anp_awaits_preferred(anp_core *core, const anp_search *search, anp_ticket *waiter);
 void anp_wish_for_better(anp_core *core, const anp_search *search, const anp_item *chosen);

@@ -111,8 +111,7 @@ void anp_item_review(anp_core *core, anp_item *item)
     if (ranking) {
         anp_sorted_set(ranking, &item->rank, order_of(core, item));
     }
-    anp_sorted_set(&all->probes, &item->probe,
-                   anp_next_probe_at(core, item, ranking != NULL));
+    anp_sorted_set(&all->probes, &item->probe, anp_next_probe_at(core, item, ranking != NULL));
 }
 
 static uint64_t recent_count(anp_recent recent, const anp_items *all)

@@ -11,7 +11,8 @@ static anp_item *choose(anp_core *core, const anp_search *search, anp_ticket *wa
     if (!core->features.items->unadmitted.first) {
         return anp_choose_item(core, search);
     }
-    anp_item *item = anp_awaits_preferred(core, search, waiter) ? NULL : anp_choose_item(core, search);
+    anp_item *item =
+        anp_awaits_preferred(core, search, waiter) ? NULL : anp_choose_item(core, search);
     if (item) {
         anp_wish_for_better(core, search, item);
     }
@@ -38,7 +39,8 @@ void anp_item_wait_begin(anp_core *core, anp_ticket *waiter)
     all->asked_at = core->now;
     all->changes++;
     all->particular += anp_is_particular(own->choice);
-    all->must_recheck |= anp_wants_several(own->choice); /* it may go before one that is gathering */
+    all->must_recheck |=
+        anp_wants_several(own->choice); /* it may go before one that is gathering */
     anp_sorted_insert(&all->waiters, &own->entry, anp_turn_of(waiter));
     anp_search search = anp_search_begin(core, own->choice, 0);
     anp_refuse_if_hopeless(core, waiter, &search);
@@ -128,7 +130,8 @@ static bool route(anp_core *core, anp_ticket *waiter, anp_claims *made)
         core->now >= waiter->waiter.gives_up_at && !anp_has(core, ANP_HAS_NO_CREATE);
     bool has_item = waiter->key != core->any_key;
     if (anp_wants_several(own->choice)) {
-        search.may_queue = search.suitable.awake >= search.missing && anp_claim(core, &search, made);
+        search.may_queue =
+            search.suitable.awake >= search.missing && anp_claim(core, &search, made);
         bool goes_on = may_gather(core, waiter, &search, search.may_queue);
         if (!goes_on && own->gathered > 0) {
             anp_give_back_gathered(core, waiter);

@@ -1,5 +1,5 @@
-/* Lists in the member's row the waiters that would take any of several keys. The plan picks the key,
- * and its permit then comes as any other does. */
+/* Lists in the member's row the waiters that would take any of several keys. The plan picks the
+ * key, and its permit then comes as any other does. */
 #include "core.h"
 
 /* In a busy pool the choices change with every lease. So while they get nothing, they call for

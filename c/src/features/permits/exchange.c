@@ -154,7 +154,8 @@ static void choose_offers(anp_core *core, anp_member *member)
     anp_permits *all = core->features.permits;
     all->pages[0].to_offer = true;
     all->first_donor.key = NULL;
-    bool has_waiters = (all->askers.first && all->askers.first->order <= ANP_LAST_TURN) || member->own.choice_count > 0;
+    bool has_waiters = (all->askers.first && all->askers.first->order <= ANP_LAST_TURN) ||
+                       member->own.choice_count > 0;
     if (!member->woken && !all->watched && !has_waiters) {
         return;
     }
@@ -185,8 +186,8 @@ static bool fill_in(anp_core *core, anp_member *member, uint32_t number, int64_t
     for (anp_key *key = anp_key_in_page(page->keys.first), *next; key && row; key = next) {
         anp_key_permits *own = key->features.permits;
         next = next_key(key);
-        if (!key->members.first && !own->unused && own->state == ANP_NEEDS_NO_PERMIT && !own->request.named_since &&
-            (core->closed || anp_is_content(core, key))) {
+        if (!key->members.first && !own->unused && own->state == ANP_NEEDS_NO_PERMIT &&
+            !own->request.named_since && (core->closed || anp_is_content(core, key))) {
             anp_permits_remove_key(core, key);
             continue;
         }

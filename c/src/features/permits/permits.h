@@ -82,10 +82,10 @@ typedef struct anp_page {
 
 /* The waiters that would take any of several keys. */
 typedef struct anp_permit_choices {
-    uint64_t changes; /* the count of changes to them that the schedule has taken into account */
-    bool are_open;    /* some waiter may have to be admitted for a key */
-    bool were_open;   /* as the last exchange began */
-    bool are_listed;  /* that exchange depended on them */
+    uint64_t changes;   /* the count of changes to them that the schedule has taken into account */
+    bool are_open;      /* some waiter may have to be admitted for a key */
+    bool were_open;     /* as the last exchange began */
+    bool are_listed;    /* that exchange depended on them */
     int64_t first_turn; /* of those that it listed; ANYPOOL_NEVER if there were none */
     int64_t refused_at; /* the last exchange that gave them nothing */
     uint32_t round;     /* how many such there have been */
@@ -121,15 +121,15 @@ typedef struct anp_permits {
     bool has_plan;
     int64_t has_plan_since; /* 0 before the first */
     bool needs_none;        /* no member that it knows of has a limit */
-    bool is_paused;       /* the store answered, but grants nothing for now */
-    bool is_full;         /* no permit was left, and the pool has released none since */
-    bool cannot_destroy;  /* as it began, a destroy was stalled */
-    int64_t offers_since; /* the earliest offer of an idle resource; 0 if it made none */
-    bool sought;          /* somebody waits for a resource to give way */
-    bool was_sought;      /* the same, as of the exchange before */
-    bool watched;         /* the other members expect to hear of an idle resource at once */
-    int64_t orders_until; /* after that, the keys' orders are too old to act on */
-    int64_t round_trip;   /* how long it took */
+    bool is_paused;         /* the store answered, but grants nothing for now */
+    bool is_full;           /* no permit was left, and the pool has released none since */
+    bool cannot_destroy;    /* as it began, a destroy was stalled */
+    int64_t offers_since;   /* the earliest offer of an idle resource; 0 if it made none */
+    bool sought;            /* somebody waits for a resource to give way */
+    bool was_sought;        /* the same, as of the exchange before */
+    bool watched;           /* the other members expect to hear of an idle resource at once */
+    int64_t orders_until;   /* after that, the keys' orders are too old to act on */
+    int64_t round_trip;     /* how long it took */
 
     /* The schedule of exchanges. */
     int64_t began_at;    /* the last one */

@@ -55,9 +55,8 @@ anypool_status anp_reason_not_to_wait_for_permit(const anp_core *core, const anp
 {
     const anp_permits *all = core->features.permits;
     const anypool_global_cap *cap = anp_options_of(core)->global_cap;
-    bool needs_store =
-        key ? anp_permit_admission(core, key) != ANP_ADMITTED && !key->members.first
-            : all->asking + all->refused > 0;
+    bool needs_store = key ? anp_permit_admission(core, key) != ANP_ADMITTED && !key->members.first
+                           : all->asking + all->refused > 0;
     if (key && !key->members.first && floors_take_all_permits(core, key)) {
         anp_say(reason, "the key cannot fit: other keys' min_idle take all of %s (%lld)",
                 cap->label, (long long)all->view.limit);
