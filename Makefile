@@ -201,6 +201,7 @@ soak: .venv/tools .venv/anypool build/plain test-releases
 	build/plain/tests/c/loop/loop_stress 600
 	build/plain/tests/c/cap/stress_members 60
 	build/plain/tests/c/cap/test_simulated_loads 3000
+	build/plain/tests/c/cap/test_simulated_items 20
 	build/plain/tests/c/sim/test_simulated_pools 20000
 	ANYPOOL_SOAK=1 $(BIN)/pytest -q -m soak
 

@@ -53,8 +53,13 @@ static donation donation_of(const anp_account *donor, const anp_account *taker, 
         (idle ? donor->idle : donor->past_tenure) <= 0) {
         return NO_DONATION;
     }
-    /* A choice could as well use its member's other keys, so it does not count as holding none. */
-    for_key = for_key && (idle || taker->need == taker->usage);
+    /* A choice may be about to get one of its member's other keys, unless it is overdue. So it takes
+     * none of those away, and does not count as holding none. */
+    bool has_other_keys = !idle && taker->need != taker->usage;
+    if (has_other_keys && same_pool && !taker->need->overdue) {
+        return NO_DONATION;
+    }
+    for_key = for_key && !has_other_keys;
     int64_t lead = lead_of(donor, taker, for_key);
     if (idle && (same_pool || lead >= 2 || donor->long_idle > 0)) {
         return SURPLUS_IDLE;

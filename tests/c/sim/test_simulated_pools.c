@@ -48,6 +48,7 @@ TEST(no_request_for_items_starves)
         scenario setting = random_item_scenario((uint64_t)seed);
         group *kind = &setting.groups[0];
         setting.trouble = setting.failure_percent = 0;
+        setting.warm_up = 0;
         setting.create = kind->use = MILLISECONDS(10);
         setting.destroy = MILLISECONDS(1);
         setting.measure = SECONDS(8);

@@ -236,6 +236,10 @@ bool anp_exchange_begin(anp_core *core, anp_member *member)
     all->due_at = all->publish_by = ANYPOOL_NEVER;
     anp_timer_set(core, &all->deadline, core->now + ANSWER_WITHIN);
     all->cannot_destroy = anp_job_is_stalled(core, anp_slot_of(core->queued_destroys.first));
+    /* Keys that were listed only for what they wished for now leave their pages. */
+    ANP_EACH (anp_page, page, all->pages, core->closed && !member->closing ? all->page_count : 0) {
+        page->has_news = true;
+    }
     member->closing = core->closed;
     anp_ask_along_the_line(core);
     if (!anp_pass_rests_to_store(core, &member->exchange) ||

@@ -105,7 +105,7 @@ typedef struct anp_permits {
     anp_permit_choices choices;
 
     anp_sorted keys_by_hash;
-    anp_cap_rests rests;        /* those that the members share, for keys that are added later */
+    anp_cap_rests rests;        /* the cap's, for keys that are added later */
     anp_cap_rests rest_changes; /* for the next exchange */
 
     /* A plan takes the earliest offer first. So the exchange that is beginning dates the offer of
