@@ -1,9 +1,11 @@
 /* A C process with one keyed pool under a global cap, for the tests in test_cap_*.py. Each resource
  * is a connection to the test's backend, which counts them.
  *
- * Usage: cap_member BACKEND STORE NAME LIMIT PER_KEY TTL_MS. It answers each line of its input:
+ * Usage: cap_member BACKEND STORE NAME LIMIT PER_KEY TTL_MS ITEMS. A limit of 0 is none. If ITEMS
+ * has any letters, it is a pool of those. It answers each line of its input:
  *
- *     take KEY TIMEOUT_MS   keeps the lease; answers "ok" or the error
+ *     take KEY TIMEOUT_MS   keeps the lease; answers "ok" or the error; * is for any item
+ *     rest KEY SPAN_MS
  *     release               ends every lease
  *     work LETTERS          starts a thread that keeps using those keys
  *     uses                  how many leases that thread has had */
@@ -74,8 +76,13 @@ static void answer(char *line)
     anypool_error outcome = {.message = "ok"};
     pthread_t worker;
     if (strcmp(command, "take") == 0) {
-        held += anypool_acquire_keyed(pool, word, strlen(word), strtol(rest, NULL, 10),
-                                      &leases[held], &outcome) == ANYPOOL_OK;
+        anypool_request request = ANYPOOL_REQUEST_INIT;
+        request.timeout_ms = strtol(rest, NULL, 10);
+        request.key = *word == '*' ? NULL : word;
+        request.key_size = request.key ? strlen(word) : 0;
+        held += anypool_acquire_with(pool, &request, &leases[held], &outcome) == ANYPOOL_OK;
+    } else if (strcmp(command, "rest") == 0) {
+        anypool_rest(pool, word, strlen(word), strtol(rest, NULL, 10), &outcome);
     } else if (strcmp(command, "release") == 0) {
         while (held > 0) {
             anypool_release(pool, leases[--held]);
@@ -90,6 +97,25 @@ static void answer(char *line)
     fflush(stdout);
 }
 
+static anypool_status open_with(const char *item_letters, anypool_global_cap *cap,
+                                anypool_error *error)
+{
+    anypool_factory factory = ANYPOOL_FACTORY_INIT;
+    factory.create_keyed = create;
+    factory.destroy = destroy;
+    anypool_item items[16];
+    size_t count = 0;
+    for (; item_letters[count]; count++) {
+        items[count] = (anypool_item){&item_letters[count], 1, NULL};
+    }
+    anypool_options options =
+        count ? (anypool_options)ANYPOOL_ITEM_OPTIONS_INIT : (anypool_options)ANYPOOL_OPTIONS_INIT;
+    options.max_size = 4;
+    options.global_cap = cap;
+    return count ? anypool_open_items(items, count, &factory, &options, &pool, error)
+                 : anypool_open(&factory, &options, &pool, error);
+}
+
 static bool open_pool(char **arguments, anypool_error *error)
 {
     anypool_global_cap_options where = ANYPOOL_GLOBAL_CAP_OPTIONS_INIT;
@@ -101,22 +127,19 @@ static bool open_pool(char **arguments, anypool_error *error)
     } else if (anypool_valkey_store(arguments[2], &where.store, error) != ANYPOOL_OK) {
         return false;
     }
-    anypool_factory factory = ANYPOOL_FACTORY_INIT;
-    factory.create_keyed = create;
-    factory.destroy = destroy;
-    anypool_options options = ANYPOOL_OPTIONS_INIT;
-    options.max_size = 4;
-    bool opened = anypool_global_cap_open(arguments[3], strtol(arguments[4], NULL, 10), &where,
-                                          &options.global_cap, error) == ANYPOOL_OK &&
-                  anypool_open(&factory, &options, &pool, error) == ANYPOOL_OK;
-    anypool_global_cap_free(options.global_cap);
+    long limit = strtol(arguments[4], NULL, 10);
+    anypool_global_cap *cap;
+    bool opened = anypool_global_cap_open(arguments[3], limit ? limit : ANYPOOL_NEVER, &where, &cap,
+                                          error) == ANYPOOL_OK &&
+                  open_with(arguments[7], cap, error) == ANYPOOL_OK;
+    anypool_global_cap_free(cap);
     return opened;
 }
 
 int main(int count, char **arguments)
 {
-    anypool_error error = {.message = "it takes six arguments"};
-    if (count != 7 || !open_pool(arguments, &error)) {
+    anypool_error error = {.message = "it takes seven arguments"};
+    if (count != 8 || !open_pool(arguments, &error)) {
         fprintf(stderr, "cap_member: %s\n", error.message);
         return 1;
     }

@@ -14,6 +14,8 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from types import SimpleNamespace
 
 import redis  # imported once, for every process that is forked from this one
 
@@ -102,6 +104,35 @@ class Member:
         self.pool = anypool.KeyedPool(
             self._create, self._destroy, max_size=max_size, global_cap=self.cap, on_event=self._note
         )
+
+    def open_items(self, backend, items):
+        """Nothing is created, so the backend counts each item's borrowers."""
+        self.backend = backend
+        self.pool = anypool.ItemPool(items, global_cap=self.cap, on_event=self._note)
+
+    def take_items(self, count, timeout, among=None, prefer=None):
+        with ExitStack() as lease:
+            if count > 1:
+                items = lease.enter_context(self.pool.acquire_many(count, timeout, among=among))
+            else:
+                items = [lease.enter_context(self.pool.acquire(timeout, among=among, prefer=prefer))]
+            for item in items:
+                lease.callback(self._destroy, self._create(item))
+            self.leases.append(SimpleNamespace(release=lease.pop_all().close))
+        return sorted(items)
+
+    def work_on_items(self, rounds):
+        for _ in range(rounds):
+            among = random.sample(self.pool.keys(), random.randint(1, len(self.pool.keys())))
+            self.take_items(random.randint(1, len(among)), None, among)
+            time.sleep(random.uniform(0, 0.005))
+            self.release()
+
+    def call(self, method, arguments):
+        getattr(self.pool, method)(*arguments)
+
+    def resting(self):
+        return [key for key in self.pool.keys() if self.pool.stats(key).resting]  # noqa: SIM118
 
     def take(self, key, timeout):
         self.leases.append(self.pool.acquire(key, timeout))

@@ -227,6 +227,18 @@ class Member(Process):
     def begin_take(self, key="a", timeout=PATIENCE):
         self.send("take", key=key, timeout=timeout)
 
+    def begin_take_items(self, count=1, timeout=PATIENCE, **wish):
+        self.send("take_items", count=count, timeout=timeout, **wish)
+
+    def take_items(self, count=1, timeout=PATIENCE, **wish):
+        """Returns the items, or the error."""
+        self.begin_take_items(count, timeout, **wish)
+        return self.answer()
+
+    def call(self, method, *arguments):
+        assert self.ask("call", method=method, arguments=arguments) is None
+        return self
+
     def hold_many(self, keys):
         assert self.ask("take_each", keys=keys, timeout=PATIENCE) is None
         return self
@@ -321,6 +333,9 @@ class DirectoryStore:
                 rows[path.stem] = path.read_bytes()
         return rows
 
+    def rests(self):
+        return sorted(path.name[:16] for path in self.folder.glob("*.rest"))
+
     def delete_row(self, member):
         self.delete(f"{member}.row")
 
@@ -357,7 +372,7 @@ class ServerStore:
         return seconds * 1000 + microseconds // 1000
 
     def parts(self):
-        return ["meta", "rows", "expiries", "changes", "renewals"]
+        return ["meta", "rows", "expiries", "changes", "renewals", "rests"]
 
     def delete(self, *parts):
         self.client.delete(*map(self.key, parts))
@@ -377,6 +392,9 @@ class ServerStore:
     def rows(self):
         rows = self.client.hgetall(self.key("rows"))
         return {member.decode(): text for member, text in rows.items() if text}
+
+    def rests(self):
+        return sorted(key.decode() for key in self.client.zrange(self.key("rests"), 0, -1))
 
     def delete_row(self, member):
         self.client.hdel(self.key("rows"), member)
@@ -420,8 +438,15 @@ class Scene(ExitStack):
         assert member.ask("open", backend=self.backend.server_address, max_size=max_size) is None
         return member
 
-    def c_member(self, limit, *, store=None, per_key=0, ttl=20):
-        numbers = map(str, [limit, per_key, round(ttl * 1000)])
+    def item_member(self, items, **cap):
+        """Each letter is an item."""
+        member = self._origin.fork(self)
+        member.ask("describe", name=NAME, store=self.store.address, **cap)
+        member.ask("open_items", backend=self.backend.server_address, items=list(items))
+        return member
+
+    def c_member(self, limit, *, store=None, per_key=0, ttl=20, items=""):
+        numbers = map(str, [limit or 0, per_key, round(ttl * 1000), items])
         return CMember(
             self, [self.backend.server_address, store or self.store.address, NAME, *numbers]
         )

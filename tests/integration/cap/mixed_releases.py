@@ -132,6 +132,28 @@ def test_the_old_script_keeps_the_pages_of_a_new_member_that_is_silent(on_server
     assert start(on_server, "old", 1000, ttl=TTL, **ROOMY).take(LAST, 3 * TTL) != "ok"
 
 
+def test_an_old_member_and_a_pool_of_items_give_way_to_each_other(scene, start):
+    old = start(scene, "old", 10, per_key=1).hold("a", "b")
+    new = scene.item_member("ab", per_key=1).call("rest", "a", 0.2)
+    assert f"pid {old.pid}" in new.take_items(timeout=2 * BRIEFLY)
+    old.release()
+    assert new.take_items(2) == ["a", "b"]
+    assert old.take("a", BRIEFLY) != "ok"
+    new.call("rest", "b", 3600).release()
+    old.hold("a", "b")
+    assert scene.backend.peak_per_key == 1
+    assert sorted(old.ask("holders")) == sorted([old.pid, new.pid])
+
+
+def test_a_pool_of_items_with_no_limit_keeps_to_an_old_members(scene, start):
+    old = start(scene, "old", 2).hold("a")
+    new = scene.item_member("bc")
+    assert len(new.take_items()) == 1
+    assert new.take_items(timeout=BRIEFLY).startswith("PoolTimeout")
+    assert old.take("d", BRIEFLY) != "ok"
+    assert scene.backend.peak == 2
+
+
 class MixedSoak(Soak):
     """Only the faults through which the last release held the cap."""
 
