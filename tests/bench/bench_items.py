@@ -106,8 +106,8 @@ def seconds_to_wait(error):
 
 
 @asynccontextmanager
-async def keys_in_anypool(ask, max_shares=SHARES):
-    pool = anypool.AsyncItemPool(list(QUOTAS), max_shares=max_shares, rest_on=seconds_to_wait)
+async def keys_in_anypool(ask, **options):
+    pool = anypool.AsyncItemPool(list(QUOTAS), rest_on=seconds_to_wait, **options)
     async with pool:
         yield partial(pool.run, ask, timeout=TIMEOUT)
 
@@ -133,20 +133,34 @@ async def keys_in_turn(ask):
     yield lambda: ask(next(keys))
 
 
-async def try_keys(load, contestant):
-    now, client = Stopwatch(), Client()
-    served, tally, told_to_wait = Counter(), Counter(), Counter()
+class KeyServer:
+    """Each key has a quota for each window of time, and one is revoked midway."""
 
-    def quota(key, window):
+    def __init__(self, now):
+        self._now, self._served, self.refusals = now, Counter(), 0
+
+    @staticmethod
+    def _quota(key, window):
         return 0 if key == REVOKED and window * WINDOW >= SECONDS / 2 else QUOTAS[key]
 
-    async def answer(key):
-        window = int(now() // WINDOW)
-        status = 200 if served[key, window] < quota(key, window) else 429
-        served[key, window] += status == 200
-        tally["refusals"] += status != 200
+    async def answer(self, key):
+        window = int(self._now() // WINDOW)
+        quota = self._quota(key, window)
+        status = 200 if self._served[key, window] < quota else 429
+        self._served[key, window] += status == 200
+        self.refusals += status != 200
         await asyncio.sleep(LATENCY)
-        return status if quota(key, window) else 401, max(0, (window + 1) * WINDOW - now())
+        return status if quota else 401, max(0, (window + 1) * WINDOW - self._now())
+
+    def quota_used(self):
+        windows = [(key, window) for key in QUOTAS for window in range(SECONDS // WINDOW)]
+        served = sum(self._served[each] for each in windows)
+        return served / sum(self._quota(*each) for each in windows)
+
+
+async def try_keys(load, contestant):
+    now, client = Stopwatch(), Client()
+    server, tally, told_to_wait = KeyServer(now), Counter(), Counter()
 
     async def ask(key):
         tally["early"] += now() < told_to_wait[key]
@@ -156,14 +170,12 @@ async def try_keys(load, contestant):
             told_to_wait[key] = max(told_to_wait[key], now() + seconds_to_wait(error))
             raise
 
-    async with serving(answer) as port, contestant(ask) as call:
+    async with serving(server.answer) as port, contestant(ask) as call:
         _, failed = await offer(call, load * sum(QUOTAS.values()) / WINDOW, now)
-    windows = [(key, window) for key in QUOTAS for window in range(SECONDS // WINDOW)]
-    used = sum(served[each] for each in windows) / sum(quota(*each) for each in windows)
     return {
         "Callers failed": failed,
-        "Quota used, %": 100 * used,
-        "Refusals": tally["refusals"],
+        "Quota used, %": 100 * server.quota_used(),
+        "Refusals": server.refusals,
         "Calls to a key told to wait": tally["early"],
     }
 
@@ -171,7 +183,7 @@ async def try_keys(load, contestant):
 def keys_at(load):
     contestants = {
         "anypool": keys_in_anypool,
-        "anypool, `max_shares=1`": partial(keys_in_anypool, max_shares=1),
+        f"anypool, `max_shares={SHARES}`": partial(keys_in_anypool, max_shares=SHARES),
         "rotapool": keys_in_rotapool,
         f"rotapool, `max_in_flight={SHARES}`": partial(keys_in_rotapool, max_in_flight=SHARES),
         "Round robin": keys_in_turn,

@@ -115,7 +115,9 @@ class Member:
             if count > 1:
                 items = lease.enter_context(self.pool.acquire_many(count, timeout, among=among))
             else:
-                items = [lease.enter_context(self.pool.acquire(timeout, among=among, prefer=prefer))]
+                items = [
+                    lease.enter_context(self.pool.acquire(timeout, among=among, prefer=prefer))
+                ]
             for item in items:
                 lease.callback(self._destroy, self._create(item))
             self.leases.append(SimpleNamespace(release=lease.pop_all().close))

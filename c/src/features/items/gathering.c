@@ -33,7 +33,7 @@ bool anp_may_keep_gathered(anp_core *core, const anp_ticket *waiter)
         anp_slot *lease = gathered_lease(core, waiter, index);
         anypool_reason reason = (anypool_reason)anp_resource_of(lease)->retire_reason;
         if (anp_is_resting(lease->key) || !lease->key->features.item->is_listed ||
-            reason == ANYPOOL_REASON_INVALIDATED ||
+            reason == ANYPOOL_REASON_INVALIDATED || reason == ANYPOOL_REASON_DISCARDED ||
             anp_feature_reason_to_retire(core, anp_resource_of(lease)) == ANYPOOL_REASON_GAVE_WAY) {
             return false;
         }

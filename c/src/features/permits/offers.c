@@ -104,8 +104,9 @@ void anp_offer_busy(const anp_core *core, const anp_key *key, anp_usage *usage)
     anp_link *link = cannot_destroy(core) ? NULL : key->members.first; /* the oldest come first */
     for (int left = LOOKAHEAD; link && left > 0; left--, link = link->next) {
         const anp_slot *slot = anp_member_of(link);
-        if (anp_is_in_service(slot) && is_in_demand(core, slot) &&
-            anp_tenure_left(core, slot) <= 0) {
+        /* One that is to be retired does not go by itself while a request for several keeps it. */
+        bool stays = anp_is_in_service(slot) || (usage->kept_since && slot->state == ANP_LENT);
+        if (stays && is_in_demand(core, slot) && anp_tenure_left(core, slot) <= 0) {
             usage->past_tenure++;
             usage->soon_free +=
                 slot->state == ANP_LENT && core->now < slot->extra->tenure.in_demand_until;
