@@ -14,6 +14,7 @@ from ._host.hooks import for_each_pool, no_leaks, replaced_options
 from ._host.host import CLOSE_TIMEOUT, Host
 from ._host.items import ItemView
 from ._host.keys import KeyCensus, KeySample
+from ._host.option_help import lists_options
 from ._host.pool import CommonPool
 from ._observing.journal import Journal
 
@@ -39,6 +40,7 @@ __all__ = [
     "check_names",
     "default_name",
     "for_each_pool",
+    "lists_options",
     "no_leaks",
     "replaced_options",
 ]

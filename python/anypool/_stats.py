@@ -35,16 +35,26 @@ class Stats:
     size: int
     """idle + in_use + creating + validating + destroying."""
     idle: int
+    """Resources that are ready to lend."""
     in_use: int
+    """Resources that are lent. A shared one counts once."""
     creating: int
+    """Creates that are under way."""
     validating: int
+    """Resources that are being checked."""
     destroying: int
+    """Resources that are being destroyed."""
     waiting: int
+    """Callers in the queue."""
     min_idle: int
+    """The option, as `resize` last left it."""
     max_size: int
+    """The option, as `resize` last left it."""
     peak_size: int
+    """The greatest `size` so far."""
 
     acquired: int
+    """Leases that were given."""
     waited: int
     """Acquires that queued, however they ended."""
     wait_time: float
@@ -52,14 +62,19 @@ class Stats:
     wait_histogram: Mapping[float, int]
     """The same acquires, each counted once, under the least bound in seconds that covers it."""
     timeouts: int
+    """Acquires that ended in `PoolTimeout`."""
     rejected: int
     """Acquires refused by `max_waiters`."""
     created: int
+    """Creates that succeeded."""
     create_failures: int
+    """Creates that failed."""
     validation_failures: int
+    """Checks that failed."""
     leaks: int
     """Leases that were dropped, or held past `leak_timeout`."""
     destroyed: int
+    """Resources that are gone, for any reason."""
     destroyed_by: Mapping[str, int]
     """By reason: idle, hard_idle, lifetime, uses, invalid, discarded, surplus, invalidated, leaked,
     closed, replaced and gave_way."""
@@ -69,6 +84,7 @@ class Stats:
     weight: int = 0
     """What the resources weigh now, with those that are being created or destroyed."""
     max_weight: int | None = None
+    """The option, as `resize` last left it. None in a pool without weights."""
     backing_off: bool = False
     """Whether the last create failed, so that creates are being paused. In a keyed pool, for any
     key."""
@@ -77,6 +93,7 @@ class Stats:
     failing: int = 0
     """How many items are failing now. It is 0 in any other kind of pool, as is `slow`."""
     slow: int = 0
+    """How many items are slow now, beside the others."""
 
 
 def _load_pickled(stats: Stats, values: list[object]) -> None:

@@ -7,6 +7,7 @@ from typing import Any, Final, NoReturn, Unpack
 from . import _binding
 from ._adapter import Adapter, AdapterPool, not_built
 from ._host.config import Options
+from ._host.option_help import lists_options
 from ._host.statuses import call_core
 from ._threads.pool import Pool
 from ._util.arguments import wrong_type
@@ -51,6 +52,7 @@ class _Library(Adapter):
         )
 
 
+@lists_options(Options.__optional_keys__)
 def pool(
     ffi: Any,
     constructor: Any,
@@ -72,7 +74,7 @@ def pool(
     C function that takes the handle, or a `Call`; all but `destroy` may be a `Field`.
 
     They run without the GIL, and on C threads, except for `reset` and those that `inline` names.
-    Other options are as in `Pool`.
+    The other options are those of `Pool`.
     """
     if isinstance(ffi, type) or not hasattr(ffi, "getctype"):
         raise wrong_type("ffi", "the cffi.FFI that declares the functions", ffi)

@@ -9,6 +9,7 @@ from ._adapter.pq_text import Param, encode, encode_params
 from ._binding import address_of, lib
 from ._errors import PoolError
 from ._host.config import Options
+from ._host.option_help import lists_options
 from ._threads.pool import Pool
 from ._util.arguments import NEVER, Duration, flag, is_auto, milliseconds
 from ._util.descriptors import wait_for_events
@@ -114,6 +115,9 @@ class _Libpq(Adapter):
         )
 
 
+@lists_options(
+    Options.__optional_keys__, max_shares=(1, "It must be 1: a connection has one borrower.")
+)
 def pool(
     conninfo: str = "",
     *,

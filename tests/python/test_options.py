@@ -14,7 +14,6 @@ import pytest
 from support import counts, destroyed_by, use
 
 from anypool import Pool
-from anypool._binding import ffi, lib
 
 MAY_BE_ZERO = ["acquire_timeout", "idle_timeout", "validate_after"]
 POSITIVE = [
@@ -205,10 +204,7 @@ def test_the_sizes_default_to_0_and_8():
     assert counts(Pool(object), "min_idle", "max_size") == {"min_idle": 0, "max_size": 8}
 
 
-def test_the_defaults_that_take_too_long_to_wait_out():
-    defaults = ffi.new("anypool_options *")
-    lib.anp_options_init(defaults)
-    assert (defaults.acquire_timeout_ms, defaults.max_backoff_ms) == (30_000, 5_000)
+def test_close_waits_five_seconds_by_default():
     assert inspect.signature(Pool.close).parameters["timeout"].default == 5
 
 

@@ -9,6 +9,7 @@ from .._host.config import AnyOptions, Config
 from .._host.error_filters import ErrorFilter
 from .._host.item_pool import OfItems, Tries, wish_for_many, wish_for_one
 from .._host.items import Wish, pairs_in
+from .._host.option_help import FOR_ITEMS, lists_options
 from .._util.arguments import Duration, Timeout
 from .lease import Acquisition
 from .pool import _ForTasks, _Manager
@@ -20,6 +21,7 @@ T = TypeVar("T")
 V = TypeVar("V")
 
 
+@lists_options(AnyOptions.__optional_keys__, **FOR_ITEMS)
 class AsyncItemPool(_ForTasks, OfItems, Generic[K, T]):
     """An `ItemPool` for the tasks of one event loop. Its callbacks run as an `AsyncPool`'s do."""
 

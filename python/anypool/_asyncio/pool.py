@@ -8,6 +8,7 @@ from .. import _pickling
 from .._binding import lib
 from .._host.config import Config, KeyedOptions, Options
 from .._host.host import CLOSE_TIMEOUT
+from .._host.option_help import lists_options
 from .._host.pool import Keyed
 from .._util.arguments import Duration, Timeout, timeout_seconds
 from .host import LoopHost
@@ -65,6 +66,7 @@ class _ForTasks(_pickling.PicklablePool):
         await self.close()
 
 
+@lists_options(Options.__optional_keys__)
 class AsyncPool(_ForTasks, Generic[T]):
     """A pool of whatever `create` gives, for the tasks of one event loop at a time.
 
@@ -130,6 +132,7 @@ class AsyncPool(_ForTasks, Generic[T]):
         return acquisition
 
 
+@lists_options(KeyedOptions.__optional_keys__)
 class AsyncKeyedPool(_ForTasks, Keyed, Generic[K, T]):
     """A `KeyedPool` for the tasks of one event loop. Its callbacks run as an `AsyncPool`'s do."""
 

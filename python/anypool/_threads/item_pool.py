@@ -10,6 +10,7 @@ from .._host.config import AnyOptions, Config
 from .._host.error_filters import ErrorFilter
 from .._host.item_pool import OfItems, Tries, wish_for_many, wish_for_one
 from .._host.items import pairs_in
+from .._host.option_help import FOR_ITEMS, lists_options
 from .._util.arguments import Duration, Timeout
 from .pool import _ForThreads
 
@@ -20,6 +21,7 @@ T = TypeVar("T")
 V = TypeVar("V")
 
 
+@lists_options(AnyOptions.__optional_keys__, **FOR_ITEMS)
 class ItemPool(_ForThreads, OfItems, Generic[K, T]):
     """A pool of things that you already have, such as API keys, devices or replicas.
 

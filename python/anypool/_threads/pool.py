@@ -8,6 +8,7 @@ from .. import _pickling
 from .._binding import Lease, add_acquire, lib
 from .._host.config import Config, KeyedOptions, Options
 from .._host.host import CLOSE_TIMEOUT
+from .._host.option_help import lists_options
 from .._host.pool import Keyed
 from .._util.arguments import Duration, Timeout, timeout_seconds
 from .host import ThreadHost
@@ -61,6 +62,7 @@ class _ForThreads(_pickling.PicklablePool):
         self.close()
 
 
+@lists_options(Options.__optional_keys__)
 class Pool(_ForThreads, Generic[T]):
     """A pool of whatever `create` returns, for threads.
 
@@ -116,6 +118,7 @@ class Pool(_ForThreads, Generic[T]):
             """
 
 
+@lists_options(KeyedOptions.__optional_keys__)
 class KeyedPool(_ForThreads, Keyed, Generic[K, T]):
     """A pool for each key, such as a server or a tenant, under one cap and with one evictor.
 

@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeVar, Unpack
 
 from .. import Pool
 from .._databases.sockets import Deadline, keep_from_children
-from .._lowlevel import Irreplaceable, Options, WarningReset
+from .._lowlevel import Irreplaceable, Options, WarningReset, lists_options
 from .._util.arguments import flag, is_async, is_auto, wrong_type
 from ._connect_sql import ConnectSql
 from ._driver import Driver, execute
@@ -27,6 +27,7 @@ for such a connection stays until a later connection gets the same `id` and over
 """
 
 
+@lists_options(Options.__optional_keys__)
 def pool(
     connect: Callable[[], C],
     *,

@@ -5,13 +5,18 @@ from functools import partial
 from typing import Any, Unpack
 
 from .. import Pool
-from .._lowlevel import Options
+from .._lowlevel import Options, lists_options
 from .._util.arguments import Duration, check_one_argument, count, is_async, wrong_type
 from ._process import Args, Process, StrPath, checked_command
 
 __all__ = ["Process", "pool"]
 
 
+@lists_options(
+    Options.__optional_keys__,
+    validate_after=(0, "Check before lending what was unused this long."),
+    inline=("validate", "Callbacks to run on the caller. None if validate is given."),
+)
 def pool(
     args: Args,
     *,

@@ -67,6 +67,7 @@ class Process:
 
     @property
     def pid(self) -> int:
+        """The program's process ID."""
         return self._tree.pid
 
     @property

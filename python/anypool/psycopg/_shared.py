@@ -61,6 +61,11 @@ class SharedPool(BasePool):
     _reset: Any
 
     @classmethod
+    @_lowlevel.lists_options(
+        _lowlevel.TuningOptions.__optional_keys__,
+        hard_idle_timeout=(..., "Close what has been idle longer: max_lifetime + max_idle."),
+        max_backoff=(..., "The longest pause between connects: reconnect_timeout / 20,\nup to 5."),
+    )
     def with_options(cls, **options: Unpack[_lowlevel.TuningOptions]) -> type[Self]:
         """A subclass whose pools also have these of anypool's own options."""
         check_extra(options)

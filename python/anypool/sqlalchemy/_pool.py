@@ -19,6 +19,7 @@ from .._lowlevel import (
     Options,
     compatible_pool,
     keep_resources,
+    lists_options,
     release_unless_surplus,
 )
 from .._util.arguments import Duration
@@ -26,7 +27,7 @@ from . import _forks
 from ._dialect import is_embedded, with_deadlines
 from ._greenlets import GreenletLease, GreenletPool
 from ._records import RecordFactory
-from ._settings import check_options, settings_for
+from ._settings import OPTION_NAMES, check_options, settings_for
 
 _Lease = Lease[_ConnectionRecord] | GreenletLease[_ConnectionRecord]
 
@@ -46,8 +47,18 @@ class AnyPool(sqlalchemy.pool.Pool):
     _records: Pool[_ConnectionRecord] | GreenletPool[_ConnectionRecord]
 
     @classmethod
+    @lists_options(
+        OPTION_NAMES,
+        max_size=(..., "The most connections at once: pool_size + max_overflow."),
+        acquire_timeout=(..., "How long a checkout waits: pool_timeout."),
+        validate_after=(..., "Ping before lending what was unused this long, if given."),
+        name=(..., "For threads, logs and metrics: pool_logging_name."),
+    )
     def with_options(cls, **options: Unpack[Options]) -> type[Self]:
-        """A subclass whose pools have these options of anypool's, such as `idle_timeout`."""
+        """A subclass whose pools have these options of anypool's, such as `idle_timeout`.
+
+        With `global_cap`, or any option about creating, workers open the connections.
+        """
         check_options(options)
         namespace = {"__module__": cls.__module__, "_options": cls._options | options}
         return cast("type[Self]", type(cls.__name__, (cls,), namespace))

@@ -22,6 +22,7 @@ _REFUSED = {
     "discard_on_interrupt": _DISCONNECTS,
     "keep_on": _DISCONNECTS,
 }
+OPTION_NAMES = Options.__optional_keys__ - _REFUSED.keys()
 
 
 def check_options(options: Options) -> None:

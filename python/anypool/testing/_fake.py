@@ -33,7 +33,9 @@ class Call(NamedTuple):
     """One call of a callback, recorded as it begins. A `create` has no resource yet."""
 
     callback: Callback
+    """Its name, such as "create"."""
     resource: FakeResource | None
+    """What it was given."""
 
 
 class Hang:
@@ -87,10 +89,12 @@ class FakeFactory:
 
     @property
     def calls(self) -> list[Call]:
+        """Every call of a callback, in the order in which they began."""
         return self._calls.copy()
 
     @property
     def created(self) -> list[FakeResource]:
+        """Every resource that `create` has made, oldest first."""
         return self._created.copy()
 
     @property
@@ -144,6 +148,7 @@ class FakeFactory:
             hang.resume()
 
     def create(self) -> FakeResource:
+        """Make the next resource."""
         self._count_open(1)
         try:
             self._begin("create", None)
@@ -156,6 +161,7 @@ class FakeFactory:
         return resource
 
     def destroy(self, resource: FakeResource) -> None:
+        """Kill the resource and add it to `destroyed`, even if a fault makes the call fail."""
         try:
             self._begin("destroy", resource)
         finally:
@@ -164,10 +170,12 @@ class FakeFactory:
             self._count_open(-1)
 
     def validate(self, resource: FakeResource) -> bool:
+        """Whether the resource is alive."""
         self._begin("validate", resource)
         return resource.alive
 
     def reset(self, resource: FakeResource) -> None:
+        """Raise ConnectionError unless the resource is alive."""
         self._begin("reset", resource)
         resource.use()
 
