@@ -13,7 +13,6 @@ import pytest
 import widgets
 from capped import new_cap, rival
 from footprint import footprint
-from footprint_linux import others_are_asleep
 from processes import running
 from servers import Redis
 from support import (
@@ -27,6 +26,7 @@ from support import (
     wait_until,
 )
 from test_docs import examples, promised_output, run
+from thread_states import others_are_asleep
 from widgets import CHECKED, FREED, MADE, ON_PYTHON_THREAD, WITH_GIL
 
 import anypool

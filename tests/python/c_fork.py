@@ -9,8 +9,8 @@ import os
 import signal
 import time
 
-from footprint_linux import other_threads, others_are_asleep
 from support import PATIENCE
+from thread_states import other_threads, others_are_asleep
 
 
 def fork_from_c():

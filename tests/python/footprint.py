@@ -5,7 +5,7 @@ import sys
 if sys.platform == "win32":
     from footprint_windows import descriptors, memory, threads, wakeup_descriptors
 else:
-    from footprint_linux import descriptors, memory, threads, wakeup_descriptors
+    from footprint_posix import descriptors, memory, threads, wakeup_descriptors
 
 __all__ = ["descriptors", "footprint", "memory"]
 

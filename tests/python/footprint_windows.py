@@ -1,4 +1,4 @@
-"""What footprint.py reads from /proc, as Windows tells it."""
+"""What footprint.py needs, on Windows, where psutil cannot list a process's socket handles."""
 
 import ctypes
 import os

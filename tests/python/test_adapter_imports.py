@@ -1,7 +1,9 @@
 """The adapters are optional: the package needs neither, and a missing one says what to install."""
 
+import ctypes
 import subprocess
 import sys
+from importlib.util import find_spec
 
 import pytest
 
@@ -34,6 +36,15 @@ def test_on_windows_an_adapter_says_that_it_needs_posix(module, extension):
 
 @pytest.mark.needs("adapters")
 def test_the_package_loads_no_adapter():
-    loaded = python("import anypool; print(open('/proc/self/maps').read())").stdout
-    assert "anypool/_cffi." in loaded
-    assert [name for name in ("libpq.", "anypool/_pq.", "anypool/_ffi.") if name in loaded] == []
+    loaded = python("import sys, anypool; print(*sys.modules)").stdout.split()
+    assert {"anypool._cffi", "anypool._pq", "anypool._ffi"} & {*loaded} == {"anypool._cffi"}
+
+
+@pytest.mark.needs("adapters")
+@pytest.mark.parametrize(("adapter", "function"), [("_pq", "PQconnectdb"), ("_ffi", "ffi_call")])
+def test_only_an_adapter_links_to_its_library(adapter, function):
+    def reaches_function(extension):
+        return hasattr(ctypes.CDLL(find_spec(f"anypool.{extension}").origin), function)
+
+    assert reaches_function(adapter)
+    assert not reaches_function("_cffi")

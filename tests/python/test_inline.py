@@ -335,11 +335,12 @@ def test_a_factory_in_c_runs_on_the_caller():
     from anypool import native
 
     ffi = cffi.FFI()
-    ffi.cdef("""
-        void *pthread_self(void), *pthread_getspecific(unsigned);
-        int pthread_key_create(unsigned *, void *), pthread_setspecific(unsigned, void *);
+    ffi.cdef(f"""
+        typedef unsigned {"long" if sys.platform == "darwin" else "int"} key_t;
+        void *pthread_self(void), *pthread_getspecific(key_t);
+        int pthread_key_create(key_t *, void *), pthread_setspecific(key_t, void *);
     """)
-    libc, keys = ffi.dlopen(None), ffi.new("unsigned[2]")
+    libc, keys = ffi.dlopen(None), ffi.new("key_t[2]")
     assert [libc.pthread_key_create(keys + index, ffi.NULL) for index in (0, 1)] == [0, 0]
     validate, destroy = (native.Call(libc.pthread_setspecific, key, native.HANDLE) for key in keys)
     options = {"validate": validate, "destroy": destroy, "validate_after": 0, "inline": ALL}

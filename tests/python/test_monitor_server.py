@@ -140,7 +140,7 @@ with anypool.monitor.serve() as server:
 """
 
 
-@pytest.mark.needs("fork")
+@pytest.mark.needs("thread states")
 def test_closing_it_in_a_child_forked_from_c_leaves_the_parents_server_running():
     with running("-c", FORK_FROM_C) as (process, _):
         assert process.wait(PATIENCE) == 0

@@ -5,9 +5,9 @@ import signal
 import subprocess
 import sys
 from contextlib import contextmanager
-from pathlib import Path
 from subprocess import PIPE
 
+import psutil
 import pytest
 from processes import HERE, run
 from support import PATIENCE, wait_until
@@ -41,11 +41,13 @@ def owning(*scenario):
 
 
 @pytest.mark.parametrize("how", ["close", "discard", "timeout", "death"])
+@pytest.mark.needs("subreaper")
 def test_all_are_dead_by_the_time_that_the_call_returns(how):
     with owning("ends_it", how) as owner:
         assert owner.wait(PATIENCE) == 0
 
 
+@pytest.mark.needs("subreaper")
 def test_none_outlives_an_owner_that_exits_with_the_lease_out():
     with owning("exits") as owner:
         assert owner.wait(PATIENCE) == 0
@@ -53,12 +55,14 @@ def test_none_outlives_an_owner_that_exits_with_the_lease_out():
 
 @pytest.mark.parametrize("fork", ["no fork", "fork", "fork from C"])
 @pytest.mark.parametrize("name", ["SIGTERM", "SIGKILL"])
+@pytest.mark.needs("subreaper")
 def test_none_outlives_an_owner_that_is_killed(name, fork):
     with owning("is_killed", fork) as owner:
         assert owner.stdout.readline() == b"waiting\n"
         (os.killpg if fork == "no fork" else os.kill)(owner.pid, getattr(signal, name))
 
 
+@pytest.mark.needs("subreaper")
 def test_none_outlives_a_process_that_is_dropped():
     tool = Process(TOOL_WITH_HELPERS)
     pids = wait_for_sessions(tool.stdout.readline())
@@ -82,12 +86,13 @@ def test_a_process_works_for_an_owner_that(scenario):
     run("owners", scenario)
 
 
+@pytest.mark.needs("subreaper")
 def test_only_sigkill_ends_the_watchdog_and_then_the_program_dies_but_not_its_helpers():
     with Process(TOOL_WITH_HELPERS) as tool:
         _, *helpers = wait_for_sessions(tool.stdout.readline())
         watchdog = parent_of(tool.pid)
         with nothing_left_of([tool.pid, *helpers]):
-            assert b"sleep" not in Path(f"/proc/{watchdog}/cmdline").read_bytes()
+            assert "sleep" not in " ".join(psutil.Process(watchdog).cmdline())
             for number in signal.SIGTERM, signal.SIGINT, signal.SIGHUP:
                 os.kill(watchdog, number)
             assert tool.ask("hello") == "hello"
@@ -99,6 +104,7 @@ def test_only_sigkill_ends_the_watchdog_and_then_the_program_dies_but_not_its_he
                 os.kill(pid, signal.SIGKILL)
 
 
+@pytest.mark.needs("subreaper")
 def test_memory_counts_a_helper_that_has_lost_its_parent():
     from anypool.process._posix import memory_of_group  # which Windows cannot import
 

@@ -75,13 +75,18 @@ def test_a_caller_is_told_if_the_notifier_thread_ends_before_it_is_ready(make_po
     use(pool).use()
 
 
-@pytest.mark.parametrize("scenario", ["no_descriptor", "no_room_for_the_evictor"])
-@pytest.mark.needs("rlimit")
+@pytest.mark.parametrize(
+    "scenario",
+    [
+        pytest.param("no_descriptor", marks=pytest.mark.needs("rlimit")),
+        pytest.param("no_room_for_the_evictor", marks=pytest.mark.needs("address limit")),
+    ],
+)
 def test_a_pool_starts_once_a_limit_of_the_process_is_lifted(scenario):
     assert len(run("shortages", scenario)["destroyed"]) == 1
 
 
-@pytest.mark.needs("proc")
+@pytest.mark.needs("thread states")
 def test_any_allocation_in_a_borrowing_thread_may_fail():
     ledger = run("shortages", "each_allocation")
     assert ledger["made"] == ledger["destroyed"] != []

@@ -7,11 +7,14 @@ import signal
 import sys
 from contextlib import suppress
 
+from footprint import descriptors
 from kit import failure_of, main
 from trees import TOOL_WITH_HELPERS, drop_privileges, is_running
 
 import anypool.process
 from anypool.process import Process
+
+PRINT_BLOCKED_SIGNALS = "import signal; print(signal.pthread_sigmask(signal.SIG_BLOCK, []))"
 
 
 def lease_a_tool():
@@ -102,8 +105,8 @@ def ignores_sigchld():
 def blocks_signals():
     signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
     works()
-    with Process(["grep", "SigBlk", "/proc/self/status"]) as tool:
-        assert int(tool.communicate().split()[1], 16) == 0
+    with Process([sys.executable, "-ISc", PRINT_BLOCKED_SIGNALS]) as tool:
+        assert tool.communicate() == "set()\n"
 
 
 def has_high_descriptors():
@@ -119,14 +122,14 @@ def has_no_standard_streams():
 
 
 def runs_out_of_descriptors():
-    before = len(os.listdir("/proc/self/fd"))  # noqa: PTH208
+    before = descriptors()
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     for spare in range(9):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (before - 1 + spare, hard))
+        resource.setrlimit(resource.RLIMIT_NOFILE, (len(before) + spare, hard))
         assert "Too many open files" in str(failure_of(Process, "cat"))
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
     works()
-    assert len(os.listdir("/proc/self/fd")) == before  # noqa: PTH208
+    assert descriptors() == before
 
 
 main(globals())

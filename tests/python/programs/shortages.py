@@ -3,9 +3,10 @@
 import _testcapi
 import warnings
 
-from footprint_linux import memory, others_are_asleep
+from footprint import memory
 from kit import Recorded, failure_of, main
 from support import threads_of, use, wait_until
+from thread_states import others_are_asleep
 
 import anypool
 
