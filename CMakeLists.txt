@@ -3,7 +3,7 @@ cmake_minimum_required(VERSION 3.21)
 file(STRINGS c/include/anypool.h version_line REGEX "^#define ANYPOOL_VERSION ")
 string(REGEX MATCH "[0-9.]+" version "${version_line}")
 project(anypool VERSION ${version} LANGUAGES C
-        DESCRIPTION "A thread-safe pool for resources that are expensive to create")
+        DESCRIPTION "A thread-safe pool for resources that are costly or scarce")
 
 option(ANYPOOL_INSTALL "Build every library, and install them" ${PROJECT_IS_TOP_LEVEL})
 option(ANYPOOL_TESTS "Build the tests and examples" OFF)

@@ -1,4 +1,4 @@
-/* anypool: a thread-safe pool for resources that are expensive to create.
+/* anypool: a thread-safe pool for resources that are costly or scarce.
  *
  * Every call may be made from any thread, and from inside any of the pool's own callbacks, but not
  * from a signal handler. Everything that a holder wrote to a resource is visible to the next holder

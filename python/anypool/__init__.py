@@ -1,6 +1,8 @@
-"""A thread-safe pool for resources that are expensive to create.
+"""A thread-safe pool for resources that are costly or scarce.
 
-A resource may be anything: a connection, a browser, a subprocess or a model.
+A resource may be anything: a connection, a browser, a subprocess, a model or an API key. Start
+with `Pool`, or `AsyncPool` for asyncio. `KeyedPool` has a pool for each key, and `ItemPool` lends
+things that you already have.
 """
 
 import os as _os
