@@ -14,6 +14,8 @@ PYTHON_3_12 ?= .venv/conda/python-3.12/bin/python
 INTERPRETERS := $(OLDEST_PYTHON) $(NEWEST_PYTHON) $(FREE_THREADED_PYTHON) $(PYTHON_3_12)
 # For `make test-valkey`. It too comes from conda-forge unless you name your own.
 VALKEY_SERVER ?= .venv/conda/valkey/bin/valkey-server
+# For `make lint`, and likewise.
+ACTIONLINT ?= .venv/conda/actionlint/bin/actionlint
 
 BIN := $(CURDIR)/.venv/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check install --quiet
@@ -23,8 +25,9 @@ export PATH := $(BIN):$(PATH)
 # Debian's own Python comes without its headers and venv. Any other has them.
 SYSTEM_PYTHON := $(filter /usr/bin/% /bin/%,$(shell command -v $(PYTHON) || echo /usr/bin/python3))
 BUILD_PACKAGES := gcc libc6-dev $(if $(SYSTEM_PYTHON),python3 python3-dev python3-venv)
-LIBRARY_PACKAGES := clang g++ pkg-config spin \
+LIBRARY_PACKAGES := g++ pkg-config \
     libaprutil1-dev libpq-dev libffi-dev libhiredis-dev libsqlite3-dev libuv1-dev
+UNIT_PACKAGES := clang spin
 INTEGRATION_PACKAGES := git chromium openssh-server prometheus postgresql pgbouncer redis-server \
     libimage-exiftool-perl
 BENCH_PACKAGES := default-jdk-headless haproxy libhikaricp-java libcommons-pool2-java
@@ -45,9 +48,15 @@ BINDING_FLAGS = -std=c11 -D_GNU_SOURCE -Ic/include -Ipython/binding \
     $(WARNINGS) $(patsubst -I%,-isystem %,$(shell pkg-config --cflags libpq libffi)) \
     -isystem $(shell $(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("include"))')
 
+LINTERS := .venv/lint-tools $(filter .venv/%,$(ACTIONLINT))
+
 BUILDS := plain thread address
 flags_thread := -fsanitize=thread
 flags_address := -fsanitize=address,undefined -fno-sanitize-recover=all
+CONFIGURE = $(BIN)/cmake -S . -B $@ --log-level=NOTICE -DCMAKE_EXPORT_COMPILE_COMMANDS=ON \
+    -DANYPOOL_TESTS=ON -DANYPOOL_BENCH=$(if $(flags_$*),OFF,ON) \
+    $(foreach language,C CXX,-DCMAKE_$(language)_FLAGS='$(strip $(WARNINGS) $(flags_$*))') \
+    -DCMAKE_RULE_MESSAGES=OFF -DCMAKE_TARGET_MESSAGES=OFF
 
 # The runs of pytest that test-python overlaps, the longest first.
 PYTHON_RUNS := test-integration test-free-threaded test-lowest test-wheels test-cap
@@ -73,6 +82,7 @@ help:
 	@echo 'make demo          watch pools grow, shrink and recycle; with MONITOR=1, in a browser too'
 	@echo 'make quick         the unit tests in C and Python: no servers, browsers or sanitizers'
 	@echo 'make test          all that CI runs: lint, test-c and test-python'
+	@echo 'make lint          formats, types and static checks: no servers or browsers'
 	@echo 'make test-python   the unit tests in Python, and these five, which also run alone:'
 	@echo '  test-integration     against real servers and browsers'
 	@echo '  test-free-threaded   the unit tests with the GIL off'
@@ -102,11 +112,12 @@ quick: build/plain .venv/anypool
 	$(UNIT_TESTS) -m 'not soak' $(patsubst %,--ignore tests/python/test_%.py,docs typing)
 
 # The C tests leave the processor idle for much of their time, so the linters run beside them.
-test: .venv/tools build/plain
+test: .venv/tools $(LINTERS) build/plain
 	$(OVERLAPPING_MAKE) lint test-c
 	$(MAKE) --no-print-directory --assume-old=build/plain test-python
 
-lint: .venv/tools build/plain
+lint: $(LINTERS) build/lint
+	$(ACTIONLINT) .github/workflows/*.yml
 	$(BIN)/clang-format --dry-run --Werror $(C_FILES)
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
@@ -116,9 +127,9 @@ lint: .venv/tools build/plain
 	@printf '%s\n' $(filter python/%.c,$(C_FILES)) | xargs -I FILE -P $(JOBS) \
 	    $(BIN)/clang-tidy --quiet FILE -- $(BINDING_FLAGS)
 	@echo $(TIDY_CXX_FILE) $(TIDY_C_FILES) | xargs -n 4 -P $(JOBS) \
-	    $(BIN)/clang-tidy --quiet -p build/plain
+	    $(BIN)/clang-tidy --quiet -p build/lint
 
-format: .venv/tools
+format: .venv/lint-tools
 	$(BIN)/clang-format -i $(C_FILES)
 	$(BIN)/ruff format
 
@@ -209,11 +220,12 @@ clean:
 	    python/anypool/process/_watchdog
 
 $(BUILDS:%=build/%): build/%: .venv/unit-tools FORCE
-	$(BIN)/cmake -S . -B $@ --log-level=NOTICE -DCMAKE_EXPORT_COMPILE_COMMANDS=ON \
-	    -DANYPOOL_TESTS=ON -DANYPOOL_BENCH=$(if $(flags_$*),OFF,ON) \
-	    $(foreach language,C CXX,-DCMAKE_$(language)_FLAGS='$(strip $(WARNINGS) $(flags_$*))') \
-	    -DCMAKE_RULE_MESSAGES=OFF -DCMAKE_TARGET_MESSAGES=OFF
+	$(CONFIGURE)
 	$(BIN)/cmake --build $@ -j $(JOBS) -- --no-print-directory
+
+# clang-tidy needs only the commands that would compile each file.
+build/lint: .venv/lint-tools FORCE
+	$(CONFIGURE)
 
 # The back end for macOS and the BSDs. Its real-time suites also run with a clock that steps by 16 ms.
 build/posix: .venv/unit-tools FORCE
@@ -238,12 +250,21 @@ build/sdist: .venv/tools FORCE
 	@$(PIP) --editable .
 	@touch $@
 
-.venv/unit-tools: .venv/created pyproject.toml Makefile
+.venv/libraries: .venv/created pyproject.toml Makefile
 	@scripts/install-packages $(LIBRARY_PACKAGES)
-	@echo 'Installing the unit group of pyproject.toml in .venv'
 	@$(PIP) 'pip>=25.1'
-	@$(PIP) --group unit
 	@rm -f .venv/anypool # it may have been built before the adapters' libraries were installed
+	@touch $@
+
+.venv/lint-tools: .venv/libraries
+	@echo 'Installing the lint group of pyproject.toml in .venv'
+	@$(PIP) --group lint
+	@touch $@
+
+.venv/unit-tools: .venv/libraries
+	@scripts/install-packages $(UNIT_PACKAGES)
+	@echo 'Installing the unit group of pyproject.toml in .venv'
+	@$(PIP) --group unit
 	@touch $@
 
 .venv/tools: .venv/unit-tools
@@ -267,8 +288,10 @@ build/sdist: .venv/tools FORCE
 
 # The folder's name is a conda-forge package and its version.
 .venv/conda/%/bin/python: | .venv/created
-	@scripts/install-python .venv/conda/$*
+	@scripts/install-from-conda .venv/conda/$* $$(echo $* | sed 's/-\([^-]*\)$$/=\1/')
 
 .venv/conda/valkey/bin/valkey-server: | .venv/created
-	micromamba create --quiet --yes --prefix $(CURDIR)/.venv/conda/valkey --override-channels \
-	    --channel conda-forge valkey-server
+	@scripts/install-from-conda .venv/conda/valkey valkey-server
+
+.venv/conda/actionlint/bin/actionlint: | .venv/created
+	@scripts/install-from-conda .venv/conda/actionlint actionlint
