@@ -121,6 +121,12 @@ def longest_wait(pool: CommonPool) -> float:
     return float(lib.anp_core_longest_wait(host.pointer))
 
 
+def max_size_of(pool: CommonPool) -> int:
+    """As it was set. An item pool's stats give no more than its present items can use."""
+    host = pool._own_host()
+    return int(lib.anp_core_max_size(host.pointer))
+
+
 def key_census(pool: CommonPool) -> KeyCensus | None:
     """None for a pool without keys."""
     host = pool._own_host()

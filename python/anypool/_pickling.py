@@ -9,7 +9,7 @@ import sys
 import threading
 from typing import Any, Self
 
-from ._binding import call_locked
+from ._binding import call_locked, lib
 from ._cap import global_cap
 from ._host import pool as _pool_module
 from ._host.config import AnyOptions, Config, default_name
@@ -38,18 +38,18 @@ class DefaultName(str):
 
 class PicklablePool(CommonPool):
     def __reduce__(self) -> tuple[Any, ...]:
-        now = self.stats()
-        config: Config = self._host.config
+        now, host = self.stats(), self._own_host()
+        config: Config = host.config
         is_named = not isinstance(config.options.get("name"), DefaultName | None)
         name = self.name if is_named else DefaultName(self.name)
-        sizes: AnyOptions = {"max_size": now.max_size}
+        sizes: AnyOptions = {"max_size": lib.anp_core_max_size(host.pointer)}
         if not config.has_items:  # or else min_idle is for each item, and never changes
             sizes["min_idle"] = now.min_idle
         config = config.with_options(sizes | {"name": name, "max_weight": now.max_weight})
         fields = {name: value for name, value in vars(config).items() if name != "host_options"}
         if config.has_items:
-            fields["items"] = self._own_host().items.pairs()
-        key_limits = self._own_host().keys.limits() if config.keyed else []
+            fields["items"] = host.items.pairs()
+        key_limits = host.keys.limits() if config.keyed else []
         contents = self._identity, fields, _without_type_argument(self.__getstate__()), *key_limits
         return find, (type(self), self._identity), contents, None, None, fill
 

@@ -47,9 +47,9 @@ class Stats:
     waiting: int
     """Callers in the queue."""
     min_idle: int
-    """The option, as `resize` last left it."""
+    """The option, as `resize` last left it. In an item pool, the sum over its items."""
     max_size: int
-    """The option, as `resize` last left it."""
+    """The option, as `resize` last left it. In an item pool, at most what its items can use."""
     peak_size: int
     """The greatest `size` so far."""
 

@@ -559,6 +559,25 @@ def test_a_pickle_has_the_present_items_and_limits(kind):
     copy.end()
 
 
+@pytest.mark.parametrize("items", [[], ["a"]])
+def test_a_pickle_has_room_for_more_items_than_its_pool_had(kind, items):
+    data = pickle.dumps(pool := kind(items))
+    Either(pool).end()
+    copy = Either(pickle.loads(data))
+    copy.pool.set_items(["a", "b", "c"])
+    assert copy.use_many(3) == ["a", "b", "c"]
+    copy.end()
+
+
+@pytest.mark.parametrize("items", [[], ["a"]])
+def test_an_override_leaves_room_for_more_items_than_the_pool_had(make, items):
+    either = make(items)
+    either.pool.resize(max_size=3)
+    with override(max_shares=2):
+        either.pool.set_items(["a", "b", "c", "d"])
+        assert (either.use_many(3), either.stats().max_size) == (["a", "b", "c"], 3)
+
+
 def test_the_next_event_loop_has_the_items_and_their_rests(recwarn):
     class Device:
         close = raising(AssertionError())

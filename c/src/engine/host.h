@@ -98,6 +98,8 @@ uint32_t anp_core_items(anp_core *core, anp_item_info *items, uint32_t room);
 uint32_t anp_core_leases(anp_core *core, anp_lease_info *leases, uint32_t room);
 /* How many seconds the oldest waiter has waited, or 0. The stats count only waits that are over. */
 double anp_core_longest_wait(anp_core *core);
+/* As it was set. The stats of a pool of items give no more than its present items can use. */
+uint32_t anp_core_max_size(anp_core *core);
 bool anp_core_cap_view(anp_core *core, anp_cap_view *view); /* false without a global cap */
 bool anp_core_is_closed(anp_core *core);
 /* Whether it is closed, and will never have anything more to do. */

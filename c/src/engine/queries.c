@@ -116,6 +116,14 @@ uint32_t anp_core_leases(anp_core *core, anp_lease_info *leases, uint32_t room)
     return count;
 }
 
+uint32_t anp_core_max_size(anp_core *core)
+{
+    anp_lock(core);
+    uint32_t max_size = core->config.max_size;
+    anp_unlock(core);
+    return max_size;
+}
+
 double anp_core_longest_wait(anp_core *core)
 {
     anp_lock(core);

@@ -12,16 +12,17 @@ from .._lowlevel import (
     check_names,
     for_each_pool,
     items_of,
+    max_size_of,
     replaced_options,
 )
 from .._util.arguments import count, wrong_type
 
 
 def _with_name_and_sizes(pool: CommonPool, options: AnyOptions) -> AnyOptions:
-    now = pool.stats()
+    now, own_max_size = pool.stats(), max_size_of(pool)
     # Adjust the size that is not overridden, so that min_idle never exceeds max_size.
-    min_idle = min(now.min_idle, count("max_size", options.get("max_size", now.max_size)))
-    max_size = max(now.max_size, count("min_idle", options.get("min_idle", now.min_idle)))
+    min_idle = min(now.min_idle, count("max_size", options.get("max_size", own_max_size)))
+    max_size = max(own_max_size, count("min_idle", options.get("min_idle", now.min_idle)))
     inherited: AnyOptions = {"name": pool.name, "min_idle": min_idle, "max_size": max_size}
     if items_of(pool, 0):
         del inherited["min_idle"]  # its own is for each item
