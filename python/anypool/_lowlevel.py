@@ -9,7 +9,15 @@ from ._cap.global_cap import CapView
 from ._errors import ClosedByExit
 from ._host.callbacks import Irreplaceable, WarningReset
 from ._host.clock import ManualClock
-from ._host.config import AnyOptions, Config, Options, TuningOptions, check_names, default_name
+from ._host.config import (
+    LARGEST_SIZE,
+    AnyOptions,
+    Config,
+    Options,
+    TuningOptions,
+    check_names,
+    default_name,
+)
 from ._host.hooks import for_each_pool, no_leaks, replaced_options
 from ._host.host import CLOSE_TIMEOUT, Host
 from ._host.items import ItemView
@@ -24,6 +32,7 @@ if TYPE_CHECKING:  # at run time, this would import asyncio
 # The names that are passed on from other modules. The functions below are for use too.
 __all__ = [
     "CLOSE_TIMEOUT",
+    "LARGEST_SIZE",
     "AnyOptions",
     "CapView",
     "ClosedByExit",

@@ -96,7 +96,7 @@ static void review_group(anp_core *core, anp_worker_group *group)
     }
 }
 
-static bool is_at_rest(const anp_worker_group *group)
+static bool needs_no_review(const anp_worker_group *group)
 {
     return !group->idle.first && group->spawning != ANP_SPAWN_WANTED;
 }
@@ -120,8 +120,8 @@ static ANP_NOINLINE void review_groups(anp_core *core)
 void anp_workers_review(anp_core *core)
 {
     if (core->queued.first || core->queued_destroys.first || core->queued_resets.first ||
-        core->events.delivered < core->events.emitted || !is_at_rest(&core->workers[0]) ||
-        !is_at_rest(&core->workers[1])) {
+        core->events.delivered < core->events.emitted || !needs_no_review(&core->workers[0]) ||
+        !needs_no_review(&core->workers[1])) {
         review_groups(core);
     }
 }

@@ -1,8 +1,5 @@
 #include "core.h"
 
-/* How many keys a dispatch looks through, for one that needs a suspect resource. */
-#define LOOKAHEAD 16
-
 static anp_list *list_of(anp_core *core, const anp_slot *slot)
 {
     if (slot->shares.sharing == ANP_SHARING_GIVING_WAY) {
@@ -190,7 +187,7 @@ void anp_shares_note_key(anp_core *core, anp_key *key)
 bool anp_shares_fall_back(anp_core *core)
 {
     anp_entry *entry = core->features.shares.passing_over.first;
-    for (int left = LOOKAHEAD; entry && left > 0; left--, entry = anp_sorted_next(entry)) {
+    for (int left = ANP_LOOKAHEAD; entry && left > 0; left--, entry = anp_sorted_next(entry)) {
         anp_key *key = ANP_CONTAINER(entry, anp_key, features.shares.entry);
         if (needs_last_resort(core, key)) {
             anp_key_touch(core, key);

@@ -7,9 +7,6 @@
  * destroyed at once if an older waiter needs its place. With weights, see reservation.c. */
 #include "capacity.h"
 
-/* How many of a key's idle resources a review looks through. */
-#define LOOKAHEAD 16
-
 /* A create may yet fail, so it fills no floor. */
 static int64_t above_floor(const anp_key *key)
 {
@@ -76,7 +73,7 @@ static uint32_t count_unprotected(const anp_core *core, const anp_key *key, uint
                                   int64_t *again_at)
 {
     anp_link *link = key->idle.first;
-    for (uint32_t count = 0; count < anp_min(most, LOOKAHEAD); count++, link = link->next) {
+    for (uint32_t count = 0; count < anp_min(most, ANP_LOOKAHEAD); count++, link = link->next) {
         int64_t left = anp_protected_for(core, anp_slot_of_key_link(link));
         if (left > 0) {
             *again_at = anp_min(*again_at, anp_after(core->now, left));

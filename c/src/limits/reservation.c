@@ -6,9 +6,6 @@
  * go on serving for as long as the key would have to wait for a heavier one anyway. */
 #include "capacity.h"
 
-/* How many keys a decision looks through. */
-#define LOOKAHEAD 16
-
 void anp_reservation_note_key(anp_core *core, anp_key *key)
 {
     anp_weights *all = &core->features.weights;
@@ -35,7 +32,7 @@ static obstacle find_obstacle(const anp_core *core)
     int64_t beside = anp_weight_beside(core, anp_next_in_line(core));
     int64_t weight = 0;
     anp_entry *entry = core->features.weights.busy.first;
-    for (int left = LOOKAHEAD; entry && left > 0; left--, entry = anp_sorted_next(entry)) {
+    for (int left = ANP_LOOKAHEAD; entry && left > 0; left--, entry = anp_sorted_next(entry)) {
         const anp_key *key = ANP_CONTAINER(entry, anp_key, features.weights.busy_entry);
         weight += key->features.weights.busy * key->room.weight;
         if (weight > beside) {
@@ -115,7 +112,7 @@ anp_key *anp_key_that_may_pass(const anp_core *core)
 {
     anp_entry *entry =
         core->features.weights.reservation.lightest ? anp_sorted_next(core->line.first) : NULL;
-    for (int left = LOOKAHEAD - 1; entry && left > 0; left--, entry = anp_sorted_next(entry)) {
+    for (int left = ANP_LOOKAHEAD - 1; entry && left > 0; left--, entry = anp_sorted_next(entry)) {
         anp_key *key = ANP_CONTAINER(entry, anp_key, line_entry);
         if (may_pass(core, key)) {
             return key;

@@ -13,9 +13,9 @@ static void add_wait(anp_counts *counts, size_t bucket, int64_t span)
     counts->totals.wait_histogram[bucket]++;
     counts->totals.waited++;
     /* The total is in milliseconds: in nanoseconds, a long queue would overflow it in weeks. */
-    counts->wait_time_rest += span;
-    counts->totals.wait_time_ms += (uint64_t)(counts->wait_time_rest / ANP_MILLISECOND);
-    counts->wait_time_rest %= ANP_MILLISECOND;
+    counts->wait_remainder += span;
+    counts->totals.wait_time_ms += (uint64_t)(counts->wait_remainder / ANP_MILLISECOND);
+    counts->wait_remainder %= ANP_MILLISECOND;
 }
 
 void anp_count_wait(anp_core *core, anp_key *key, int64_t span)
@@ -61,5 +61,5 @@ double anp_counts_read(const anp_counts *counts, anypool_stats *stats)
     stats->creating = counts->states[ANP_CREATING];
     stats->validating = counts->states[ANP_VALIDATING];
     stats->destroying = anp_destroying(counts);
-    return ((double)stats->wait_time_ms / 1e3) + ((double)counts->wait_time_rest / 1e9);
+    return ((double)stats->wait_time_ms / 1e3) + ((double)counts->wait_remainder / 1e9);
 }

@@ -13,7 +13,7 @@ typedef struct anp_counts {
     uint32_t outside_max_size; /* DESTROYING slots that were written off */
     uint32_t freeing;          /* DESTROYING slots that have a place, and are not slow to free it */
     uint32_t overcounted;      /* leases in totals.acquired that no caller got */
-    int64_t wait_time_rest;    /* the part of a millisecond that totals.wait_time_ms leaves out */
+    int64_t wait_remainder;    /* the part of a millisecond that totals.wait_time_ms leaves out */
     anypool_stats totals;
 } anp_counts;
 

@@ -18,6 +18,8 @@
  * A mutex is not fair, so there is a pause between batches for other threads to take it. */
 #define ANP_BATCH 1024
 #define ANP_BETWEEN_BATCHES (ANP_MILLISECOND / 10)
+/* A decision that any lease may bring on looks at only so many keys or resources of a list. */
+#define ANP_LOOKAHEAD 16
 
 /* Errors that have so many resources destroyed within a minute bring a warning. */
 #define ANP_MANY_SPOILED 10

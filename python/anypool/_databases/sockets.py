@@ -16,7 +16,7 @@ from .._util.threads import Ready, start_thread_for_caller
 
 _CALL_TIMEOUT = 4.8
 """Seconds. A stuck check then fails just before the pool would stop waiting for it."""
-_WATCHDOG_IDLE_TIMEOUT = 1.0
+_THREAD_IDLE_TIMEOUT = 1.0
 
 _FILENO_GETTERS: tuple[Callable[[Any], Any], ...] = (
     attrgetter("fileno"),  # psycopg, psycopg2 and mysqlclient
@@ -39,7 +39,7 @@ def descriptor_of(connection: Any) -> int | None:
     return None
 
 
-class _Watchdog:
+class _DeadlineThread:
     """One thread for the process, which runs only while deadlines are being set.
 
     It has a duplicate of each descriptor, since the driver may close its own at any moment, and the
@@ -72,7 +72,7 @@ class _Watchdog:
 
     def _shut_down_overdue(self) -> float:
         """Returns how long to sleep."""
-        now, pause = time.monotonic(), _WATCHDOG_IDLE_TIMEOUT
+        now, pause = time.monotonic(), _THREAD_IDLE_TIMEOUT
         for key, (deadline, descriptor) in self.watched.copy().items():
             if now < deadline:
                 pause = min(pause, deadline - now)
@@ -82,7 +82,7 @@ class _Watchdog:
         return pause
 
 
-_watchdog = PerProcess(_Watchdog)
+_deadline_thread = PerProcess(_DeadlineThread)
 
 
 class Deadline:
@@ -99,12 +99,12 @@ class Deadline:
 
     def __enter__(self) -> None:
         if (descriptor := descriptor_of(self._connection)) is not None:
-            watchdog = _watchdog.get()
+            thread = _deadline_thread.get()
             try:
-                watchdog.add(self, descriptor)
+                thread.add(self, descriptor)
             except OSError:  # no descriptor is left, which is no reason to lose the connection
                 return
-            self._watched = watchdog.watched
+            self._watched = thread.watched
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if self._watched is None:

@@ -57,6 +57,8 @@ FOR_ITEMS: dict[str, _Row] = {
     "max_size": (1_000_000, "The most resources at once, for all items together."),
     "min_idle": (0, "For each item, how many to create at the start and keep."),
     "max_per_key": (8, "The most resources for each item. It needs a create."),
+    "tenure": (..., "How long a busy resource stays before it gives way: by default\n"
+                    "'auto' with weight, or with global_cap and a create, or else 0."),
     "spread": (True, "Lend the least busy item. False: the first with room."),
 }
 # fmt: on

@@ -2,11 +2,8 @@
 
 from dataclasses import dataclass
 
-from .._lowlevel import AnyOptions, Options, check_names
+from .._lowlevel import LARGEST_SIZE, AnyOptions, Options, check_names
 from .._util.arguments import Duration, count, is_auto, seconds
-
-_UNLIMITED_SIZE = 1_000_000
-"""The highest `max_size`, which stands for SQLAlchemy's "no limit"."""
 
 _OFF_AT_ZERO = {"min_idle", "spares", "max_surge"}
 _ABOUT_CREATING = {"max_creating", "fail_fast", "fail_fast_on", "max_backoff", "callback_timeout"}
@@ -55,9 +52,9 @@ def settings_for(
     if "max_size" in own:
         pool_size = max_size = count("max_size", own["max_size"])
     elif pool_size == 0 or max_overflow < 0:
-        max_size = _UNLIMITED_SIZE
+        max_size = LARGEST_SIZE  # for SQLAlchemy's "no limit"
     else:
-        max_size = min(pool_size + max_overflow, _UNLIMITED_SIZE)
+        max_size = min(pool_size + max_overflow, LARGEST_SIZE)
         if max_size < 1:
             raise ValueError(
                 f"pool_size={pool_size} and max_overflow={max_overflow} allow no connection: "

@@ -5,9 +5,6 @@
  * what staggers resources that reach their limit together. */
 #include "core.h"
 
-/* How many forecasts are examined. Any others are taken to be as urgent as the last of these. */
-#define LOOKAHEAD 16
-
 _Static_assert(offsetof(anp_slot_extra, forecast.entry) == 0, "a slot is found from its forecast");
 
 void anp_forecast_new(anp_core *core, anp_slot *slot)
@@ -59,9 +56,10 @@ static int64_t next_start(const anp_core *core)
     int64_t at_once = anp_min(anp_options_of(core)->max_surge, core->config.max_creating);
     int64_t start = ANYPOOL_NEVER;
     anp_entry *entry = all->forecasts.first;
-    for (int count = 0; count < LOOKAHEAD && entry; count++, entry = anp_sorted_next(entry)) {
+    for (int count = 0; count < ANP_LOOKAHEAD && entry; count++, entry = anp_sorted_next(entry)) {
         const anp_slot *slot = ANP_CONTAINER(entry, anp_slot, extra);
-        int64_t ahead = count < LOOKAHEAD - 1 ? count : (int64_t)all->forecasts.count - 1;
+        /* Any further forecasts are taken to be as urgent as the last that is looked at. */
+        int64_t ahead = count < ANP_LOOKAHEAD - 1 ? count : (int64_t)all->forecasts.count - 1;
         int64_t queueing = (all->pairs + ahead) / at_once * anp_build_time(slot->key);
         int64_t for_lifetime = anp_start_for_lifetime(core, slot);
         if (for_lifetime != ANYPOOL_NEVER) {
