@@ -3,6 +3,7 @@
 The pickles in tests/data/released-pickles name this module's functions and classes, so keep those.
 """
 
+import contextlib
 import io
 import pickle
 import sqlite3
@@ -73,7 +74,7 @@ def load(name):
 
 
 def samples():
-    from anypool import _errors, dbapi, pq
+    from anypool import _errors, dbapi, pq, process
 
     with anypool.Pool(io.StringIO, max_size=2) as pool, pool.acquire():
         stats = pool.stats()
@@ -88,6 +89,10 @@ def samples():
         "AsyncPool": anypool.AsyncPool(io.StringIO, name="sample", max_size=3),
         "KeyedPool": anypool.KeyedPool(io.StringIO, name="sample", max_size=3, max_per_key=2),
         "AsyncKeyedPool": anypool.AsyncKeyedPool(io.StringIO, name="sample", max_size=3),
+        "ItemPool": anypool.ItemPool({"a": 1, "b": 2}, name="sample", max_shares=2),
+        "AsyncItemPool": anypool.AsyncItemPool(["a"], io.StringIO, name="sample", max_per_key=2),
+        "from-context": anypool.KeyedPool.from_context(contextlib.nullcontext, name="sample"),
+        "process": process.pool(["no-such-program"], name="sample", max_memory=10**9),
         "subclass": Greetings("hello", "!"),
         "every-option": anypool.Pool(list, id, is_empty, list.clear, **EVERY_OPTION),
         "dbapi": dbapi.pool(connect, validate_after=0),

@@ -1,6 +1,7 @@
 """What the release pickled still loads and works. test_pq_python.py covers the pq pool."""
 
 import asyncio
+import io
 import pickle
 import subprocess
 import sys
@@ -40,6 +41,31 @@ def test_an_async_pool(kind, key):
             return type(pool), resource.getvalue()
 
     assert asyncio.run(borrow()) == (getattr(anypool, kind), "".join(key))
+
+
+def test_an_item_pool():
+    with load("ItemPool") as pool, pool.acquire_many(2) as items, pool.acquire(0, among=["b"]) as b:
+        assert (type(pool), sorted(items), b) == (anypool.ItemPool, [1, 2], 2)
+
+
+def test_an_async_item_pool():
+    async def borrow():
+        async with load("AsyncItemPool") as pool:
+            return await pool.run(io.StringIO.getvalue), pool.stats("a").max_size
+
+    assert asyncio.run(borrow()) == ("a", 2)
+
+
+def test_a_pool_of_context_managers():
+    with load("from-context") as pool, pool.acquire("a") as resource:
+        assert resource == "a"
+
+
+def test_a_pool_of_processes():
+    """No program has the same name on every system, so it gets only as far as looking for one."""
+    with load("process") as pool, pytest.raises(anypool.CreateError) as caught:
+        pool.acquire()
+    assert caught.value.__cause__.filename == "no-such-program"
 
 
 def test_a_pool_with_a_global_cap_and_a_holder():
