@@ -9,11 +9,20 @@ from ._cap.global_cap import CapView
 from ._errors import ClosedByExit
 from ._host.callbacks import Irreplaceable, WarningReset
 from ._host.clock import ManualClock
-from ._host.config import AnyOptions, Config, Options, TuningOptions, check_names, default_name
+from ._host.config import (
+    LARGEST_SIZE,
+    AnyOptions,
+    Config,
+    Options,
+    TuningOptions,
+    check_names,
+    default_name,
+)
 from ._host.hooks import for_each_pool, no_leaks, replaced_options
 from ._host.host import CLOSE_TIMEOUT, Host
 from ._host.items import ItemView
 from ._host.keys import KeyCensus, KeySample
+from ._host.option_help import lists_options
 from ._host.pool import CommonPool
 from ._observing.journal import Journal
 
@@ -23,6 +32,7 @@ if TYPE_CHECKING:  # at run time, this would import asyncio
 # The names that are passed on from other modules. The functions below are for use too.
 __all__ = [
     "CLOSE_TIMEOUT",
+    "LARGEST_SIZE",
     "AnyOptions",
     "CapView",
     "ClosedByExit",
@@ -39,6 +49,7 @@ __all__ = [
     "check_names",
     "default_name",
     "for_each_pool",
+    "lists_options",
     "no_leaks",
     "replaced_options",
 ]
@@ -117,6 +128,12 @@ def longest_wait(pool: CommonPool) -> float:
     """How many seconds the oldest waiter has waited so far, or 0."""
     host = pool._own_host()
     return float(lib.anp_core_longest_wait(host.pointer))
+
+
+def max_size_of(pool: CommonPool) -> int:
+    """As it was set. An item pool's stats give no more than its present items can use."""
+    host = pool._own_host()
+    return int(lib.anp_core_max_size(host.pointer))
 
 
 def key_census(pool: CommonPool) -> KeyCensus | None:
