@@ -85,7 +85,7 @@ help:
 	@echo 'make test-wakeups  check that a test fails without any one timer or review of a key'
 	@echo 'make wheels        wheels for Linux, Windows and macOS, in dist'
 	@echo 'make test-ports    the tests under Wine and qemu, on musl and on 32-bit x86'
-	@echo 'make docs          the manual as a site, in build/site'
+	@echo 'make docs          the manual as a site, in build/site; `make test` builds it too'
 	@echo 'make bench         anypool beside its peers'
 	@echo 'make soak          the long forms of the stress tests'
 	@echo 'make format        reformat the C and the Python'

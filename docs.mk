@@ -2,8 +2,11 @@
 
 .PHONY: docs
 
+test: docs
+
+# --strict fails on a broken link or anchor.
 docs: .venv/docs
-	$(BIN)/mkdocs build --strict
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
 	@echo 'Open build/site/index.html in a browser'
 
 .venv/docs: .venv/created pyproject.toml

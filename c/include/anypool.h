@@ -165,7 +165,7 @@ typedef struct anypool_event {
     size_t key_size;
 } anypool_event;
 
-/* Start from ANYPOOL_OPTIONS_INIT. docs/options.md has each option in full. */
+/* Start from ANYPOOL_OPTIONS_INIT. docs/reference/options.md has each option in full. */
 typedef struct anypool_options {
     size_t struct_size;
     const char *name;              /* copied; NULL gives "pool-N" */
@@ -315,8 +315,8 @@ typedef struct anypool_stats {
      0, 0, 0, 0, 0, 0, 0}
 /* clang-format on */
 
-/* Start from ANYPOOL_GLOBAL_CAP_OPTIONS_INIT. docs/global-cap.md has each option in full. With
- * neither a directory nor a store, the cap is for this user's processes on this machine. */
+/* Start from ANYPOOL_GLOBAL_CAP_OPTIONS_INIT. docs/reference/global-cap.md has each option in full.
+ * With neither a directory nor a store, the cap is for this user's processes on this machine. */
 typedef struct anypool_global_cap_options {
     size_t struct_size;
     const char *directory; /* copied; the cap is for whoever shares it */

@@ -1,5 +1,6 @@
 /* anypool_ffi: a factory made of any C library's own functions, described at run time and called
- * through libffi. Each resource is the library's handle, a pointer. docs/libffi.md has examples.
+ * through libffi. Each resource is the library's handle, a pointer.
+ * docs/reference/libffi.md has examples.
  *
  * Nothing can check a description against its function: a wrong description is undefined behaviour,
  * as a wrong prototype is. A variadic function cannot be described. Calls have no deadline. */

@@ -1,5 +1,6 @@
 /* anypool_pq: a factory of PostgreSQL connections. Each resource is a PGconn *, in blocking mode
- * and in no transaction. Use it with libpq as usual, but never PQfinish it. docs/libpq.md has more.
+ * and in no transaction. Use it with libpq as usual, but never PQfinish it.
+ * docs/reference/libpq.md has more.
  *
  * create    Connects as PQconnectdb does, then runs connect_sql, or else validates. Each address
  *           gets connect_timeout (10 s unless the conninfo, a service file or PGCONNECT_TIMEOUT

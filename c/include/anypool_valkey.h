@@ -1,5 +1,5 @@
 /* anypool_valkey: a global cap's store on Valkey, or on Redis 6.2 or later. Pools in C
- * and in Python can share it. docs/global-cap.md has more.
+ * and in Python can share it. docs/reference/global-cap.md has more.
  *
  * Each pool makes two connections, from a thread of its own, and makes them again if they break. A
  * connect or a command fails after a second without progress. Looking a name up adds to that,

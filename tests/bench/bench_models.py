@@ -81,9 +81,9 @@ def inside_recipe():
         with recipe["models"].acquire(name) as model:
             model.session.run(None, tensors)
 
-    page = (ROOT / "docs/recipes.md").read_text()
+    page = (ROOT / "docs/guides/models.md").read_text()
     recipe = {}
-    exec(re.search(r"## Models.*?```python\n(.*?)^with models", page, re.S | re.M)[1], recipe)
+    exec(re.search(r"```python\n(.*?)^with models", page, re.S | re.M)[1], recipe)
     print(json.dumps(load_with(predict, os.getpid())))
 
 

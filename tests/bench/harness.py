@@ -32,7 +32,7 @@ def print_row(*cells: str) -> None:
 
 
 def begin_table(title: str, columns: str) -> None:
-    """In Markdown, as docs/performance.md has it. `columns` is their names with " | " between."""
+    """In Markdown, for docs/internals/performance.md. `columns` has " | " between their names."""
     print(f"\n{title}\n\n| {columns} |\n|---|{'--:|' * columns.count('|')}")
 
 

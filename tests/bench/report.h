@@ -1,4 +1,4 @@
-/* Prints figures beside their targets, as the Markdown tables of docs/performance.md.
+/* Prints figures beside their targets, as the Markdown tables of docs/internals/performance.md.
  *
  * A missed target is not an error, since a busy machine can cause one. Only a benchmark that could
  * not measure exits with a failure. */

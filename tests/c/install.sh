@@ -21,7 +21,7 @@ LD_LIBRARY_PATH=$libdir ./by-pkg-config
 
 # The manual's examples, against the static library. Each prints what its // comments say.
 awk '/^```/ { file = /^```c(pp)?$/ ? "manual" ++count "." substr($0, 4) : ""; next }
-     file { print >file }' "$source/docs/c-api.md"
+     file { print >file }' "$source/docs/guides/c.md"
 for example in manual*.c manual*.cpp; do
     case $example in
     *.c) compiler=$CC ;;

@@ -20,7 +20,8 @@ from test_ssh import OpenSSH
 import anypool
 
 ROOT = Path(__file__).parents[2]
-WEB, UPLOADS = re.findall(r"^```py\n(.*?)^```", (ROOT / "docs/recipes.md").read_text(), re.M | re.S)
+GUIDE = (ROOT / "docs/guides/many-processes.md").read_text()
+WEB, UPLOADS = re.findall(r"^```py\n(.*?)^```", GUIDE, re.M | re.S)
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""The recipes for API keys and replicas, as docs/recipes.md has them, against real servers."""
+"""The programs of the guides for API keys and replicas, against real servers."""
 
 import re
 import threading
@@ -18,16 +18,16 @@ from support import PATIENCE, in_thread, run_together, wait_until
 
 import anypool
 
-RECIPES = (Path(__file__).parents[2] / "docs/recipes.md").read_text()
+GUIDES = Path(__file__).parents[2] / "docs/guides"
 THREADS = 6
 QUERY = "SELECT host, pg_sleep(seconds) FROM delay"
 
 
-def recipe(heading, blocks=1):
-    """Runs the first blocks of code under a heading, and gives the names that they define."""
-    section = RECIPES.split(f"\n## {heading}\n")[1]
+def recipe(guide, blocks=1):
+    """Runs the first blocks of code in a guide, and gives the names that they define."""
+    page = (GUIDES / guide).read_text()
     names = {}
-    for code in re.findall(r"^```py\n(.*?)^```", section, re.M | re.S)[:blocks]:
+    for code in re.findall(r"^```py\n(.*?)^```", page, re.M | re.S)[:blocks]:
         assert len(code.splitlines()) < 20
         exec(code, names)
     return SimpleNamespace(**names)
@@ -58,7 +58,7 @@ def api(monkeypatch):
 
 def test_a_limited_key_and_a_revoked_one_each_get_one_call_and_fail_no_caller(api):
     api.refusals.update(a=429, b=401)
-    program = recipe("API keys")
+    program = recipe("api-keys.md")
     with program.keys as keys:
         assert [keys.run(program.ask) for _ in range(10)] == [b"c"] * 10
         assert Counter(api.calls) == {"a": 1, "b": 1, "c": 10}
@@ -73,7 +73,7 @@ def test_a_limited_key_and_a_revoked_one_each_get_one_call_and_fail_no_caller(ap
 
 
 def test_at_a_fixed_rate_the_calls_with_one_key_begin_an_interval_apart(api):
-    program = recipe("API keys", blocks=2)
+    program = recipe("api-keys.md", blocks=2)
     moments = {key: [] for key in "abc"}
 
     def note_and_ask(key):
@@ -140,7 +140,7 @@ def trial(servers, monkeypatch):
     hosts = [str(server.folder) for server in servers]
     monkeypatch.setenv("DATABASE_URL", servers[0].address)
     monkeypatch.setenv("REPLICA_HOSTS", " ".join(hosts))
-    program = recipe("Replicas")
+    program = recipe("replicas.md")
     victim, host = servers[1], hosts[1]
 
     def all_serve(answers):

@@ -23,8 +23,9 @@ import anypool
 import anypool.otel
 from anypool.prometheus import PoolCollector
 
-DOCS = (Path(__file__).parents[2] / "docs/monitoring.md").read_text()
-NAMES = dict(re.findall(r"^\| `(anypool_\w+)` \| `(anypool\.\w+)` \|", DOCS, re.M))
+GUIDE = (Path(__file__).parents[2] / "docs/guides/monitoring.md").read_text()
+REFERENCE = (Path(__file__).parents[2] / "docs/reference/metrics.md").read_text()
+NAMES = dict(re.findall(r"^\| `(anypool_\w+)` \| `(anypool\.\w+)` \|", REFERENCE, re.M))
 ODD_NAME = 'a "quoted" \\n \\ name\nof two lines, {é} 😀'
 WARNS_OF_A_SECOND_CALL = version("opentelemetry-sdk").startswith("1.25.")
 
@@ -336,10 +337,10 @@ def test_each_alert_in_the_docs_fires_for_its_own_trouble_alone(registry, tmp_pa
         "eval_time": "25m",
         "exp_samples": [
             {"labels": f'{{alertname="{name}",pool="{name}"}}', "value": 1}
-            for name in re.findall(r"alert: (\w+)", DOCS)
+            for name in re.findall(r"alert: (\w+)", GUIDE)
         ],
     }
-    (tmp_path / "rules.yml").write_text(re.search(r"```yaml\n(.*?)```", DOCS, re.S)[1])
+    (tmp_path / "rules.yml").write_text(re.search(r"```yaml\n(.*?)```", GUIDE, re.S)[1])
     test = {"interval": "1m", "input_series": series, "promql_expr_test": [firing]}
     (tmp_path / "test.yml").write_text(json.dumps({"rule_files": ["rules.yml"], "tests": [test]}))
     promtool("test", "rules", tmp_path / "test.yml")

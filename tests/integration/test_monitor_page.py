@@ -342,7 +342,8 @@ assert response.content.endswith(b'"pools": []}}')
 
 
 def test_the_django_view_in_the_docs_works():
-    view = re.search(r"@staff.*?(?=```)", (ROOT / "docs/monitoring.md").read_text(), re.S)[0]
+    guide = (ROOT / "docs/guides/monitoring.md").read_text()
+    view = re.search(r"@staff.*?(?=```)", guide, re.S)[0]
     with running("-c", DJANGO.format(view=view)) as (process, _):
         assert process.wait(PATIENCE) == 0
 

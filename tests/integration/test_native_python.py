@@ -358,7 +358,7 @@ def test_hiredis_recovers_from_a_restart_and_explains_a_failure():
         pool.acquire()
 
 
-@pytest.mark.parametrize("code", examples("python", pages=["docs/libffi.md"]))
+@pytest.mark.parametrize("code", examples("python", pages=["docs/reference/libffi.md"]))
 def test_the_manuals_example(code, tmp_path):
     (tmp_path / "example.py").write_text(code)
     assert run(sys.executable, "-Werror", "example.py", cwd=tmp_path) == promised_output(code)

@@ -438,7 +438,7 @@ def test_at_exit_the_idle_connections_say_goodbye(postgres):
     assert int(postgres.sql(abandoned)) - before <= 1  # the one that a daemon thread may hold
 
 
-@pytest.mark.parametrize("code", examples("python", pages=["docs/libpq.md"]))
+@pytest.mark.parametrize("code", examples("python", pages=["docs/reference/libpq.md"]))
 def test_the_manuals_example(code, postgres, tmp_path):
     (tmp_path / "example.py").write_text(code)
     output = run(sys.executable, "-Werror", "example.py", postgres.address, cwd=tmp_path)

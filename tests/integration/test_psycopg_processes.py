@@ -1,7 +1,6 @@
 """anypool.psycopg under fork, Ctrl-C and exit, and as a user first meets it."""
 
 import os
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -9,11 +8,10 @@ from pathlib import Path
 import pytest
 from processes import running
 from support import PATIENCE
+from test_docs import examples, promised_output
 
 HERE = Path(__file__).parent
-EXAMPLES = re.findall(
-    r"^```python\n(.*?)^```", (HERE.parents[1] / "docs/psycopg.md").read_text(), re.M | re.S
-)
+PAGES = ["docs/guides/databases.md", "docs/reference/psycopg.md"]
 
 
 def run(*arguments, **environment):
@@ -43,13 +41,11 @@ def test_scenario(postgres, scenario):
         assert process.wait(3 * PATIENCE) == 0
 
 
-@pytest.mark.parametrize(
-    "code", [code for code in EXAMPLES if "print(" in code], ids=lambda code: code.split()[-1]
-)
+@pytest.mark.parametrize("code", examples("python", PAGES, having="DATABASE_URL"))
 def test_an_example_in_the_docs_prints_what_it_says(postgres, code):
     result = run("-Werror", "-c", code, DATABASE_URL=postgres.address)
     assert (result.returncode, result.stderr) == (0, "")
-    assert result.stdout.splitlines() == re.findall(r"print\(.*# (.*)", code)
+    assert result.stdout.splitlines() == promised_output(code)
 
 
 @pytest.mark.parametrize(("extra", "missing"), [("psycopg", "psycopg_pool"), ("django", "django")])

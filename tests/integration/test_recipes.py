@@ -1,4 +1,4 @@
-"""Each program in docs/recipes.md runs, and prints what its comments say."""
+"""Each guide's program that needs another package runs, and prints what its comments say."""
 
 import asyncio
 import os
@@ -9,7 +9,7 @@ from functools import partial
 import asyncssh
 import pytest
 from support import PATIENCE
-from test_docs import examples, promised_output, run
+from test_docs import GUIDES_THAT_NEED_PACKAGES, examples, promised_output, run
 
 
 @pytest.fixture
@@ -48,7 +48,7 @@ def sftp_server(tmp_path, monkeypatch):
         server.close()
 
 
-@pytest.mark.parametrize("code", examples("python", pages=["docs/recipes.md"]))
+@pytest.mark.parametrize("code", examples("python", GUIDES_THAT_NEED_PACKAGES))
 def test_recipe(code, tmp_path, sftp_server, monkeypatch):
     monkeypatch.setenv("ORT_DISABLE_TELEMETRY", "1")
     assert run(sys.executable, "-Werror", "-c", code, cwd=tmp_path) == promised_output(code)

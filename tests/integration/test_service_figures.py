@@ -20,7 +20,8 @@ from test_capped_recipes import service
 from test_monitor_page import browser, card_of, page  # noqa: F401 (fixtures)
 
 HERE = Path(__file__).parent
-RULES = re.search(r"```yaml\n(.*?)```", (HERE.parents[1] / "docs/monitoring.md").read_text(), re.S)
+GUIDE = (HERE.parents[1] / "docs/guides/monitoring.md").read_text()
+RULES = re.search(r"```yaml\n(.*?)```", GUIDE, re.S)
 GUNICORN = "gunicorn --bind=fd://0 --no-control-socket"
 
 

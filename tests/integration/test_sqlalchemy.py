@@ -621,7 +621,7 @@ def test_without_sqlalchemy_the_import_names_the_extra():
     assert "pip install '.[sqlalchemy]'" in done.stderr.splitlines()[-1]
 
 
-@pytest.mark.parametrize("code", examples("python", ["docs/integrations.md"]))
+@pytest.mark.parametrize("code", examples("python", ["docs/guides/databases.md"], having="sqlite"))
 def test_example_in_the_docs(code, tmp_path):
     assert run(sys.executable, "-Werror", "-c", code, cwd=tmp_path) == promised_output(code)
 

@@ -1,4 +1,7 @@
-"""The examples in the README and the docs run, and print what their comments say."""
+"""The manual stays short and whole, and its examples print what their comments say.
+
+`make docs` checks its links, and tests/c/install.sh runs its examples in C.
+"""
 
 import re
 import subprocess
@@ -7,32 +10,42 @@ from pathlib import Path
 
 import pytest
 
+from anypool._host.config import AnyOptions
+
 ROOT = Path(__file__).parents[2]
-PAGES = [
-    "README.md",
-    "docs/async.md",
-    "docs/eviction.md",
-    "docs/global-cap.md",
-    "docs/items.md",
-    "docs/keys-and-shares.md",
-    "docs/monitoring.md",
-    "docs/processes.md",
-    "docs/python-api.md",
-    "docs/readiness.md",
-    "docs/sharing.md",
-    "docs/testing.md",
+DOCS = sorted(path.relative_to(ROOT).as_posix() for path in ROOT.glob("docs/**/*.md"))
+USERS_PAGES = ["README.md", *(page for page in DOCS if not page.startswith("docs/internals/"))]
+
+# The integration tests run the examples on these pages.
+GUIDES_THAT_NEED_PACKAGES = [
+    f"docs/guides/{name}.md" for name in ("browsers", "mcp", "models", "sftp", "subprocesses")
+]
+PAGES_THAT_NEED_DATABASES = [
+    "docs/guides/databases.md",
+    *(f"docs/reference/{name}.md" for name in ("libffi", "libpq", "psycopg")),
+]
+RUN_ELSEWHERE = [
+    *GUIDES_THAT_NEED_PACKAGES,
+    *PAGES_THAT_NEED_DATABASES,
+    "docs/guides/devices.md",  # by test_xdist.py
 ]
 
 
-def examples(language, pages=PAGES):
-    return [
+def read(page):
+    return (ROOT / page).read_text(encoding="utf-8")
+
+
+def examples(language, pages, having=""):
+    found = [
         pytest.param(code, id=f"{page}-{number}")
         for page in pages
         for number, code in enumerate(
-            re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S), 1
+            re.findall(rf"^```{language}\n(.*?)^```", read(page), re.M | re.S), 1
         )
-        if not code.startswith("# conftest.py")  # test_xdist.py runs that one
+        if having in code
     ]
+    assert found, f"{pages} have no such example"
+    return found
 
 
 def run(*command, cwd):
@@ -42,12 +55,14 @@ def run(*command, cwd):
 
 
 def promised_output(code):
-    lines = re.findall(r"printf?\(.*(?:#|//) (.*)", code)
+    lines = re.findall(r"print\(.*# (.*)", code)
     assert lines
     return lines
 
 
-@pytest.mark.parametrize("code", examples("python"))
+@pytest.mark.parametrize(
+    "code", examples("python", [page for page in USERS_PAGES if page not in RUN_ELSEWHERE])
+)
 def test_python_example(code, tmp_path):
     (tmp_path / "test_example.py").write_text(code)
     if tests := code.count("def test_"):
@@ -58,39 +73,38 @@ def test_python_example(code, tmp_path):
         assert output == promised_output(code)
 
 
-C_FLAGS = ["-D_GNU_SOURCE", "-pthread", f"-I{ROOT}/c/include"]
+def count_words(*pages):
+    return sum(len(read(page).split()) for page in pages)
 
 
-@pytest.fixture(scope="module")
-def library_objects(tmp_path_factory):
-    """Each folder is built apart, since files in two of them may have the same name."""
-    layers = [path for path in (ROOT / "c/src").iterdir() if path.is_dir()]
-    includes = [f"-I{layer}" for layer in layers]
-    objects = []
-    for sources in {path.parent for path in (ROOT / "c/src").rglob("*.c")}:
-        folder = tmp_path_factory.mktemp(sources.name)
-        run("cc", *C_FLAGS, *includes, "-c", *sources.glob("*.c"), cwd=folder)
-        objects += folder.iterdir()
-    return objects
+def test_the_readme_is_short():
+    assert count_words("README.md") <= 900
 
 
-# The C example of global-cap.md needs a server, so the integration tests run it.
-@pytest.mark.parametrize("code", examples("c", ["README.md"]))
-@pytest.mark.needs("cc")
-def test_c_example(code, library_objects, tmp_path):
-    (tmp_path / "example.c").write_text(code)
-    run("cc", *C_FLAGS, "example.c", *library_objects, "-o", "example", cwd=tmp_path)
-    assert run("./example", cwd=tmp_path) == promised_output(code)
+def test_the_users_pages_are_short():
+    assert count_words(*USERS_PAGES) <= 28_000
 
 
-def test_links_between_pages_lead_somewhere():
-    links = [
-        page.parent / target
-        for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
-        for target in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text())
-    ]
-    assert links
-    assert [link for link in links if not link.exists()] == []
+def test_the_contents_list_every_page():
+    listed = {f"docs/{link}" for link in re.findall(r"\]\(([^)#]+)", read("docs/index.md"))}
+    assert set(DOCS) - listed == {"docs/index.md"}
+
+
+def test_the_reference_has_every_option():
+    rows = re.findall(r"^\| (`.*?) \|", read("docs/reference/options.md"), re.M)
+    assert set(re.findall(r"\w+", " ".join(rows))) == set(AnyOptions.__annotations__)
+
+
+def test_the_pages_that_the_code_names_exist():
+    named = {
+        page
+        for folder in ("c", "python")
+        for pattern in ("*.[ch]", "*.hpp", "*.py")
+        for source in (ROOT / folder).rglob(pattern)
+        for page in re.findall(r"docs/[\w/-]+\.md", read(source))
+    }
+    assert named
+    assert named <= set(DOCS)
 
 
 def test_the_demo_grows_replaces_and_shrinks(tmp_path):

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-PAGE = Path(__file__).parents[2] / "docs/testing.md"
+PAGE = Path(__file__).parents[2] / "docs/guides/devices.md"
 
 # A file that is made exclusively counts the holders from outside the pools.
 SUITE = """

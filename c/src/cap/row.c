@@ -1,5 +1,5 @@
-/* A row as text. docs/global-cap.md gives the format. Stored rows must stay readable, so a field
- * may only be added at the end of a line, or on a new kind of line. */
+/* A row as text. docs/internals/formats.md gives the format. Stored rows must stay readable,
+ * so a field may only be added at the end of a line, or on a new kind of line. */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>

@@ -1,5 +1,5 @@
 /* Whether a resource is fit to lend and to keep. The numbered rules are Druid's, as
- * docs/eviction.md lists them. Rule 4, the refill, is in demand.c. */
+ * docs/reference/eviction.md lists them. Rule 4, the refill, is in demand.c. */
 #include "core.h"
 
 bool anp_needs_check(const anp_core *core, const anp_slot *slot)

@@ -1,5 +1,5 @@
 /* The one script that a Valkey or Redis server runs, for every exchange from any language. To the
- * script a row is only text. docs/global-cap.md describes the keys.
+ * script a row is only text. docs/internals/formats.md describes the keys.
  *
  * The server forgets nothing that members need to hear of: a row that expires or is withdrawn stays
  * for a minute as an empty one, so that each reply need list only what has changed.

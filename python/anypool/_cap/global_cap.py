@@ -92,7 +92,7 @@ class GlobalCap:
 
     Give it to a pool as `global_cap`. `store` is None for this user's processes on this machine, a
     directory for whoever shares that, or the URL or the client of a Valkey or Redis server for any
-    machine. It connects to nothing until it is used. docs/global-cap.md has the rest.
+    machine. It connects to nothing until it is used. docs/reference/global-cap.md has the rest.
     """
 
     __module__ = "anypool"

@@ -52,7 +52,7 @@ class TuningOptions(TypedDict, total=False):
 
 
 class _CommonOptions(TuningOptions, total=False):
-    """docs/options.md describes each option."""
+    """docs/reference/options.md describes each option."""
 
     name: str | None
     max_size: int

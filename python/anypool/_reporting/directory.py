@@ -1,4 +1,4 @@
-"""The files in which the processes of a service publish. docs/monitoring.md has their format.
+"""The files in which a service's processes publish. docs/internals/formats.md describes them.
 
 A process locks the first free *slot*, and adds to the totals that the slot's last owner left. So
 there are only as many files as there have been processes at once, and nothing is ever merged. Each

@@ -19,7 +19,7 @@ from ._steps import blocking, run
 
 
 class ConnectionPool(SharedPool, psycopg_pool.ConnectionPool[CT], NumberedPool):
-    """A psycopg_pool.ConnectionPool on an anypool.Pool. docs/psycopg.md has the differences."""
+    """A psycopg_pool.ConnectionPool on an anypool.Pool. See docs/reference/psycopg.md."""
 
     __module__ = "anypool.psycopg"
 

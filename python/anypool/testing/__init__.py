@@ -1,4 +1,4 @@
-"""A kit for testing code that uses a pool. docs/testing.md shows it at work."""
+"""A kit for testing code that uses a pool. docs/guides/testing.md shows it at work."""
 
 from .._lowlevel import ManualClock, no_leaks
 from ._fake import Call, FakeFactory, FakeResource, Hang

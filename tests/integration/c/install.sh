@@ -20,7 +20,7 @@ for adapter in pq ffi; do
 
     # The first example in the adapter's manual, which is a whole program.
     awk '/^```/ { inside = $0 == "```c" && !seen++; next } inside' \
-        "$source/docs/lib$adapter.md" >manual.c
+        "$source/docs/reference/lib$adapter.md" >manual.c
     $CC $CFLAGS -Wall -Wextra manual.c $flags -o manual
     ./manual "$ANYPOOL_TEST_POSTGRES"
 done
@@ -36,7 +36,8 @@ $CC $CFLAGS "$source/c/examples/postgres.c" $(pkg-config --cflags anypool_pq) \
 flags=$(pkg-config --cflags --libs anypool_valkey)
 echo '#include <anypool_valkey.h>' |
     $CC -x c++ -std=c++11 -pedantic-errors -Wall -Wextra -Werror -fsyntax-only $flags -
-awk '/^```/ { inside = $0 == "```c" && !seen++; next } inside' "$source/docs/global-cap.md" >manual.c
+awk '/^```/ { inside = $0 == "```c" && !seen++; next } inside' \
+    "$source/docs/reference/global-cap.md" >manual.c
 $CC $CFLAGS -std=c11 -pedantic-errors -Wall -Wextra -Werror manual.c $flags -o manual
 ./manual "unix://$ANYPOOL_TEST_REDIS"
 

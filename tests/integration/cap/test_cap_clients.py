@@ -211,7 +211,7 @@ def test_c_and_python_judge_a_refusal_alike(bare_scene, refusal, verdict):
 
 
 def test_the_documented_account_is_refused_nothing(on_server):
-    page = (HERE.parents[2] / "docs/global-cap.md").read_text()
+    page = (HERE.parents[2] / "docs/reference/global-cap.md").read_text()
     store = on_server.store
     store.client.execute_command(*re.search("^ACL SETUSER .*", page, re.M)[0].split())
     url = f"unix://anypool:password@{store.server.address}"

@@ -1,4 +1,4 @@
-"""Holds both stores to format 1, as docs/global-cap.md gives it."""
+"""Holds both stores to format 1, as docs/internals/formats.md gives it."""
 
 import fcntl
 import json
@@ -130,7 +130,7 @@ def test_this_release_writes_what_the_docs_say(scene):
     assert re.fullmatch(r"[\da-f]{16}", member)
     assert row.startswith(sealed(lines))
 
-    page = (HERE.parents[2] / "docs/global-cap.md").read_text()
+    page = (HERE.parents[2] / "docs/internals/formats.md").read_text()
     fields = {
         kind: re.findall(r"<(\w+)>", re.search(rf"^{kind} <.*", page, re.M)[0])
         for kind in ("member", "key")
