@@ -35,15 +35,17 @@ plugins:
           paths: [python]
           options:
             allow_inspection: false
-            filters: ["!^_"]
-            heading_level: 2
+            filters: ["!^_", "!^[A-Z]$"] # private names and type variables
+            heading_level: 3
             inherited_members: true
-            members_order: source
+            members_order: alphabetical
             merge_init_into_class: true
             separate_signature: true
+            show_attribute_values: false
             show_bases: false
             show_if_no_docstring: true
-            show_root_toc_entry: false
+            show_root_heading: true
+            show_signature_annotations: true
             show_source: false
 
 nav:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+import anypool
 from anypool._host.config import AnyOptions
 
 ROOT = Path(__file__).parents[2]
@@ -93,6 +94,12 @@ def test_the_contents_list_every_page():
 def test_the_reference_has_every_option():
     rows = re.findall(r"^\| (`.*?) \|", read("docs/reference/options.md"), re.M)
     assert set(re.findall(r"\w+", " ".join(rows))) == set(AnyOptions.__annotations__)
+
+
+def test_the_reference_has_every_public_name():
+    assert set(re.findall(r"::: anypool\.(\w+)", read("docs/reference/api.md"))) > {
+        *anypool.__all__
+    }
 
 
 def test_the_pages_that_the_code_names_exist():
