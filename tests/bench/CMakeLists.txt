@@ -13,6 +13,9 @@ target_link_libraries(bench_speed PRIVATE bench_harness anypool::anypool PkgConf
 add_executable(bench_options bench_options.c ours.c peers.c)
 target_link_libraries(bench_options PRIVATE bench_harness anypool::anypool PkgConfig::apr)
 
+add_executable(bench_features bench_features.c ours.c peers.c)
+target_link_libraries(bench_features PRIVATE bench_harness anypool::anypool PkgConfig::apr)
+
 # Static, so that it can queue tickets, which are private.
 add_executable(bench_growth bench_growth.c ours.c)
 target_include_directories(bench_growth PRIVATE ${every_layer})

@@ -95,6 +95,32 @@ static void *open_validating_inline(unsigned size)
     return open_validating_with(size, ANYPOOL_INLINE_VALIDATE);
 }
 
+static void *open_resetting(unsigned size)
+{
+    anypool_factory factory = counters();
+    factory.reset = validate;
+    anypool_options options = ANYPOOL_OPTIONS_INIT;
+    options.min_idle = options.max_size = size;
+    return bench_open(&factory, &options);
+}
+
+static void *open_spreading(unsigned size)
+{
+    anypool_options options = ANYPOOL_OPTIONS_INIT;
+    options.min_idle = options.max_size = size;
+    options.spread = true;
+    return bench_open_counters(&options);
+}
+
+/* For one thread only, since a counter must not have two holders. */
+static void *open_sharing(unsigned size)
+{
+    anypool_options options = ANYPOOL_OPTIONS_INIT;
+    options.min_idle = options.max_size = size;
+    options.max_shares = 4;
+    return bench_open_counters(&options);
+}
+
 static const char hot_key[] = "db.example.com:5432";
 
 static bool create_for_key(void *context, const void *key, size_t key_size, void **resource,
@@ -112,6 +138,70 @@ static void *open_keyed(unsigned size)
     anypool_options options = ANYPOOL_OPTIONS_INIT;
     options.max_size = size;
     return bench_open(&factory, &options);
+}
+
+static void *open_items(unsigned size)
+{
+    unsigned keys[100];
+    anypool_item items[BENCH_COUNT(keys)];
+    bench_require(size <= BENCH_COUNT(keys), "there are too many items");
+    for (unsigned i = 0; i < size; i++) {
+        keys[i] = i;
+        items[i] = (anypool_item){&keys[i], sizeof keys[i], NULL};
+    }
+    anypool_factory factory = counters();
+    factory.create = NULL;
+    factory.create_keyed = create_for_key;
+    anypool_options options = ANYPOOL_ITEM_OPTIONS_INIT;
+    options.min_idle = 1;
+    anypool *pool;
+    anypool_error error;
+    bench_require(anypool_open_items(items, size, &factory, &options, &pool, &error) ==
+                          ANYPOOL_OK &&
+                      anypool_wait_ready(pool, ANYPOOL_DEFAULT, &error) == ANYPOOL_OK,
+                  error.message);
+    return pool;
+}
+
+static void take_two_items(void *pool, bench_borrower *borrower)
+{
+    anypool_lease leases[2];
+    anypool_request request = ANYPOOL_REQUEST_INIT;
+    request.leases = leases;
+    request.count = BENCH_COUNT(leases);
+    while (bench_next_cycle(borrower)) {
+        anypool_error error;
+        bench_require(anypool_acquire_with(pool, &request, NULL, &error) == ANYPOOL_OK,
+                      error.message);
+        counter_use(leases[0].resource, borrower);
+        bench_release(pool, leases[0]);
+        bench_release(pool, leases[1]);
+    }
+}
+
+static void keep_lease(void *context, anypool_status status, anypool_lease lease,
+                       const anypool_error *error)
+{
+    bench_require(status == ANYPOOL_OK, error ? error->message : "");
+    *(anypool_lease *)context = lease;
+}
+
+static void run_cycles_through_loop(void *pool, bench_borrower *borrower)
+{
+    anypool_loop *loop;
+    anypool_error error;
+    bench_require(anypool_loop_open(pool, &loop, &error) == ANYPOOL_OK, error.message);
+    while (bench_next_cycle(borrower)) {
+        anypool_lease lease = {0};
+        bench_require(anypool_loop_acquire(loop, NULL, keep_lease, &lease, NULL) == ANYPOOL_OK,
+                      "anypool_loop_acquire failed");
+        while (!lease.resource) {
+            anypool_loop_run(loop);
+        }
+        counter_use(lease.resource, borrower);
+        bench_release(pool, lease);
+    }
+    anypool_loop_free(loop);
 }
 
 static void take_keyed_cycles(void *pool, bench_borrower *borrower)
@@ -187,6 +277,12 @@ const bench_contender ours_discarding = OURS(open_full, run_discarding_cycles);
 const bench_contender ours_discarding_inline = OURS(open_creating_inline, run_discarding_cycles);
 const bench_contender ours_validating = OURS(open_validating, run_cycles);
 const bench_contender ours_validating_inline = OURS(open_validating_inline, run_cycles);
+const bench_contender ours_resetting = OURS(open_resetting, run_cycles);
+const bench_contender ours_spreading = OURS(open_spreading, run_cycles);
+const bench_contender ours_sharing = OURS(open_sharing, run_cycles);
+const bench_contender ours_of_items = OURS(open_items, run_cycles);
+const bench_contender ours_of_two_items = OURS(open_items, take_two_items);
+const bench_contender ours_through_loop = OURS(open_full, run_cycles_through_loop);
 
 /* --- Pools with keys --- */
 

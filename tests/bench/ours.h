@@ -15,6 +15,9 @@ extern const bench_contender ours_four_deep;  /* a cycle holds four */
 extern const bench_contender ours_discarding_inline, ours_validating_inline;
 extern const bench_contender ours_counting_uses; /* with a max_uses that is never reached */
 extern const bench_contender ours_keyed;         /* every cycle is for the same key */
+extern const bench_contender ours_resetting, ours_spreading, ours_sharing, ours_of_items;
+extern const bench_contender ours_of_two_items; /* a cycle is one request for two items */
+extern const bench_contender ours_through_loop; /* a cycle asks through an anypool_loop */
 
 /* All of these fail the benchmark if the pool fails. */
 anypool *bench_open(const anypool_factory *factory, const anypool_options *options);
