@@ -1,10 +1,12 @@
-"""One limit for the pools of many processes. The core has its rules."""
+"""One limit for the pools of many processes. The core has its rules.
+
+The code for stores is imported where it is used, so that a program without a cap starts no slower.
+"""
 
 import os
 from collections.abc import Callable, Hashable
 from contextlib import closing
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, NamedTuple, Protocol, Self, TypeAlias
 
 from .._binding import ffi, lib, text
@@ -20,9 +22,6 @@ from .._util.arguments import (
     milliseconds,
     wrong_type,
 )
-from .link import Link
-from .server import Server, ServerOfClient
-from .stores import KnownDirectory, find_store
 
 
 class Client(Protocol):
@@ -92,6 +91,9 @@ class GlobalCap:
         ttl: Duration = 20,
         fail_open: bool = False,
     ) -> None:
+        from .server import Server
+        from .stores import find_store
+
         if not isinstance(name, str):
             raise wrong_type("name", "a string", name)
         if is_async(per_key):
@@ -146,6 +148,8 @@ class GlobalCap:
 
         It reads the store, and blocks for that. Raises PoolError if it cannot.
         """
+        from .link import Link
+
         if not (session := lib.anp_session_open(self._pointer)):
             raise MemoryError
         session = ffi.gc(session, lib.anp_session_free)
@@ -180,11 +184,17 @@ class GlobalCap:
         return int(ffi.cast("int64_t", lib.anp_key_hash(encoded, len(encoded)))), limit
 
     def __getstate__(self) -> dict[str, Any]:
+        from .server import ServerOfClient
+
         if isinstance(self._server, ServerOfClient):
             raise TypeError("a GlobalCap that was given a client cannot be pickled: give it a URL")
         return self._arguments
 
     def __setstate__(self, arguments: dict[str, Any]) -> None:
+        from pathlib import Path
+
+        from .stores import KnownDirectory
+
         store = arguments["store"]
         if store and Path(store).is_absolute():
             arguments = arguments | {"store": KnownDirectory(store)}

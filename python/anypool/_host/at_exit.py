@@ -2,7 +2,7 @@
 
 import atexit
 import logging  # noqa: F401 (its exit handler must run after this module's, which may log)
-import multiprocessing.util
+import multiprocessing.util  # so must this one's, which waits for any process that a pool holds
 import threading
 from collections.abc import Callable
 from time import monotonic

@@ -1,6 +1,5 @@
 """A pool's callbacks and options. Types are checked here, and values by the core."""
 
-import difflib
 import itertools
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -118,6 +117,8 @@ def default_name(at_least: int = 1) -> str:
 def check_names(names: Iterable[str]) -> None:
     for name in names:
         if name not in AnyOptions.__annotations__:
+            import difflib  # here, so that `import anypool` does not import it
+
             close = difflib.get_close_matches(name, AnyOptions.__annotations__, n=1)
             meant = _KNOWN_ELSEWHERE.get(name, close[0] if close else None)
             hint = f": did you mean {meant!r}?" if meant else ""

@@ -9,7 +9,6 @@ from typing import Any, ClassVar
 
 from .._binding import Core, Ticket, callers, ffi, lib, text
 from .._binding.keys import Token
-from .._cap.exchanges import CapExchanges
 from .._observing.events import Event
 from .._observing.journal import Journal
 from .._stats import REASONS
@@ -48,8 +47,11 @@ class Workers(ABC):
         self.journal = Journal()
         self._warned_of_no_close = threading.Lock()  # a flag that only one worker can set
         self._last_named: tuple[object, str | None] = None, None
-        cap = callbacks.config.options.get("global_cap")
-        self._exchanges = CapExchanges(cap._server, self.name) if cap and cap._server else None
+        self._exchanges = None
+        if (cap := callbacks.config.options.get("global_cap")) and cap._server:
+            from .._cap.exchanges import CapExchanges  # here, so that `import anypool` does not
+
+            self._exchanges = CapExchanges(cap._server, self.name)
 
     def _start_core(self) -> None:
         """Raises if the pool is closed."""

@@ -3,9 +3,9 @@
 import inspect
 import math
 import operator
+import sys
 from contextlib import suppress
 from datetime import timedelta
-from decimal import Decimal
 from numbers import Real
 from types import EllipsisType
 from typing import Any, TypeAlias
@@ -49,9 +49,14 @@ def finite_count(name: str, value: object, wanted: str = "an integer") -> int:
     return min(count(name, value, wanted), NEVER - 1)
 
 
+def _is_decimal(value: object) -> bool:
+    """It does not import `decimal`: a program that has a Decimal has done that."""
+    return isinstance(value, getattr(sys.modules.get("decimal"), "Decimal", ()))
+
+
 def _as_float(value: Any) -> float | None:
     """None unless the value is a real number. numpy.timedelta64 only pretends to be one."""
-    if isinstance(value, bool) or not isinstance(value, Real | Decimal):
+    if isinstance(value, bool) or not (isinstance(value, Real) or _is_decimal(value)):
         return None
     try:
         return float(value)
