@@ -44,6 +44,29 @@ async def test_an_idle_pool_leaves_no_task_pending(make_async_pool):
     assert asyncio.all_tasks() == before
 
 
+async def test_a_stream_of_checks_that_never_wait_does_not_hold_up_the_events():
+    kinds = []
+
+    async def note(event):
+        kinds.append(event.kind)
+
+    pool = AsyncPool(make_thing, nothing, nothing, min_idle=2, validate_after=0, on_event=note)
+    async with pool:
+        for _ in range(50):
+            async with pool.acquire(PATIENCE):
+                pass
+        assert kinds == ["created", "created"]
+
+
+async def test_a_reset_that_does_not_wait_takes_one_turn_of_the_loop():
+    async with AsyncPool(make_thing, nothing, reset=nothing) as pool:
+        lease, turns = await pool.acquire(PATIENCE), []
+        loop = asyncio.get_running_loop()
+        loop.call_soon(loop.call_soon, turns.append, "second")
+        await lease.release()
+        assert (turns, pool.stats().idle) == ([], 1)
+
+
 async def test_plain_callbacks_run_on_the_pools_threads_which_leave_when_it_closes():
     ran_on = {}
 

@@ -6,12 +6,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from contextvars import Context, ContextVar
 from functools import partial
-from types import CoroutineType
 from typing import Any, Protocol, TypeAlias
 
 from .._binding import lib
 from .._host.callbacks import CutShort
 from .._host.host import CLOSE_TIMEOUT
+from .._util.arguments import is_awaitable
 from .._util.log import logger
 from .._util.threads import SerialThread
 
@@ -182,7 +182,7 @@ class CallbackCall:
 
     def _left_thread(self) -> None:
         """An awaitable that the call has returned is awaited on the loop."""
-        if inspect.isawaitable(self._result):
+        if is_awaitable(self._result):
             self.thread, self._fails_if_not_started = None, False
             self.start()
         else:
@@ -225,11 +225,14 @@ class CallbackCall:
             if self._result is None:
                 self._result = self._function()
                 self._function = None
-            if type(self._result) is CoroutineType or inspect.isawaitable(self._result):
+            if is_awaitable(self._result):
                 self._result = await self._result
         except asyncio.CancelledError as error:
             self._error = error
             raise
+        # This saves a turn of the loop. A task that was started eagerly is not known yet.
+        if self._task and self._task.remove_done_callback(self._task_ended):
+            self._end()
 
     def _task_ended(self, task: "asyncio.Task[None]") -> None:
         if not task.cancelled():

@@ -3,10 +3,11 @@
 import asyncio
 import math
 import sys
-from asyncio import Future, current_task, get_running_loop
+from asyncio import Future, current_task
 from collections.abc import Callable, Iterable
 from functools import partial
 from time import perf_counter
+from types import MethodType
 from typing import Any
 
 from .._binding import PENDING, RUN_JOB, Lease, Ticket, lib
@@ -22,9 +23,10 @@ from .loop_end import ClosingWorkers
 LEASE: int = lib.ANP_WAIT_LEASE
 
 running_loop = asyncio._get_running_loop
-"""Like `get_running_loop`, but returns None if there is no loop."""
+"""Like `asyncio.get_running_loop`, but returns None if there is no loop."""
 
 _DISCARDED: int = lib.ANP_DISCARDED
+_UNFINISHED = PENDING, RUN_JOB
 _LONGEST_ALARM = 24 * 3600.0
 
 _task_of: Callable[[Any], asyncio.Task[Any] | None] = current_task
@@ -87,10 +89,11 @@ class LoopHost(Host):
         try:
             ticket.head_start_ms = head_start_ms
             status = ticket.queue(what, caller, limit)
-            while status in (PENDING, RUN_JOB):
+            while status in _UNFINISHED:
                 if status == RUN_JOB:
                     await self._inline.run_job(ticket)
-                elif ticket.arm(partial(wake, sleeper := loop.create_future())):
+                # A partial would do, but is three objects for the collector to visit.
+                elif ticket.arm(MethodType(wake, sleeper := loop.create_future())):
                     alarm = self._alarms.set(sleeper, min(deadline, now + _LONGEST_ALARM))
                     try:
                         await sleeper
@@ -196,7 +199,8 @@ class LoopHost(Host):
     def _start_reset(
         self, lease: Lease[Any], ending: int, ticket: Ticket | None
     ) -> Future[None] | None:
-        done = get_running_loop().create_future()
+        loop: Any = self.workers.loop
+        done: Future[None] = loop.create_future()
         releaser = id(self.caller())
 
         def finish(_: object, error: BaseException | None) -> None:

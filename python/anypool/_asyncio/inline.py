@@ -4,19 +4,16 @@ Unlike any other callback, these can be cancelled with their caller. The resourc
 worker to destroy, since the caller must not wait.
 """
 
-from inspect import isawaitable
-from types import CoroutineType
 from typing import Any
 
 from .._binding import Lease, Ticket, lib
 from .._host.callbacks import INTERRUPTED, Callbacks, Failure
 from .._host.jobs import InlineJob
+from .._util.arguments import is_awaitable
 from .workers import LoopWorkers
 
 
 class InlineCalls:
-    """`reset` and `validate` test for the usual results before they ask the slow `isawaitable`."""
-
     def __init__(self, workers: LoopWorkers, callbacks: Callbacks) -> None:
         self._workers = workers
         self._callbacks = callbacks
@@ -30,7 +27,7 @@ class InlineCalls:
             job.begin(self._callbacks)
             self._workers.creates_on_loop |= job.kind == lib.ANP_JOB_CREATE
             job.make_call()
-            if isawaitable(job.result):
+            if is_awaitable(job.result):
                 await _await_result(job)
             job.end()
         except BaseException:
@@ -42,7 +39,7 @@ class InlineCalls:
         try:
             try:
                 result = self._reset(lease.resource)
-                if result is not None and (type(result) is CoroutineType or isawaitable(result)):
+                if result is not None and is_awaitable(result):
                     await result
             except Exception as error:
                 return self._callbacks.failure(error)
@@ -57,7 +54,7 @@ class InlineCalls:
             lease._mark_checking(True)
             try:
                 verdict = self._validate(lease.resource)
-                if verdict is not True and (type(verdict) is CoroutineType or isawaitable(verdict)):
+                if verdict is not True and is_awaitable(verdict):
                     verdict = await verdict
             except Exception as error:
                 return self._callbacks.failure(error)

@@ -1,8 +1,8 @@
 """A lease on an event loop, and what `AsyncPool.acquire` returns to get one."""
 
-from asyncio import CancelledError
+from asyncio import CancelledError, Future
 from collections.abc import Awaitable, Coroutine, Generator
-from types import TracebackType
+from types import TracebackType, coroutine
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from .._binding import AcquisitionBase, Lease, lib
@@ -14,6 +14,15 @@ T_co = TypeVar("T_co", covariant=True)
 
 _RETURNED: int = lib.ANP_RETURNED
 _NO_HEAD_START = 0
+
+
+@coroutine
+def _after_one_turn(reset: Future[Any]) -> Generator[Any, None, None]:
+    """The reset's task is ahead in the loop's queue. So a reset that does not wait has ended by the
+    time that this resumes, whereas its future would wake the caller a turn later.
+    """
+    yield
+    yield from reset
 
 
 class _LeaseOwner(Generic[T_co]):
@@ -34,7 +43,9 @@ class _LeaseOwner(Generic[T_co]):
         if inline and host.ends_inline:
             parts = lease._parts
             return host.end_parts_inline(parts, ending) if parts else host.end_inline(lease, ending)
-        return host.end_parts(parts, ending) if (parts := lease._parts) else host.end(lease, ending)
+        parts = lease._parts
+        reset = host.end_parts(parts, ending) if parts else host.end(lease, ending)
+        return _after_one_turn(reset) if reset and host.workers.resets_on_loop else reset
 
     async def __aexit__(
         self,
@@ -134,20 +145,19 @@ class Acquisition(AcquisitionBase, _LeaseOwner[T_co], Coroutine[Any, Any, AsyncL
         return lease
 
     def _take_slowly(self) -> Coroutine[Any, Any, Lease[T_co]]:
-        return self._check_or_wait() if self._unchecked else self._wait()
-
-    async def _check_or_wait(self) -> Lease[T_co]:
-        lease: Any = self._unchecked
-        self._unchecked = None
-        return lease if await self._host.check(lease) else await self._wait()
-
-    def _wait(self) -> Coroutine[Any, Any, Lease[T_co]]:
+        if self._unchecked:
+            return self._check_or_wait()
         host: LoopHost = self._host
         limit = timeout_seconds(self._timeout, host.default_timeout)
         ahead = 0 if self._head_start is _NO_HEAD_START else head_start_ms(self._head_start)
         return host.wait_for(
             LEASE, limit, host.token(self._key) if host.config.keyed else None, ahead
         )
+
+    async def _check_or_wait(self) -> Lease[T_co]:
+        lease: Any = self._unchecked
+        self._unchecked = None
+        return lease if await self._host.check(lease) else await self._take_slowly()
 
     def _own_coroutine(self) -> Coroutine[Any, Any, AsyncLease[T_co]]:
         if not hasattr(self, "_coroutine"):

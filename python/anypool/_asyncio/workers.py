@@ -25,6 +25,7 @@ from .entries import Entries
 from .proactor import ProactorWatch
 
 _MAX_IDLE_THREADS = 8
+_RESET: int = lib.ANP_JOB_RESET
 
 
 class NoEventLoop(PoolError, RuntimeError):
@@ -66,6 +67,7 @@ class LoopWorkers(Workers):
         """The calls that have not ended, by their caller numbers."""
         given = callbacks.config.given_callbacks()
         self.resets_inline = "reset" in callbacks.config.inline
+        self.resets_on_loop = self.resets_inline or is_async(given.get("reset"))
         if self.resets_inline:
             given.pop("reset", None)
         opener = callbacks.config.opener
@@ -197,6 +199,13 @@ class LoopWorkers(Workers):
         self, reset: Callable[[Any], object], resource: object, caller: int, on_done: OnDone
     ) -> None:
         """A reset is not a job and has no worker, so a plain `reset` borrows a thread."""
+        function = partial(reset, resource)
+        if self.resets_on_loop:
+            CallbackCall(self, _RESET, function, copy_context(), caller, on_done).start()
+        else:
+            self._reset_on_thread(function, caller, on_done)
+
+    def _reset_on_thread(self, function: partial[object], caller: int, on_done: OnDone) -> None:
         borrowed: SerialThread | None = None
 
         def borrow_thread() -> SerialThread:
@@ -211,10 +220,8 @@ class LoopWorkers(Workers):
                 borrowed.stop()
             on_done(result, error)
 
-        function = partial(reset, resource)
-        call = CallbackCall(self, lib.ANP_JOB_RESET, function, copy_context(), caller, finish)
-        if not (self.resets_inline or is_async(reset)):
-            call.thread = partial(self.thread_or_standby, borrow_thread)
+        call = CallbackCall(self, _RESET, function, copy_context(), caller, finish)
+        call.thread = partial(self.thread_or_standby, borrow_thread)
         call.start()
 
 
@@ -273,6 +280,9 @@ class _Worker:
         elif runner.kind != NO_JOB:
             runner.prepare(callbacks)
             self._begin()
+            # Now, since a quick call ends before the loop looks at the descriptor. The core then no
+            # longer asks, and with a stream of such calls the less urgent jobs would never run.
+            self._workers.spawn_wanted_workers()
         elif not runner.ticket.arm(self._step_soon):
             self._step_soon()
 

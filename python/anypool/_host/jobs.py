@@ -26,6 +26,7 @@ class _Outcome(NamedTuple):
 
 
 NO_JOB: int = lib.ANP_JOB_NONE
+_SUCCESS = _Outcome()
 
 
 class JobRunner:
@@ -126,8 +127,9 @@ class JobRunner:
     def _judge(self, callbacks: Callbacks) -> _Outcome:
         if self.error is None:
             if self.kind == lib.ANP_JOB_VALIDATE:
-                return _Outcome(failure=callbacks.validation_failure(self.result))
-            return self._created(callbacks) if self.kind == lib.ANP_JOB_CREATE else _Outcome()
+                failure = callbacks.validation_failure(self.result)
+                return _Outcome(failure=failure) if failure else _SUCCESS
+            return self._created(callbacks) if self.kind == lib.ANP_JOB_CREATE else _SUCCESS
         if type(self.error) is CutShort:
             return _Outcome(failure=INTERRUPTED, interrupted=True)
         if self.kind == lib.ANP_JOB_CREATE:
@@ -137,7 +139,7 @@ class JobRunner:
             return _Outcome(None, failure, permanent)
         if self.kind == lib.ANP_JOB_EVENT:
             self._log_handler_failure(self.error)
-            return _Outcome()
+            return _SUCCESS
         return _Outcome(failure=callbacks.failure(self.error))
 
     def _created(self, callbacks: Callbacks) -> _Outcome:

@@ -89,6 +89,10 @@ class Workers(ABC):
         """Does all that the core may have signalled for. Returns whether the core has finished."""
         lib.anp_wakeups_clear(self.pointer)
         self.core.wake_and_forget()
+        self.spawn_wanted_workers()
+        return bool(lib.anp_core_is_finished(self.pointer))
+
+    def spawn_wanted_workers(self) -> None:
         # The core asks for no other worker until this one has joined, or its failure is reported.
         while lib.anp_spawn_take(self.pointer):
             try:
@@ -96,7 +100,6 @@ class Workers(ABC):
             except Exception as error:
                 reason = {"message": f"cannot start a worker: {error!r}".encode()[:200]}
                 lib.anp_spawn_failed(self.pointer, ffi.new("anypool_error *", reason))
-        return bool(lib.anp_core_is_finished(self.pointer))
 
     def _shut_down(self) -> None:
         lib.anp_core_stop(self.pointer)

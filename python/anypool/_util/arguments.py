@@ -7,7 +7,7 @@ import sys
 from contextlib import suppress
 from datetime import timedelta
 from numbers import Real
-from types import EllipsisType
+from types import CoroutineType, EllipsisType, NoneType
 from typing import Any, TypeAlias
 
 from .._binding import lib
@@ -16,6 +16,8 @@ Duration: TypeAlias = float | timedelta
 Timeout: TypeAlias = Duration | EllipsisType | None
 
 NEVER: int = lib.ANYPOOL_NEVER
+
+_PLAIN_TYPES = NoneType, bool, int, str
 
 
 def wrong_type(name: str, wanted: str, value: object) -> TypeError:
@@ -113,10 +115,17 @@ def timeout_seconds(timeout: object, default: float) -> float:
 
 
 def is_async(function: object) -> bool:
-    return any(
-        inspect.iscoroutinefunction(candidate) or inspect.isasyncgenfunction(candidate)
-        for candidate in (function, type(function).__call__)
-    )
+    return _is_async_function(function) or _is_async_function(type(function).__call__)
+
+
+def _is_async_function(function: object) -> bool:
+    return inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function)
+
+
+def is_awaitable(result: object) -> bool:
+    """As `inspect.isawaitable`, which is slow to say no."""
+    kind = type(result)
+    return kind is CoroutineType or (kind not in _PLAIN_TYPES and inspect.isawaitable(result))
 
 
 def check_one_argument(name: str, callback: object, argument: str) -> None:
