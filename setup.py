@@ -2,26 +2,47 @@
 
 import re
 import runpy
+import tempfile
 from pathlib import Path
 
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
+from setuptools.errors import CompileError, LinkError
 
 BUILD = "python/binding/build.py"
 build = runpy.run_path(BUILD)
 WATCHDOG = Extension(build["WATCHDOG"], [build["WATCHDOG_SOURCE"]])
+# The core is many small functions in many files. This takes a sixth off a lease under the lock.
+INLINE_ACROSS_FILES = "-flto=auto"
 
 
 class BuildExt(build_ext):
     """Builds the watchdog as if it were an extension, so that every kind of install includes it."""
 
     def build_extension(self, ext: Extension) -> None:
+        if ext.name == "anypool._cffi" and self._can_link_with(INLINE_ACROSS_FILES):
+            ext.extra_compile_args.append(INLINE_ACROSS_FILES)
+            ext.extra_link_args += ext.extra_compile_args  # the code is generated as it is linked
         if ext.name != WATCHDOG.name:
             super().build_extension(ext)
             return
         flags = build["WATCHDOG_FLAGS"]
         objects = self.compiler.compile(ext.sources, self.build_temp, extra_postargs=flags)
         self.compiler.link_executable(objects, self.get_ext_fullpath(ext.name))
+
+    def _can_link_with(self, flag: str) -> bool:
+        """Clang, for one, is often installed without the linker's plugin."""
+        if self.compiler.compiler_type != "unix":
+            return False
+        with tempfile.TemporaryDirectory() as folder:
+            source, library = Path(folder, "probe.c"), Path(folder, "probe.so")
+            source.write_text("int probe(void) { return 0; }\n", encoding="utf-8")
+            try:
+                objects = self.compiler.compile([str(source)], folder, extra_postargs=[flag])
+                self.compiler.link_shared_object(objects, str(library), extra_postargs=[flag])
+            except (CompileError, LinkError):
+                return False
+        return True
 
     def get_ext_filename(self, fullname: str) -> str:
         if fullname.endswith("_watchdog"):

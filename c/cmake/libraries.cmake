@@ -36,6 +36,22 @@ function(anypool_link_shared library)
   endif()
 endfunction()
 
+# The core is many small functions in many files. Only for a shared library, since a static one would
+# then need the same compiler to link it. -DCMAKE_INTERPROCEDURAL_OPTIMIZATION=OFF turns it off.
+function(anypool_inline_across_files library)
+  if(DEFINED CMAKE_INTERPROCEDURAL_OPTIMIZATION OR CMAKE_C_FLAGS MATCHES "-fsanitize")
+    return()
+  endif()
+  if(NOT DEFINED ANYPOOL_HAS_IPO)
+    include(CheckIPOSupported)
+    check_ipo_supported(RESULT supported LANGUAGES C)
+    set(ANYPOOL_HAS_IPO ${supported} CACHE INTERNAL "")
+  endif()
+  foreach(type RELEASE RELWITHDEBINFO)
+    set_property(TARGET ${library} PROPERTY INTERPROCEDURAL_OPTIMIZATION_${type} ${ANYPOOL_HAS_IPO})
+  endforeach()
+endfunction()
+
 function(anypool_set_compiler_flags target)
   if(MSVC)
     target_compile_definitions(${target} PRIVATE _CRT_SECURE_NO_WARNINGS)

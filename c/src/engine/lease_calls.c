@@ -5,7 +5,9 @@
 static void lock_and_expire_cache(anp_core *core)
 {
     anp_lock(core);
-    anp_cache_expire(core);
+    if (!core->any_key) { /* or else nothing is ever cached */
+        anp_cache_expire(core);
+    }
 }
 
 /* Another key can have the same hash. Only once the slot is lent is its key safe to read. */
