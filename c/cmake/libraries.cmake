@@ -36,8 +36,8 @@ function(anypool_link_shared library)
   endif()
 endfunction()
 
-# The core is many small functions in many files. Only for a shared library, since a static one would
-# then need the same compiler to link it. -DCMAKE_INTERPROCEDURAL_OPTIMIZATION=OFF turns it off.
+# The core is many small functions in many files. Only for a shared library, since a static one
+# would need the same compiler to link it. -DCMAKE_INTERPROCEDURAL_OPTIMIZATION=OFF turns it off.
 function(anypool_inline_across_files library)
   if(DEFINED CMAKE_INTERPROCEDURAL_OPTIMIZATION OR CMAKE_C_FLAGS MATCHES "-fsanitize")
     return()

@@ -53,6 +53,8 @@ def target_flags(target: Target) -> list[str]:
     if target.platform == "mingw":
         return [f"-I{python}/include", f"{python}/libs/python3.lib"]
     flags = [f"-I{python}/include/python3.11"]
+    if target.platform == "linux":
+        flags.append("-flto")  # as setup.py does, where it can
     if target.platform == "macosx":
         # The headers declare calls that are newer than the tag, and the linker accepts them.
         flags += ["-Werror=unguarded-availability", "-Wl,-undefined,dynamic_lookup"]

@@ -125,6 +125,7 @@ def rows_for_tasks():
         Row("`acquire_many`", on_task(async_items(), loads.async_lease_two)),
         Row("`run`", on_task(async_items(), loads.async_run)),
         Row("a rest", on_task(resting, loads.async_raise_in_block)),
+        Row("a global cap", on_task(loads.async_capped)),
     ]
 
 
@@ -140,6 +141,9 @@ def rows_for_integrations(server):
         Row("`native`", on_thread(loads.native)),
         Row("`process`", on_thread(loads.processes)),
         Row("`process`, with an `ask`", on_thread(loads.processes, loads.ask)),
+        Row("`monitor`, reading a pool", loads.reading("The monitor's JSON")),
+        Row("`prometheus`, reading a pool", loads.reading("Prometheus")),
+        Row("`otel`, reading a pool", loads.reading("OpenTelemetry")),
         Row("published figures", loads.publishing(on_thread(full()))),
     ]
 

@@ -13,12 +13,13 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
-from functools import partial
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager, suppress
+from functools import cache, partial
 from unittest import mock
 
 import cffi
 from bench_contexts import async_manager, manager, nothing
+from bench_monitor import new_readers
 from django.conf import settings
 from django.db.utils import ConnectionHandler
 from harness import run_threads
@@ -112,6 +113,14 @@ def capped(size):
     with tempfile.TemporaryDirectory() as store:
         cap = anypool.GlobalCap("bench", size, store=store)
         with anypool.Pool(object, id, max_size=size, global_cap=cap) as pool:
+            yield pool
+
+
+@asynccontextmanager
+async def async_capped(size):
+    with tempfile.TemporaryDirectory() as store:
+        cap = anypool.GlobalCap("bench", size, store=store)
+        async with empty_async(global_cap=cap)(size) as pool:
             yield pool
 
 
@@ -456,6 +465,28 @@ def django_database(server):
         database.close_pool()
 
     return make_database
+
+
+readers = cache(new_readers)
+
+
+def reading(reader):
+    """The size is the number of pools, and a turn is one pool's share of a read."""
+
+    @contextmanager
+    def load(size):
+        read = readers()[reader]
+
+        def batch():
+            read()
+            return size
+
+        with ExitStack() as stack:
+            for _ in range(size):
+                stack.enter_context(anypool.Pool(object, id))
+            yield batch
+
+    return load
 
 
 def serve_request(database, keys):
