@@ -9,7 +9,6 @@ from typing import Any, ClassVar
 
 from .._binding import Core, Ticket, callers, ffi, lib, text
 from .._binding.keys import Token
-from .._cap.exchanges import CapExchanges
 from .._observing.events import Event
 from .._observing.journal import Journal
 from .._stats import REASONS
@@ -48,8 +47,11 @@ class Workers(ABC):
         self.journal = Journal()
         self._warned_of_no_close = threading.Lock()  # a flag that only one worker can set
         self._last_named: tuple[object, str | None] = None, None
-        cap = callbacks.config.options.get("global_cap")
-        self._exchanges = CapExchanges(cap._server, self.name) if cap and cap._server else None
+        self._exchanges = None
+        if (cap := callbacks.config.options.get("global_cap")) and cap._server:
+            from .._cap.exchanges import CapExchanges  # here, so that `import anypool` does not
+
+            self._exchanges = CapExchanges(cap._server, self.name)
 
     def _start_core(self) -> None:
         """Raises if the pool is closed."""
@@ -87,6 +89,10 @@ class Workers(ABC):
         """Does all that the core may have signalled for. Returns whether the core has finished."""
         lib.anp_wakeups_clear(self.pointer)
         self.core.wake_and_forget()
+        self.spawn_wanted_workers()
+        return bool(lib.anp_core_is_finished(self.pointer))
+
+    def spawn_wanted_workers(self) -> None:
         # The core asks for no other worker until this one has joined, or its failure is reported.
         while lib.anp_spawn_take(self.pointer):
             try:
@@ -94,7 +100,6 @@ class Workers(ABC):
             except Exception as error:
                 reason = {"message": f"cannot start a worker: {error!r}".encode()[:200]}
                 lib.anp_spawn_failed(self.pointer, ffi.new("anypool_error *", reason))
-        return bool(lib.anp_core_is_finished(self.pointer))
 
     def _shut_down(self) -> None:
         lib.anp_core_stop(self.pointer)
