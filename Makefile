@@ -186,7 +186,7 @@ test-valkey: .venv/tools .venv/anypool build/plain $(filter .venv/%,$(VALKEY_SER
 bench: export CLASSPATH := build/java:$(subst $() ,:,$(JARS))
 bench: .venv/bench build/plain .venv/anypool
 	javac -Xlint:all,-path -Werror -d build/java tests/bench/JvmPool.java
-	build/plain/tests/bench/bench_speed docs/speed-and-fairness.svg
+	build/plain/tests/bench/bench_speed docs/internals/speed-and-fairness.svg
 	build/plain/tests/bench/bench_options
 	build/plain/tests/bench/bench_growth
 	build/plain/tests/bench/bench_lock

@@ -304,8 +304,7 @@ typedef struct anypool_stats {
     uint64_t weight;        /* now: what all the resources, or one key's, weigh */
     uint64_t max_weight;    /* 0 in a pool without weights */
     uint64_t backing_off;   /* now: 1 if creates or first checks fail, for any key or this one */
-    /* Now: how many keys are resting, and how many items are failing or slow. For one key, 0 or 1.
-     */
+    /* Now: the keys that are resting, and the items that are failing or slow. For a key, 0 or 1. */
     uint64_t resting, failing, slow;
 } anypool_stats;
 
@@ -412,8 +411,8 @@ void anypool_free(anypool *pool);
  * any bytes, up to ANYPOOL_MAX_KEY_SIZE of them; it is copied, and may come from outside. Each also
  * returns INVALID_ARGUMENT for a longer key or a pool without keys, as anypool_acquire does for a
  * pool with them. An acquire may also return NO_ROOM, or INVALID_ARGUMENT for a key that 'weigh'
- * refuses or finds heavier than max_weight. A key with no resource, waiter, back-off or limits of
- * its own is forgotten, and its totals too. */
+ * refuses or finds heavier than max_weight. A key with no resource, waiter, back-off, rest or
+ * limits of its own is forgotten, and its totals too. */
 anypool_status anypool_acquire_keyed(anypool *pool, const void *key, size_t key_size,
                                      int64_t timeout_ms, anypool_lease *lease,
                                      anypool_error *error);

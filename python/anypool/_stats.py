@@ -86,8 +86,8 @@ class Stats:
     max_weight: int | None = None
     """The option, as `resize` last left it. None in a pool without weights."""
     backing_off: bool = False
-    """Whether the last create failed, so that creates are being paused. In a keyed pool, for any
-    key."""
+    """Whether creates are being paused, because they or their first checks fail. In a keyed pool,
+    for any key."""
     resting: int = 0
     """How many keys or items are resting now."""
     failing: int = 0

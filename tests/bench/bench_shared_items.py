@@ -1,6 +1,6 @@
 """Items that several processes share: devices for xdist workers, and API keys with their rests.
 
-Each figure is counted outside the pools: by in the tests' own file, or around each call.
+Each figure is counted outside the pools: by the tests themselves, or around each call.
 """
 
 import asyncio

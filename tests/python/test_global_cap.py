@@ -393,6 +393,11 @@ def test_a_cap_pickles_with_all_its_arguments(tmp_path):
     assert pickle.loads(pickle.dumps(cap))._arguments == cap._arguments
 
 
+def test_a_cap_without_a_limit_says_so_and_pickles(tmp_path):
+    cap = pickle.loads(pickle.dumps(GlobalCap("api", store=tmp_path)))
+    assert (cap.limit, repr(cap)) == (None, f"<GlobalCap 'api': no limit in {tmp_path}>")
+
+
 def test_a_cap_with_a_client_copies_but_does_not_pickle():
     cap = GlobalCap("db", 4, store=Client())
     assert copy.copy(cap) is copy.deepcopy(cap) is cap

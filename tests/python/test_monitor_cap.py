@@ -27,6 +27,15 @@ def test_a_pool_that_has_not_joined_shows_only_the_cap(tmp_path):
     assert shown(plain)["global_cap"] is None
 
 
+def test_a_cap_without_a_limit_shows_none_and_is_never_full(tmp_path):
+    with rival(new_cap(tmp_path, None)) as pool:
+        assert shown(pool)["global_cap"]["limit"] is None
+        with pool.acquire():
+            holders = wait_until(lambda: shown(pool)["global_cap"]["holders"])
+            assert [shown(pool)["global_cap"]["limit"], holders[0]["limit"]] == [None, None]
+            assert health(pool) == "ok: All is well: 1 of 8 in use."
+
+
 def test_a_full_cap_is_blamed_and_its_holders_are_listed(tmp_path):
     cap = new_cap(tmp_path, 3)
     with rival(cap) as other, rival(cap, "own", max_waiters=1) as pool:

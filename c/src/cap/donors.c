@@ -53,8 +53,8 @@ static donation donation_of(const anp_account *donor, const anp_account *taker, 
         (idle ? donor->idle : donor->past_tenure) <= 0) {
         return NO_DONATION;
     }
-    /* A choice may be about to get one of its member's other keys, unless it is overdue. So it takes
-     * none of those away, and does not count as holding none. */
+    /* A choice may be about to get one of its member's other keys, unless it is overdue. So it
+     * takes none of those away, and does not count as holding none. */
     bool has_other_keys = !idle && taker->need != taker->usage;
     if (has_other_keys && same_pool && !taker->need->overdue) {
         return NO_DONATION;

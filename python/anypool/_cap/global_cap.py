@@ -152,6 +152,7 @@ class GlobalCap:
 
     @property
     def name(self) -> str:
+        """Pools that give the same name and store share the cap."""
         return str(self._arguments["name"])
 
     @property

@@ -125,7 +125,7 @@ class Keyed(CommonPool):
         return snapshot(host.pointer, None if key is ... else host.keys.peek(key))
 
     def keys(self) -> list[Any]:
-        """The keys that have a resource, a waiter, a back-off or limits of their own."""
+        """The keys that have a resource, a waiter, a back-off, a rest or limits of their own."""
         host: Host = self._own_host()
         return host.keys.known()
 

@@ -48,7 +48,7 @@ TEST(a_member_with_many_callers_does_not_keep_a_device_from_an_earlier_one)
 
 TEST(requests_for_several_neither_deadlock_nor_starve)
 {
-    for (uint64_t seed = 1; seed <= argument(1, 3); seed++) {
+    for (uint64_t seed = 1; seed <= (uint64_t)argument(1, 3); seed++) {
         scenario setting = one_member_at_a_time();
         setting.seed = seed;
         setting.keys_in_row = seed % 3;
@@ -63,7 +63,7 @@ TEST(requests_for_several_neither_deadlock_nor_starve)
 
 TEST(nor_if_their_items_have_resources_and_the_total_is_what_is_short)
 {
-    for (uint64_t seed = 1; seed <= argument(1, 3); seed++) {
+    for (uint64_t seed = 1; seed <= (uint64_t)argument(1, 3); seed++) {
         scenario setting = usual_scenario(4);
         setting.seed = seed;
         setting.per_key = (int64_t)seed % 3;
@@ -78,7 +78,7 @@ TEST(nor_if_their_items_have_resources_and_the_total_is_what_is_short)
 
 TEST(with_different_lists_and_wishes_nobody_waits_beside_a_free_item)
 {
-    for (uint64_t seed = 1; seed <= argument(1, 4); seed++) {
+    for (uint64_t seed = 1; seed <= (uint64_t)argument(1, 4); seed++) {
         scenario setting = one_member_at_a_time();
         setting.seed = seed;
         setting.per_key = 1 + (int64_t)(seed % 2);

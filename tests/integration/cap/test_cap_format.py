@@ -4,6 +4,7 @@ import fcntl
 import json
 import re
 import shutil
+import time
 
 import pytest
 from cap_scene import BRIEFLY, HASH, HERE, NAME
@@ -93,6 +94,29 @@ def test_the_permits_in_a_stored_page_count(scene):
     pool.acquire(130, PATIENCE).discard()
     with pytest.raises(anypool.PoolTimeout, match="130 by"):
         pool.acquire(129, BRIEFLY / 2)
+
+
+def move_rests_an_hour_ahead(store):
+    """The sample's have ended by now."""
+    end = time.time_ns() + 3600 * 10**9
+    if store.is_server:
+        store.client.zadd(store.key("rests"), dict.fromkeys(store.rests(), end // 10**6))
+    else:
+        for rest in list(store.folder.glob("*.rest")):
+            rest.rename(rest.with_name(re.sub(r"\.[\da-f]{16}\.", f".{end:016x}.", rest.name)))
+
+
+def test_stored_items_choices_and_rests_count(scene):
+    revive(scene, RELEASED / "with-items")
+    move_rests_an_hour_ahead(scene.store)
+    cap = anypool.GlobalCap(NAME, per_key=1, store=scene.store.address)
+    holders = [(each.held, each.waiting, each.limit) for each in cap.holders()]
+    assert holders == [(2, 0, None), (0, 1, None)]
+    pool = scene.enter_context(anypool.ItemPool(list("abcd"), global_cap=cap))
+    assert scene.enter_context(pool.acquire(PATIENCE)) == "d"
+    assert [key for key in "abcd" if pool.stats(key).resting] == ["c"]
+    with pytest.raises(anypool.PoolTimeout, match="2 by vm"):
+        pool.acquire(BRIEFLY / 2)
 
 
 def test_a_row_lists_the_checksum_of_a_page_that_has_the_next_id(scene):
