@@ -83,8 +83,8 @@ class AsyncClient(Client):
     ("arguments", "error", "message"),
     [
         ({"name": b"db"}, TypeError, "name must be a string, not bytes"),
-        ({"limit": "40"}, TypeError, "limit must be an integer, not str"),
-        ({"limit": True}, TypeError, "limit must be an integer, not bool"),
+        ({"limit": "40"}, TypeError, "limit must be an integer or None, not str"),
+        ({"limit": True}, TypeError, "limit must be an integer or None, not bool"),
         ({"limit": 0}, ValueError, "limit must be from 1 to 1000000, not 0"),
         ({"limit": 10**30}, ValueError, "limit must be from 1 to 1000000"),
         ({"per_key": 0}, ValueError, "per_key must be from 1 to 1000000, not 0"),
@@ -290,7 +290,7 @@ def test_a_key_has_the_documented_encoding(key, encoded):
 @pytest.mark.parametrize(("key", "kind"), [(1.5, "float"), (Partner("db", None), "NoneType")])
 def test_only_per_key_needs_a_key_that_other_processes_can_know(tmp_path, key, kind):
     with keyed(new_cap(tmp_path, 2, per_key=1)) as pool:
-        with pytest.raises(TypeError, match=f"with per_key, a key must be .* not of {kind}$"):
+        with pytest.raises(TypeError, match=f"with per_key, .* a key must be .* not of {kind}$"):
             pool.acquire(key)
         assert pool.keys() == []
     with keyed(new_cap(tmp_path, 2)) as pool, pool.acquire(key, PATIENCE):

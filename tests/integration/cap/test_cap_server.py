@@ -122,7 +122,7 @@ def end_the_pause(store):
 def test_a_newcomer_waits_for_a_silent_holder_if_any_key_is_left_that_names_it(on_server):
     store = on_server.store
     holder = on_server.member(1).hold("a")
-    others = [name for name in store.parts() if name != "rows"]
+    others = [name for name in store.parts() if name not in ("rows", "rests")]
     for count in range(len(others)):
         for lost in combinations(others, count):
             holder.stop()
@@ -208,7 +208,7 @@ def test_the_keys_expire_a_month_after_their_last_use(on_server):
     store, month = on_server.store, 30 * 86400
     on_server.member(1).hold("a")
     keys = store.client.keys()
-    assert len(keys) == len(store.parts())
+    assert len(keys) == len(store.parts()) - 1  # there are no rests
     for key in keys:
         store.client.expire(key, 600)
     wait_until(lambda: all(month - 600 < store.client.ttl(key) <= month for key in keys))
