@@ -167,7 +167,11 @@ void watch_items(void)
         in_all += users;
         CHECK(setting->fail_open || !setting->per_key || users <= setting->per_key);
         int64_t *since = &world.free_since[key];
-        *since = takers >= setting->per_key ? 0 : (*since ? *since : virtual_now);
+        if (takers >= setting->per_key) {
+            *since = 0;
+        } else if (!*since) {
+            *since = virtual_now;
+        }
         if (*since && world.measuring) {
             note_needless_waits(key);
         }
