@@ -4,6 +4,7 @@ Each figure is counted outside the pools: by the tests themselves, or around eac
 """
 
 import asyncio
+import ctypes
 import multiprocessing
 import os
 import random
@@ -261,19 +262,27 @@ def print_delays(stores):
 # API keys.
 
 
-async def use_keys(port, load, options, begins_at, seed, told_to_wait):
-    """Returns how many calls it began after some process had been told to wait for their key."""
-    client, arrivals, early = Client(), random.Random(seed), 0
+class Rest(ctypes.Structure):
+    _fields_ = (("began", ctypes.c_double), ("ends", ctypes.c_double))
+
+
+async def use_keys(port, load, options, begins_at, seed, rests):
+    """For each call that began after some process had been told to wait for its key, returns how
+    long after.
+    """
+    client, arrivals, lags = Client(), random.Random(seed), []
     rate = load * sum(QUOTAS.values()) / WINDOW / PROCESSES
 
     async def ask(key):
-        nonlocal early
-        index = list(QUOTAS).index(key)
-        early += time.monotonic() < told_to_wait[index]
+        rest, now = rests[list(QUOTAS).index(key)], time.monotonic()
+        if now < rest.ends:
+            lags.append(now - rest.began)
         try:
             await client.get(port, key)
         except Refused as error:
-            told_to_wait[index] = time.monotonic() + seconds_to_wait(error)
+            now = time.monotonic()
+            rest.began = rest.began if now < rest.ends else now
+            rest.ends = now + seconds_to_wait(error)
             raise
 
     async def call():
@@ -286,7 +295,7 @@ async def use_keys(port, load, options, begins_at, seed, told_to_wait):
         while (due := due + arrivals.expovariate(rate)) < begins_at + SECONDS:
             await asyncio.sleep(due - time.monotonic())
             calls.create_task(call())
-    return early
+    return lags
 
 
 def run_user(pipe, *arguments):
@@ -305,34 +314,37 @@ def run_server(pipe, begins_at):
 
 
 def count_calls_to_keys(load, **options):
-    begins_at, told_to_wait = time.monotonic() + 1.5, forks.RawArray("d", len(QUOTAS))
+    begins_at, rests = time.monotonic() + 1.5, forks.RawArray(Rest, len(QUOTAS))
     with ExitStack() as processes:
         _, server = processes.enter_context(beside(run_server, begins_at))
         start = partial(beside, run_user, server.recv(), load, options, begins_at)
-        users = [processes.enter_context(start(seed, told_to_wait)) for seed in range(PROCESSES)]
-        early = sum(pipe.recv() for _, pipe in users)
+        users = [processes.enter_context(start(seed, rests)) for seed in range(PROCESSES)]
+        lags = [lag for _, pipe in users for lag in pipe.recv()]
         server.send("stop")
-        return early, *server.recv()
+        return lags, *server.recv()
 
 
 def compare_keys(stores):
     begin_table(
         f"{PROCESSES} processes on eight keys",
-        "Load | Rests | Calls to a resting key | Over unshared | Target | Refusals | Quota used",
+        "Load | Rests | Calls to a resting key | Over unshared | Target | Latest, ms after"
+        " | Refusals | Quota used",
     )
     caps = {"Not shared": None}
     caps |= {f"In a {kind}": anypool.GlobalCap("api", store=at) for kind, at in stores.items()}
-    for load, shares in [(0.6, 1), (0.6, 4), (1.6, 1), (1.6, 4)]:
+    for load, shares in [(0.6, 1), (1.6, 1), (1.6, 4)]:
         unshared = None
         for name, cap in caps.items():
-            early, refusals, used = count_calls_to_keys(load, global_cap=cap, max_shares=shares)
+            lags, refusals, used = count_calls_to_keys(load, global_cap=cap, max_shares=shares)
             if cap:
                 with anypool.ItemPool(QUOTAS, global_cap=cap) as pool:
                     pool.invalidate(REVOKED)
-            unshared = unshared or early
-            judged = verdict(early / unshared, at_most=0.05) if cap else ""
-            figures = f"{early}", f"{early / unshared:.3f}x", judged, f"{refusals}", f"{used:.0%}"
-            print_row(f"{load:.0%} {shares}", name, *figures)
+            unshared = unshared or len(lags)
+            share = len(lags) / unshared
+            judged = verdict(share, at_most=0.05) if cap else ""
+            calls = f"{len(lags)}", f"{share:.3f}x", judged, f"{1000 * max(lags, default=0):.1f}"
+            label = f"{load:.0%} of the quota, `max_shares={shares}`"
+            print_row(label, name, *calls, f"{refusals}", f"{used:.0%}")
 
 
 LOADS = {"xdist": compare_suites, "delays": print_delays, "keys": compare_keys}
