@@ -82,7 +82,6 @@ typedef enum anp_row_status { ANP_ROW_OK, ANP_ROW_DAMAGED, ANP_ROW_UNKNOWN } anp
 
 typedef struct anp_row {
     uint64_t id;
-    anp_row_status status;
     int64_t version;
     anp_holder_info holder; /* its 'held' and 'waiting' are the sums of the usages */
     int64_t per_key;        /* for every key; 0 for none */
@@ -99,6 +98,7 @@ typedef struct anp_row {
     uint32_t named_count, named_capacity;
     uint64_t *page_checksums; /* by which a reader knows which of the member's pages have changed */
     uint32_t page_count;
+    anp_row_status status;
 
     /* The rest is not published. */
     uint64_t checksum;

@@ -107,8 +107,11 @@ static bool ask_busy_holders(anp_planner *self, const anp_account *taker)
     EACH_CANDIDATE(each, self, taker)
     {
         self->effort -= (int64_t)(self->idle.count + self->busy.count) / 8;
-        if (asked < enough && self->effort > 0 && anp_serve_key(self, each) && asked++ == 0) {
-            each->served = taker;
+        if (asked < enough && self->effort > 0 && anp_serve_key(self, each)) {
+            if (asked == 0) {
+                each->served = taker;
+            }
+            asked++;
         }
     }
     return asked > 0;

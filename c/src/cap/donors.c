@@ -178,7 +178,9 @@ void anp_ask_all_holders(anp_planner *self, const anp_account *taker)
             orders->give_idle += orders->give_idle < donor->usage->held;
             orders->give_busy += orders->give_busy < donor->usage->held;
             orders->for_others = true;
-            donor->member->row->asked |= taker->member == self->ledger.members;
+            if (taker->member == self->ledger.members) {
+                donor->member->row->asked = true;
+            }
         }
     }
 }

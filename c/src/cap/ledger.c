@@ -310,8 +310,9 @@ void anp_ledger_sum_orders(const anp_ledger *ledger)
         row->orders.give_idle += usage->orders.give_idle;
         row->orders.give_busy += usage->orders.give_busy;
         row->orders.shed += usage->orders.shed;
-        row->has_offer |= usage->leaving == 0 && usage->idle + usage->past_tenure > 0;
-        each->row->is_wanted |= usage->orders.shed > 0;
+        row->has_offer =
+            row->has_offer || (usage->leaving == 0 && usage->idle + usage->past_tenure > 0);
+        each->row->is_wanted = each->row->is_wanted || usage->orders.shed > 0;
     }
 }
 

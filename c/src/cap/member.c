@@ -189,7 +189,9 @@ static void note_new_choices(anp_member *member)
 static void tell_of_rests(anp_exchange *exchange, bool has_changes, bool again)
 {
     ANP_EACH (anp_row, row, exchange->table.rows, has_changes ? exchange->table.count : 0) {
-        row->to_tell_of_rests |= !anp_is_page(row->id) && !(again && row->was_listed);
+        if (!anp_is_page(row->id) && !(again && row->was_listed)) {
+            row->to_tell_of_rests = true;
+        }
         row->was_listed = true;
     }
     anp_wake_for_rests(exchange);

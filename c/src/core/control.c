@@ -74,7 +74,7 @@ void anp_withdraw(anp_core *core, anp_slot *slot, anypool_reason reason)
 {
     if (is_queued_create(core, slot)) {
         anp_cancel_create(core, slot);
-    } else if (anp_is_idle_or_standby(slot) || slot->list == &core->queued) {
+    } else if (anp_awaits_borrower(slot) || slot->list == &core->queued) {
         anp_retire(core, slot, reason);
     } else if (slot->retire_reason == ANYPOOL_REASON_NONE) {
         anp_slot_retire_when_free(core, slot, reason);

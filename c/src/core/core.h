@@ -213,7 +213,7 @@ void anp_end_backoffs_of(anp_core *core, anp_key *key);
 bool anp_end_a_backoff(anp_core *core);
 bool anp_fail_a_waiter(anp_core *core);
 bool anp_clear_a_keys_limits(anp_core *core);
-/* Retires a resource now if it is idle or on standby, and otherwise once it is free. */
+/* Retires a resource now if it awaits a borrower, and otherwise once it is free. */
 void anp_withdraw(anp_core *core, anp_slot *slot, anypool_reason reason);
 void anp_invalidate_slot(anp_core *core, anp_slot *slot);
 void anp_check_if_idle(anp_core *core, anp_slot *slot);

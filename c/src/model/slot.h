@@ -130,7 +130,7 @@ static inline bool anp_is_on_the_way(anp_state state)
 }
 
 /* Whether it exists, and has neither a borrower nor a job. */
-static inline bool anp_is_idle_or_standby(const anp_slot *slot)
+static inline bool anp_awaits_borrower(const anp_slot *slot)
 {
     return slot->state == ANP_IDLE || slot->state == ANP_STANDBY;
 }

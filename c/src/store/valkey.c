@@ -201,7 +201,11 @@ static anp_store_status read_rests(anp_cap_rests *rests, const char **next)
             return ANP_STORE_NO_MEMORY;
         }
     }
-    return *next && *(*next)++ == '\n' ? ANP_STORE_OK : ANP_STORE_UNREADABLE;
+    if (!*next || **next != '\n') {
+        return ANP_STORE_UNREADABLE;
+    }
+    ++*next;
+    return ANP_STORE_OK;
 }
 
 static anp_store_status read_listing(anp_session *session, const heading *read, const char *rows,

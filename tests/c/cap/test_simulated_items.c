@@ -102,7 +102,7 @@ TEST(members_with_an_item_each_make_only_their_heartbeats)
     setting.groups[0] = of_devices(3, 1, MILLISECONDS(1), 3);
     figures all = simulate(&setting);
     CHECK_AT_LEAST(all.groups[0].uses, 0.95 * 3 * 1000);
-    CHECK_AT_MOST(all.exchanges, 3 * 2 + 1);
+    CHECK_AT_MOST(all.exchanges, (3 * 2) + 1);
 }
 
 TEST(without_limits_all_members_use_all_items)
@@ -111,7 +111,7 @@ TEST(without_limits_all_members_use_all_items)
     setting.groups[0] = of_devices(4, 3, MILLISECONDS(5), 3);
     figures all = simulate(&setting);
     CHECK_AT_LEAST(all.groups[0].uses, 0.95 * 4 * 3 * 200);
-    CHECK_AT_MOST(all.exchanges, 4 * 2 + 1);
+    CHECK_AT_MOST(all.exchanges, (4 * 2) + 1);
 }
 
 TEST(a_stopped_member_holds_up_only_its_own_item)

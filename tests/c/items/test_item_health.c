@@ -341,12 +341,14 @@ static int percent_for_a(int64_t span_ms)
 {
     int leases = 0;
     int of_a = 0;
-    for (int64_t end = now_ms() + span_ms; now_ms() < end; leases++) {
+    int64_t end = now_ms() + span_ms;
+    do {
         resource *held = take(NULL);
+        leases++;
         of_a += held->key[0] == 'a';
         pass_time(lease_ms[held->key[0] - 'a']);
         release(held);
-    }
+    } while (now_ms() < end);
     return ((100 * of_a) + leases - 1) / leases;
 }
 

@@ -17,7 +17,9 @@ void write_rests(const member *owner, const anp_exchange *exchange)
         int64_t until = virtual_now + anp_rest_span(exchange, change);
         *stored = change->replaces ? until : anp_max(*stored, until);
         ANP_EACH (member, other, world.members, world.member_count) {
-            other->rest_was_ended[key] |= change->replaces && other != owner;
+            if (change->replaces && other != owner) {
+                other->rest_was_ended[key] = true;
+            }
         }
     }
 }

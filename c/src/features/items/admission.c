@@ -230,10 +230,11 @@ void anp_items_visit_choices(anp_core *core, uint32_t round, anp_choice_visitor 
             continue;
         }
         /* One new resource serves several of those that take any. */
-        bool is_listed =
-            anp_is_particular(own->choice) || own->awaits_preferred
-                ? particular++ < PARTICULAR_CHOICES
-                : plain < most_plain && plain++ % core->config.waiters_per_resource == 0;
+        bool is_particular = anp_is_particular(own->choice) || own->awaits_preferred;
+        bool is_listed = is_particular
+                             ? particular < PARTICULAR_CHOICES
+                             : plain < most_plain && plain % core->config.waiters_per_resource == 0;
+        *(is_particular ? &particular : &plain) += 1;
         if (!is_listed) {
             continue;
         }

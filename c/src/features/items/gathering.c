@@ -51,7 +51,9 @@ bool anp_gather(anp_core *core, anp_ticket *waiter)
     own->choice->leases[own->gathered++].id = anp_lease_id(waiter->waiter.grant);
     waiter->waiter.grant = NULL;
     anp_waiter_move(core, waiter, core->any_key);
-    core->features.items->must_recheck |= !may_keep;
+    if (!may_keep) {
+        core->features.items->must_recheck = true;
+    }
     core->features.items->changes++;
     return true;
 }

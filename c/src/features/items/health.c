@@ -81,7 +81,7 @@ static void find_typical_lease(anp_core *core)
 static void pause_probes_of_slow(const anp_core *core, anp_item *item)
 {
     int64_t pause =
-        SHORTEST_PROBE_PAUSE + anp_min(item->mean_lease, LONGEST_PROBE_PAUSE) * PAUSE_IN_LEASES;
+        SHORTEST_PROBE_PAUSE + (anp_min(item->mean_lease, LONGEST_PROBE_PAUSE) * PAUSE_IN_LEASES);
     if (!item->is_failing) {
         item->probe_at = core->now + anp_min(pause, LONGEST_PROBE_PAUSE);
     }

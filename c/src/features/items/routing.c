@@ -26,7 +26,9 @@ anp_key *anp_choose_at_once(anp_core *core, const anp_choice *choice)
     if (all->waiters.first || (choice && choice->count > 0) || core->closed) {
         return NULL;
     }
-    core->needs_dispatch |= all->probes.first && all->probes.first->order <= core->now;
+    if (all->probes.first && all->probes.first->order <= core->now) {
+        core->needs_dispatch = true;
+    }
     anp_search search = anp_search_begin(core, choice, 0);
     const anp_item *item = choose(core, &search, NULL);
     return item ? item->key : NULL;
@@ -172,8 +174,10 @@ bool anp_route_a_waiter(anp_core *core)
         if (route(core, waiter, &made)) {
             return true;
         }
-        any_item_is_no_use |= takes_any && waiter->key == core->any_key && !all->must_recheck &&
-                              !waiter->waiter.item.awaits_preferred;
+        if (takes_any && waiter->key == core->any_key && !all->must_recheck &&
+            !waiter->waiter.item.awaits_preferred) {
+            any_item_is_no_use = true;
+        }
     }
     all->must_recheck = false;
     return false;
