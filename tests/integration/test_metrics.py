@@ -236,7 +236,8 @@ def test_an_opentelemetry_reader_sees_the_figures_of_stats(pool, caplog):
         assert only(pool.name, points) == expected_of(pool)
     provider.shutdown()
     counters = {one.name for one in scope.metrics if getattr(one.data, "is_monotonic", False)}
-    assert counters == set(list(NAMES.values())[11:])
+    endings = "_total", "_count", "_sum", "_bucket"
+    assert counters == {name for metric, name in NAMES.items() if metric.endswith(endings)}
     assert [record for record in caplog.records if record.name.startswith("opentelemetry")] == []
 
 

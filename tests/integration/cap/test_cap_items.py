@@ -59,6 +59,8 @@ def test_later_single_leases_do_not_starve_a_request_for_two(scene):
     pair.begin_take_items(2)
     scene.wait_until_waiting(pair)
     first.release()
+    # Until its process has heard of the request, it may lend the item again.
+    wait_until(lambda: scene.holders()[pair.pid][0] == 1)
     assert first.take_items(timeout=BRIEFLY).startswith("PoolTimeout")
     second.release()
     assert pair.answer() == ["a", "b"]
