@@ -400,7 +400,9 @@ function showCap(section, cap) {
   if (holders.length < members) counts.push(`${holders.length} shown`);
   const size = limit === null ? "no limit" : plural(limit, "permit");
   write(find(".budget span", section), members ? counts.join(", ") : size);
-  fillMeter(find(".budget .meter", section), [own_held, held - own_held], limit ?? held);
+  const meter = find(".budget .meter", section);
+  meter.hidden = limit === null;
+  fillMeter(meter, [own_held, held - own_held], limit ?? held);
   find(".trouble", section).hidden = !cap.trouble;
   list(find("ul", section), "holder", holders, (row, holder) => showHolder(row, holder, cap));
 }
