@@ -281,8 +281,11 @@ async def use_keys(port, load, options, begins_at, seed, rests):
             await client.get(port, key)
         except Refused as error:
             now = time.monotonic()
-            rest.began = rest.began if now < rest.ends else now
-            rest.ends = now + seconds_to_wait(error)
+            ends = now + seconds_to_wait(error)
+            if now >= rest.ends:
+                rest.began, rest.ends = now, ends
+            # A slow reply overstates the wait, so the earliest end is nearest to the server's.
+            rest.ends = min(rest.ends, ends)
             raise
 
     async def call():
@@ -331,7 +334,7 @@ def compare_keys(stores):
         " | Refusals | Quota used",
     )
     caps = {"Not shared": None}
-    caps |= {f"In a {kind}": anypool.GlobalCap("api", store=at) for kind, at in stores.items()}
+    caps |= {f"Through a {kind}": anypool.GlobalCap("api", store=at) for kind, at in stores.items()}
     for load, shares in [(0.6, 1), (1.6, 1), (1.6, 4)]:
         unshared = None
         for name, cap in caps.items():
