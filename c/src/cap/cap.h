@@ -104,12 +104,12 @@ typedef struct anp_row {
     uint64_t checksum;
     /* Digests of what it holds for each key: now, and as of the exchange before. */
     uint64_t holdings, earlier_holdings;
+    anp_usage total; /* stands for all its keys, unless it is in the plan */
     bool seen;       /* in the listing that is being read */
     bool to_restore; /* the store has lost it */
     bool is_quiet;   /* a page that shows only what is held */
     bool in_plan;    /* the plan looks at each of its keys */
     bool is_wanted;  /* a page with a key that some member waits for, or that is to give way */
-    anp_usage total; /* stands for all its keys, unless it is in the plan */
 
     /* For one of the member's own. */
     bool is_fresh;   /* the pool has filled it in for this exchange */

@@ -72,6 +72,8 @@ class CreateErrors:
 
     def note_retry(self, token: Token | None) -> None:
         """Drops all but the latest error, since no waiter will now be told of an earlier one."""
+        if not self._copies:  # no create has ever failed
+            return
         for waiters in self._waiters_for(token):
             waiters.errors = waiters.errors[-1:]
 
