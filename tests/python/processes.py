@@ -41,8 +41,8 @@ class Ledger:
     def __init__(self):
         self.entries = []
 
-    def read(self, path):
-        for line in path.read_text().splitlines():
+    def read(self, folder):
+        for line in "".join(path.read_text() for path in folder.iterdir()).splitlines():
             kind, pid, tag, maker_pid, maker_tag, number = line.split()
             resource = Process(int(maker_pid), maker_tag), int(number)
             self.entries.append((kind, Process(int(pid), tag), resource))
@@ -70,7 +70,7 @@ def running(*arguments, patience=PATIENCE, stdin=subprocess.DEVNULL):
     """
     with tempfile.TemporaryDirectory() as folder:
         ledger, record, output = Ledger(), Path(folder, "ledger"), Path(folder, "output")
-        record.touch()
+        record.mkdir()
         with output.open("w") as sink:
             process = subprocess.Popen(
                 [sys.executable, "-X", "faulthandler", *map(str, arguments)],

@@ -29,12 +29,19 @@ def failure_of(function, *arguments):
     return None
 
 
+def _open_ledger():
+    """Each interpreter has its own file, since on Windows two that append can overwrite a line."""
+    folder = os.environ.get("LEDGER")
+    path = f"{folder}/{os.urandom(8).hex()}" if folder else os.devnull
+    return os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+
+
 class Recorded:
     """A resource that tells the ledger what happens to it, and in which process."""
 
     # Held here, because a module may have lost its globals by the time of __del__.
     _write, _getpid = os.write, os.getpid
-    _ledger = os.open(os.environ.get("LEDGER", os.devnull), os.O_WRONLY | os.O_APPEND)
+    _ledger = _open_ledger()
     _numbers = itertools.count(1)
     _tag = None  # tells apart two processes that had the same pid, one after the other
 
