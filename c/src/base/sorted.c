@@ -103,6 +103,12 @@ void anp_sorted_remove(anp_sorted *sorted, anp_entry *entry)
     entry->parent = NULL;
 }
 
+void anp_sorted_move_behind_ties(anp_sorted *sorted, anp_entry *entry)
+{
+    anp_sorted_remove(sorted, entry);
+    anp_sorted_insert(sorted, entry, entry->order);
+}
+
 void anp_sorted_set(anp_sorted *sorted, anp_entry *entry, int64_t order)
 {
     if (anp_sorted_has(sorted, entry)) {

@@ -24,6 +24,7 @@ void anp_sorted_remove(anp_sorted *sorted, anp_entry *entry);
 /* Inserts or moves the entry, unless it has that order already. An order of ANYPOOL_NEVER removes
  * it, if it is there. */
 void anp_sorted_set(anp_sorted *sorted, anp_entry *entry, int64_t order);
+void anp_sorted_move_behind_ties(anp_sorted *sorted, anp_entry *entry);
 anp_entry *anp_sorted_find(const anp_sorted *sorted, int64_t order); /* the first such, or NULL */
 anp_entry *anp_sorted_next(const anp_entry *entry);
 anp_entry *anp_sorted_previous(const anp_entry *entry);

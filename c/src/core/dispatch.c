@@ -172,8 +172,8 @@ static bool meet_demand(anp_core *core)
     }
     anp_slot *slot = anp_start_create(core, key, true);
     if (slot) {
-        /* Its review puts it behind any keys that it ties with, so those are served in rotation. */
-        anp_sorted_remove(&core->line, &key->line_entry);
+        /* So keys that tie are served in rotation. */
+        anp_sorted_move_behind_ties(&core->line, &key->line_entry);
     }
     if (slot && anp_has(core, ANP_HAS_NO_CREATE)) {
         anp_create_at_once(core, slot);

@@ -116,6 +116,25 @@ VIRTUAL_TEST(a_waiter_joins_a_suspect_resource_once_another_key_has_taken_the_la
     CHECK_OK(waiter->status);
 }
 
+VIRTUAL_TEST(with_weights_a_long_queue_beside_a_suspect_resource_gets_new_ones)
+{
+    options.max_size = 8;
+    options.max_weight = 8;
+    options.max_shares = 2;
+    options.max_creating = 1;
+    open_core(WITH_WEIGHTS);
+    acquirer *slow = await(ask(1, "a")); /* after long leases, the key may take room for a copy */
+    pass_time(10 * SECOND);
+    give_back(slow);
+    await(ask(1, "a"));
+    end_lease(await(ask(2, "a")), ANP_SUSPECT);
+    acquirer *last = NULL;
+    for (uint64_t caller = 3; caller <= 12; caller++) {
+        last = ask(caller, "a");
+    }
+    CHECK_OK(await(last)->status);
+}
+
 VIRTUAL_TEST(an_automatic_target_for_spares_falls_between_passes)
 {
     options.spares = ANYPOOL_AUTO;

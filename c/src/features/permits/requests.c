@@ -204,8 +204,7 @@ void anp_choose_requests(anp_core *core, int64_t room)
         anp_key_permits *own = key->features.permits;
         if (entry->order == REFUSED) {
             without--;
-            anp_sorted_remove(&all->askers, entry);
-            anp_sorted_insert(&all->askers, entry, REFUSED);
+            anp_sorted_move_behind_ties(&all->askers, entry);
             choose_request(core, key, room);
         } else if (own->state != ANP_PERMIT_REFUSED || own->orders.key_is_full ||
                    entry->order == NOT_YET_REFUSED || with_waiters-- > 0) {
