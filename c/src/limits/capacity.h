@@ -97,6 +97,7 @@ bool anp_is_withheld(const anp_core *core, const anp_slot *slot);
 /* How many of the key's idle resources may give way now. Lowers 'again_at' to when more may. */
 uint32_t anp_offer_of(const anp_core *core, const anp_key *key, int64_t *again_at);
 void anp_offer_review(anp_core *core, anp_key *key, int64_t *again_at);
+anp_slot *anp_first_offered(anp_core *core); /* the longest idle of all keys' offers, or NULL */
 /* The room that idle resources should give up now. */
 anp_room anp_room_to_make(const anp_core *core);
 /* One step; false if there is none to take. */

@@ -107,6 +107,15 @@ void anp_offer_review(anp_core *core, anp_key *key, int64_t *again_at)
     }
 }
 
+anp_slot *anp_first_offered(anp_core *core)
+{
+    anp_offers *offers = &core->offers;
+    while (offers->from && !offers->from->key->offered) {
+        offers->from = anp_slot_of(offers->from->link.next);
+    }
+    return offers->from;
+}
+
 anp_room anp_room_to_make(const anp_core *core)
 {
     anp_room excess = anp_excess(core);
@@ -122,8 +131,7 @@ anp_room anp_room_to_make(const anp_core *core)
 
 bool anp_make_room(anp_core *core, void (*evict)(anp_core *core, anp_slot *idle))
 {
-    anp_offers *offers = &core->offers;
-    anp_room wanted = offers->total.places ? anp_room_to_make(core) : (anp_room){0};
+    anp_room wanted = core->offers.total.places ? anp_room_to_make(core) : (anp_room){0};
     if (!anp_room_is_any(wanted)) {
         return false;
     }
@@ -131,9 +139,6 @@ bool anp_make_room(anp_core *core, void (*evict)(anp_core *core, anp_slot *idle)
         anp_evict_weight(core, wanted.weight, evict);
         return true;
     }
-    while (!offers->from->key->offered) {
-        offers->from = anp_slot_of(offers->from->link.next);
-    }
-    evict(core, offers->from);
+    evict(core, anp_first_offered(core));
     return true;
 }

@@ -230,6 +230,16 @@ TEST(a_key_that_cannot_fit_beside_the_floors_is_refused_at_once)
     CHECK_AT_LEAST(simulate(&setting).groups[0].refusals, 100);
 }
 
+TEST(an_idle_floor_does_not_hide_the_idle_resources_in_other_pages)
+{
+    scenario setting = usual_scenario(3);
+    setting.keys_in_row = 2;
+    setting.groups[0] = (group){1, 2, USE, MILLISECONDS(120), .keys = 4, .floor = 1};
+    for (setting.seed = 1; setting.seed <= 20; setting.seed++) {
+        CHECK_AT_MOST(simulate(&setting).groups[0].longest_wait, SECONDS(1));
+    }
+}
+
 TEST(with_weights_and_no_queue_a_caller_is_not_refused_for_a_permit_that_can_be_had)
 {
     for (int64_t limit = 2; limit <= 20; limit *= 10) {

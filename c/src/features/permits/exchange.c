@@ -170,7 +170,8 @@ static void choose_offers(anp_core *core, anp_member *member)
         }
     }
     offer_page_of(core, idle);
-    offer_page_of(core, core->offers.from ? &core->offers.from->link : NULL);
+    anp_slot *for_own_keys = anp_first_offered(core); /* a floor gives way only to other members */
+    offer_page_of(core, for_own_keys ? &for_own_keys->link : NULL);
     offer_page_of(core, core->lent.first);
     offer_page_of(core, core->lent.last);
     offer_page_of(core, core->queued.first);
