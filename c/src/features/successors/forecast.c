@@ -7,6 +7,11 @@
 
 _Static_assert(offsetof(anp_slot_extra, forecast.entry) == 0, "a slot is found from its forecast");
 
+static anp_slot *first_forecast(const anp_core *core)
+{
+    return ANP_CONTAINER(core->features.successors.forecasts.first, anp_slot, extra);
+}
+
 void anp_forecast_new(anp_core *core, anp_slot *slot)
 {
     if (anp_options_of(core)->max_surge) {
@@ -35,16 +40,14 @@ void anp_forecast_lease(anp_core *core, anp_slot *slot)
     int64_t slack = anp_slack_for_uses(core, slot);
     int64_t for_uses = slack < 0 ? core->pool_time + slack : anp_after(core->pool_time, slack);
     int64_t start_at = anp_min(anp_start_for_lifetime(core, slot), for_uses);
-    if (start_at <
-        (slot->succession.stage == ANP_HAS_FORECAST ? own->entry.order : ANYPOOL_NEVER)) {
+    bool had_forecast = slot->succession.stage == ANP_HAS_FORECAST;
+    bool is_earlier = start_at < (had_forecast ? own->entry.order : ANYPOOL_NEVER);
+    const anp_slot *first = first_forecast(core);
+    anp_set_forecast(core, slot, start_at);
+    /* The first may have been too young to replace, and have held up one that is due. */
+    if (is_earlier || first_forecast(core) != first) {
         core->needs_dispatch = true;
     }
-    anp_set_forecast(core, slot, start_at);
-}
-
-static anp_slot *first_forecast(const anp_core *core)
-{
-    return ANP_CONTAINER(core->features.successors.forecasts.first, anp_slot, extra);
 }
 
 /* The pool time at which the first successor must start, for all that follow it to be in time.
