@@ -96,6 +96,31 @@ ITEM_TEST(nor_if_the_second_has_a_head_start)
     CHECK_TEXT(got(&first), "ab");
 }
 
+static void take_longer_the_second_time(void)
+{
+    static atomic_int calls;
+    sleep_us(++calls == 2 ? 100000 : 1000);
+}
+
+ITEM_TEST(nor_if_the_first_takes_an_item_that_the_second_went_ahead_for)
+{
+    use_validate();
+    options.validate_after_ms = 0;
+    open_items("abc");
+    turns(3);
+    fake.validate.hook = take_longer_the_second_time;
+    caller first = {.count = 3};
+    caller second = {.count = 2};
+    start(&first, PATIENCE);
+    start(&second, PATIENCE);
+    pass_time(200);
+    stop_time();
+    CHECK_TEXT(got(&first), "abc");
+    fake.validate.hook = NULL;
+    release_all(&first);
+    CHECK_OK(finish(&second));
+}
+
 ITEM_TEST(a_request_holds_up_nobody_who_wants_other_items)
 {
     open_items("abcde");

@@ -51,9 +51,8 @@ bool anp_gather(anp_core *core, anp_ticket *waiter)
     own->choice->leases[own->gathered++].id = anp_lease_id(waiter->waiter.grant);
     waiter->waiter.grant = NULL;
     anp_waiter_move(core, waiter, core->any_key);
-    if (!may_keep) {
-        core->features.items->must_recheck = true;
-    }
+    /* It may have to give back what it has, or may have taken what a later request counted on. */
+    core->features.items->must_recheck = true;
     core->features.items->changes++;
     return true;
 }
