@@ -56,16 +56,19 @@ static void audit_demand(const anp_core *core, const anp_key *key)
     anp_demand fresh = anp_demand_of(core, key);
     bool paused = core->now < anp_backoff_ends(key);
     int64_t creates = paused ? 0 : fresh.creates + fresh.optional_creates;
+    /* A request that no waiter is left for may outlast its key's room, but soon expires. */
+    bool outlasts_room = key->features.permits && !key->waiters.first && anp_is_blocked(core, key);
     if (lacks_permit(key)) {
         CHECK(anp_admission_of(core, key) != ANP_ADMITTED);
-        /* A request that no waiter is left for may outlast its key's room, but soon expires. */
-        bool may_be_stale = key->touched || (!key->waiters.first && anp_is_blocked(core, key));
+        bool may_be_stale = key->touched || outlasts_room;
         CHECK(may_be_stale || creates > 0);
         CHECK(may_be_stale ||
               key->features.permits->wanted + key->features.permits->optional == creates);
     } else if (key->touched) { /* by a lease that needed no dispatch */
         CHECK(creates <= key->demand.creates + key->demand.optional_creates ||
               !anp_has_place(core, key, ANP_NOW));
+    } else if (outlasts_room && core->now < key->features.permits->wanted_until) {
+        CHECK_EQUAL(key->demand.creates, 0);
     } else if (!key->features.permits || !is_exchanging(core)) {
         /* An exchange may withdraw a key's request, and has the key reviewed when it ends. */
         CHECK_EQUAL(key->demand.creates, paused ? 0 : fresh.creates);

@@ -67,6 +67,7 @@ typedef struct anp_open_choice {
     bool in_turn;  /* it goes by its turn alone, whatever its pool has already */
     bool spreads;  /* the order of the lacking keys means nothing */
     uint32_t lacking_count, held_count;
+    uint32_t gathered_count; /* it has leases of the first so many of the held keys */
     anp_key *lacking[ANP_MOST_KEYS_IN_CHOICE]; /* have room, but are not admitted; best first */
     anp_key *held[ANP_MOST_KEYS_IN_CHOICE];    /* have a resource that it would use */
 } anp_open_choice;

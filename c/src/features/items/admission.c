@@ -134,6 +134,17 @@ static void look_at_ranking(anp_core *core, survey *self, const anp_sorted *rank
     }
 }
 
+static void look_at_unranked(anp_core *core, survey *self, const anp_list *slots)
+{
+    anp_link *link = slots->first;
+    for (int left = ANP_MOST_KEYS_IN_CHOICE; link && left > 0; left--, link = link->next) {
+        anp_item *item = anp_slot_of(link)->key->features.item;
+        if (!item->ranking) {
+            look_at(core, self, item);
+        }
+    }
+}
+
 static int64_t items_to_skip(int64_t count, uint32_t round)
 {
     int64_t parts = anp_max((count + ANP_MOST_KEYS_IN_CHOICE - 1) / ANP_MOST_KEYS_IN_CHOICE, 1);
@@ -147,13 +158,11 @@ static void look_at_all(anp_core *core, survey *self, uint32_t round)
     look_at_ranking(core, self, &all->creatable, ANP_MOST_KEYS_IN_CHOICE);
     self->to_skip = items_to_skip(all->unadmitted.count, round);
     look_at_ranking(core, self, &all->unadmitted, self->to_skip + ANP_MOST_KEYS_IN_CHOICE);
-    anp_link *link = core->lent.first;
-    for (int left = ANP_MOST_KEYS_IN_CHOICE; link && left > 0; left--, link = link->next) {
-        anp_item *item = anp_slot_of(link)->key->features.item;
-        if (!item->ranking) {
-            look_at(core, self, item);
-        }
-    }
+    look_at_unranked(core, self, &core->lent);
+    /* A create whose waiter has moved on would otherwise give way as soon as it ended. */
+    look_at_unranked(core, self, &core->queued);
+    look_at_unranked(core, self, &core->running);
+    look_at_unranked(core, self, &core->slow);
 }
 
 static void look_at_named(anp_core *core, survey *self, uint32_t round)
@@ -183,6 +192,7 @@ static void describe_choice(anp_core *core, const anp_search *search, uint32_t r
     for (uint32_t index = 0; index < own->gathered; index++) {
         add_held(choice, anp_slot_for_lease(core, own->choice->leases[index].id)->key);
     }
+    choice->gathered_count = choice->held_count;
     add_held(choice, waiter->key);
     anp_item *preferred = anp_preferred_item(core, search);
     look_at(core, &self, preferred);

@@ -54,6 +54,11 @@ static void list_choice(anp_core *core, const anp_open_choice *choice, void *con
     /* No two may have the same time in the row, and 0 stands for none. */
     int64_t turn = anp_max(anp_turn_of(choice->waiter), self->last_turn + ANP_ROW_TIME_STEP);
     self->last_turn = turn += turn == 0;
+    /* An earlier choice that claimed a gathered key would stop it from giving way, and yet could
+     * not have it. Two members could then each wait for the other. */
+    ANP_EACH (anp_key *const, key, choice->held, choice->gathered_count) {
+        (*key)->features.permits->request.kept_since = turn;
+    }
     ANP_EACH (anp_key *const, key, choice->held, choice->in_turn ? choice->held_count : 0) {
         mark(core, *key, &(*key)->features.permits->request.kept_since, turn);
         core->features.permits->choices.are_listed |= core->features.permits->watched;
