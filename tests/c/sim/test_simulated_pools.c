@@ -71,7 +71,7 @@ TEST(no_request_for_items_starves)
 
 /* Whether a key wants a spare, or with a tenure or weights a second copy, depends on when it was
  * last reviewed. An exchange is one more review, so now and then another key's create goes first.
- */
+ * And a successor that must ask for a permit can lose its place to a destroy meanwhile. */
 TEST(a_cap_that_is_far_from_binding_leaves_the_order_of_callers_as_it_was)
 {
     int64_t seeds = argument(1, SEEDS / 4);
@@ -81,8 +81,8 @@ TEST(a_cap_that_is_far_from_binding_leaves_the_order_of_callers_as_it_was)
         uint64_t order = simulate(&setting).order;
         setting.limit = 1000;
         const anypool_options *options = &setting.groups[0].options;
-        bool may_differ =
-            options->spares || options->tenure_ms || options->max_weight != ANYPOOL_NEVER;
+        bool may_differ = options->spares || options->max_surge || options->tenure_ms ||
+                          options->max_weight != ANYPOOL_NEVER;
         if (simulate(&setting).order != order && (!may_differ || ++changed > seeds / 100)) {
             FAIL("with seed %d, the cap changed the order", (int)seed);
         }
