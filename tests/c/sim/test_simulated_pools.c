@@ -41,6 +41,19 @@ TEST(so_do_pools_that_share_items)
     }
 }
 
+/* Only long runs reach these. A change to scenarios.c gives the seeds other meanings. */
+TEST(and_so_do_the_pools_of_some_rare_seeds)
+{
+    scenario settings[] = {
+        random_scenario(7967),             /* a lease puts a forecast that is due first */
+        random_shared_item_scenario(5316), /* a request for several moves on from its create */
+        random_shared_item_scenario(7301), /* an earlier waiter wants an item that is gathered */
+    };
+    ANP_EACH (const scenario, setting, settings, sizeof settings / sizeof *settings) {
+        simulate(setting);
+    }
+}
+
 /* With no fault and no command, and in a pool that has room for every item at once. */
 TEST(no_request_for_items_starves)
 {
