@@ -31,8 +31,8 @@ def repository(tmp_path_factory):
     """A new Git repository that holds the working tree's files, without any build products."""
     folder = tmp_path_factory.mktemp("source") / "anypool"
     written_by_tests = ".hypothesis", "*_cache", "__pycache__"
-    unwanted = ".git", ".venv", "build", *written_by_tests
-    shutil.copytree(ROOT, folder, ignore=shutil.ignore_patterns(*unwanted))
+    unwanted = ".git", ".ports", ".venv", "build", "dist", *written_by_tests
+    shutil.copytree(ROOT, folder, symlinks=True, ignore=shutil.ignore_patterns(*unwanted))
     author = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
     for command in ["init"], ["add", "."], [*author, "commit", "-m", "All"], ["clean", "-dfx"]:
         run("git", *command, cwd=folder, GIT_CONFIG_GLOBAL=os.devnull)
