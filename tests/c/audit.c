@@ -16,11 +16,11 @@ static void audit_counts(const anp_core *core, const anp_key *key, const anp_cou
             bool destroying = slot->state == ANP_DESTROYING;
             fresh.states[slot->state]++;
             fresh.roles[slot->role]++;
-            fresh.outside_max_size += destroying && slot->outside_max_size;
-            fresh.surge_going += destroying && slot->placeless;
-            fresh.surge_coming += !destroying && slot->placeless;
-            fresh.freeing += destroying && !slot->placeless && !slot->outside_max_size &&
-                             slot->list != &core->slow;
+            fresh.places[ANP_OUTSIDE_MAX_SIZE] += destroying && slot->outside_max_size;
+            fresh.places[ANP_SURGE_GOING] += destroying && slot->placeless;
+            fresh.places[ANP_SURGE_COMING] += !destroying && slot->placeless;
+            fresh.places[ANP_FREEING] += destroying && !slot->placeless &&
+                                         !slot->outside_max_size && slot->list != &core->slow;
         }
     }
     if (key) {
@@ -29,10 +29,10 @@ static void audit_counts(const anp_core *core, const anp_key *key, const anp_cou
     }
     CHECK(memcmp(fresh.states, kept->states, sizeof fresh.states) == 0);
     CHECK(memcmp(fresh.roles, kept->roles, sizeof fresh.roles) == 0);
-    CHECK_EQUAL(kept->outside_max_size, fresh.outside_max_size);
-    CHECK_EQUAL(kept->surge_coming, fresh.surge_coming);
-    CHECK_EQUAL(kept->surge_going, fresh.surge_going);
-    CHECK_EQUAL(kept->freeing, fresh.freeing);
+    CHECK_EQUAL(kept->places[ANP_OUTSIDE_MAX_SIZE], fresh.places[ANP_OUTSIDE_MAX_SIZE]);
+    CHECK_EQUAL(kept->places[ANP_SURGE_COMING], fresh.places[ANP_SURGE_COMING]);
+    CHECK_EQUAL(kept->places[ANP_SURGE_GOING], fresh.places[ANP_SURGE_GOING]);
+    CHECK_EQUAL(kept->places[ANP_FREEING], fresh.places[ANP_FREEING]);
 }
 
 /* A key's idle list is the pool's, in the same order, less the other keys' slots. */
@@ -198,7 +198,7 @@ static void audit_keys(const anp_core *core)
         const anp_key *key = anp_key_of(link);
         audit_counts(core, key, &key->counts);
         CHECK_EQUAL(key->members.count,
-                    anp_existing_or_creating(&key->counts) + key->counts.surge_coming +
+                    anp_existing_or_creating(&key->counts) + key->counts.places[ANP_SURGE_COMING] +
                         key->counts.states[ANP_DESTROYING] + key->counts.states[ANP_WRITTEN_OFF]);
         audit_idle(core, key);
         audit_waiters(core, key);

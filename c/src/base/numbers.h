@@ -33,7 +33,7 @@ static inline int64_t anp_from_ms(int64_t ms)
 static inline void anp_add_to_average(int64_t *average, int64_t duration)
 {
     int64_t change = duration - *average;
-    *average = anp_max(*average ? *average + (change / (change > 0 ? 2 : 4)) : duration, 1);
+    *average = anp_max(*average ? *average + (change > 0 ? change / 2 : change / 4) : duration, 1);
 }
 
 /* These two are little-endian on every machine. A compiler turns the first into one load. */

@@ -54,10 +54,11 @@ void anp_start_check(anp_core *core, anp_slot *slot, anp_check_kind kind)
     queue_job(core, slot, ANP_JOB_VALIDATE, ANP_VALIDATING);
 }
 
-static anp_key_name name_of(const anp_key *key)
+static void name_key(anp_job *job, const anp_key *key)
 {
-    return key ? (anp_key_name){.bytes = key->bytes, .size = key->size, .tag = key->tag}
-               : (anp_key_name){0};
+    job->key.bytes = key ? key->bytes : NULL;
+    job->key.size = key ? key->size : 0;
+    job->key.tag = key ? key->tag : NULL;
 }
 
 void anp_job_run(anp_core *core, anp_ticket *ticket, anp_slot *slot, anp_job *job)
@@ -71,7 +72,7 @@ void anp_job_run(anp_core *core, anp_ticket *ticket, anp_slot *slot, anp_job *jo
     ticket->job_taken = true;
     job->kind = (anp_job_kind)slot->job;
     job->resource = slot->head.resource;
-    job->key = name_of(slot->key);
+    name_key(job, slot->key);
 }
 
 /* Resets, creates and validates come first, because somebody may be waiting. Events come before
@@ -86,7 +87,7 @@ void anp_job_begin(anp_core *core, anp_ticket *ticket, anp_job *job)
     anp_link *urgent = kinds & (unsigned)ANP_FACTORY_JOBS ? core->queued.first : NULL;
     if (!urgent && anp_jobs_ready(core, kinds & (unsigned)ANP_EVENT_JOBS) > 0) {
         job->kind = ANP_JOB_EVENT;
-        job->key = name_of(anp_event_begin(core, ticket, &job->event));
+        name_key(job, anp_event_begin(core, ticket, &job->event));
         return;
     }
     anp_slot *slot = anp_slot_of(urgent ? urgent : core->queued_destroys.first);

@@ -4,20 +4,20 @@
  * keys there are, and a key that cannot use a place holds up no other. */
 #include "core.h"
 
-static void set_demand(anp_core *core, anp_key *key, anp_demand demand)
+static void set_demand(anp_core *core, anp_key *key, const anp_demand *demand)
 {
     anp_demand *sum = &core->demand;
-    sum->creates += demand.creates - key->demand.creates;
-    sum->held_back += demand.held_back - key->demand.held_back;
-    sum->for_waiters += demand.for_waiters - key->demand.for_waiters;
-    sum->waiters_with_room += demand.waiters_with_room - key->demand.waiters_with_room;
-    sum->waiters_without_room += demand.waiters_without_room - key->demand.waiters_without_room;
-    sum->floor_missing += demand.floor_missing - key->demand.floor_missing;
+    sum->creates += demand->creates - key->demand.creates;
+    sum->held_back += demand->held_back - key->demand.held_back;
+    sum->for_waiters += demand->for_waiters - key->demand.for_waiters;
+    sum->waiters_with_room += demand->waiters_with_room - key->demand.waiters_with_room;
+    sum->waiters_without_room += demand->waiters_without_room - key->demand.waiters_without_room;
+    sum->floor_missing += demand->floor_missing - key->demand.floor_missing;
     anp_room_add(&sum->reserved, key->demand.reserved, -1);
-    anp_room_add(&sum->reserved, demand.reserved, 1);
-    key->demand = demand;
+    anp_room_add(&sum->reserved, demand->reserved, 1);
+    key->demand = *demand;
     int64_t order = ANYPOOL_NEVER;
-    if (demand.creates + demand.optional_creates > 0) {
+    if (demand->creates + demand->optional_creates > 0) {
         order = anp_order_in_line(core, key, anp_turn_of(anp_oldest_unserved(core, key)));
     }
     anp_sorted_set(&core->line, &key->line_entry, order);
@@ -44,7 +44,7 @@ static void review_in_full(anp_core *core, anp_key *key, anp_review *review)
     review->wants_out_of_line = false;
     anp_on_key_review(core, key, review);
     demand->reserved = key->floor ? anp_room_to_reserve(key, demand->creates) : (anp_room){0};
-    set_demand(core, key, *demand);
+    set_demand(core, key, demand);
     if (is_unused(core, key)) {
         if (core->closed || core->now >= anp_backoff_expires(key)) {
             anp_key_forget(core, key);

@@ -47,7 +47,8 @@ anp_slot *anp_oldest_call(const anp_core *core)
  * use up every thread, or be left with any number of sessions. */
 bool anp_may_write_off(const anp_core *core, const anp_slot *slot)
 {
-    uint32_t outside = core->counts.states[ANP_WRITTEN_OFF] + core->counts.outside_max_size;
+    uint32_t outside =
+        core->counts.states[ANP_WRITTEN_OFF] + core->counts.places[ANP_OUTSIDE_MAX_SIZE];
     return slot->outside_max_size || !anp_exceeds_max_size(core, outside + 1);
 }
 

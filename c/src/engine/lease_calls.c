@@ -34,12 +34,26 @@ bool anp_fast_acquire_keyed(anp_core *core, const anp_key_name *name, uint64_t c
     return false;
 }
 
+static bool may_have_free_resource(const anp_key *key)
+{
+    return key && (key->idle.first || key->counts.states[ANP_CACHED] || anp_may_join_lent(key));
+}
+
 bool anp_lease_take(anp_core *core, const anp_request *request, anypool_lease *lease)
 {
     uint64_t hash = anp_key_name_hash(core, request->key);
-    lock_and_expire_cache(core);
-    anp_key *key = core->any_key ? anp_on_choose_key(core, request->choice)
-                                 : anp_key_find_hashed(core, request->key, hash);
+    anp_mutex_lock(&core->lock);
+    anp_key *key = core->any_key ? NULL : anp_key_find_hashed(core, request->key, hash);
+    if (!core->any_key && !may_have_free_resource(key)) {
+        anp_unlock(core); /* with no clock read, which is most of the cost of failing */
+        return false;
+    }
+    anp_read_clocks(core);
+    if (core->any_key) {
+        key = anp_on_choose_key(core, request->choice);
+    } else {
+        anp_cache_expire(core);
+    }
     /* What is cached may be taken although somebody waits: see anp_waiter_yields. */
     bool may_take = key && (anp_cache_yield_free_slot(core, key) || !key->waiters.first);
     anp_slot *slot = may_take ? anp_ready_slot(core, key) : NULL;

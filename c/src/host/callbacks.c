@@ -61,7 +61,9 @@ anp_outcome anp_run_job(const void *context, anp_job *job, anypool_error *error)
 {
     const anp_c_host *host = context;
     const anypool_factory *factory = &host->setup.factory;
-    *error = (anypool_error){0};
+    if (job->kind != ANP_JOB_DESTROY) { /* which cannot fail */
+        *error = (anypool_error){0};
+    }
     if (call(host, job, error)) {
         return (anp_outcome){.made = job->resource};
     }

@@ -27,7 +27,7 @@ anp_room anp_excess(const anp_core *core)
 int64_t anp_free_places(const anp_core *core, anp_when when)
 {
     return (int64_t)core->config.max_size - anp_places_taken(&core->counts) -
-           core->demand.reserved.places + (when == ANP_SOON ? core->counts.freeing : 0);
+           core->demand.reserved.places + (when == ANP_SOON ? core->counts.places[ANP_FREEING] : 0);
 }
 
 anp_room anp_free_room(const anp_core *core)
@@ -40,7 +40,7 @@ int64_t anp_key_free_places(const anp_core *core, const anp_key *key, anp_when w
     /* A call that was written off still has the resource, and no other can be made. */
     uint32_t stuck = anp_has(core, ANP_HAS_NO_CREATE) ? key->counts.states[ANP_WRITTEN_OFF] : 0;
     return anp_own_cap(core, key) - anp_places_taken(&key->counts) - stuck +
-           (when == ANP_SOON ? key->counts.freeing : 0);
+           (when == ANP_SOON ? key->counts.places[ANP_FREEING] : 0);
 }
 
 bool anp_has_place(const anp_core *core, const anp_key *key, anp_when when)

@@ -4,16 +4,22 @@
 
 #include "slot.h"
 
+/* How a slot counts against the limits, where its state does not say. */
+typedef enum anp_place {
+    ANP_USUAL_PLACE,
+    ANP_SURGE_COMING,     /* a successor, which counts against max_surge */
+    ANP_SURGE_GOING,      /* so does a predecessor that has lost its place */
+    ANP_OUTSIDE_MAX_SIZE, /* DESTROYING after it was written off */
+    ANP_FREEING,          /* DESTROYING, and not slow to free its place */
+    ANP_PLACES
+} anp_place;
+
 typedef struct anp_counts {
     uint32_t states[ANP_STATES];
     uint32_t roles[ANP_ROLES];
-    /* Slots that count against max_surge: successors, and predecessors that have lost their place.
-     */
-    uint32_t surge_coming, surge_going;
-    uint32_t outside_max_size; /* DESTROYING slots that were written off */
-    uint32_t freeing;          /* DESTROYING slots that have a place, and are not slow to free it */
-    uint32_t overcounted;      /* leases in totals.acquired that no caller got */
-    int64_t wait_remainder;    /* the part of a millisecond that totals.wait_time_ms leaves out */
+    uint32_t places[ANP_PLACES];
+    uint32_t overcounted;   /* leases in totals.acquired that no caller got */
+    int64_t wait_remainder; /* the part of a millisecond that totals.wait_time_ms leaves out */
     anypool_stats totals;
 } anp_counts;
 
@@ -30,13 +36,14 @@ static inline uint32_t anp_existing(const anp_counts *counts)
 static inline uint32_t anp_existing_or_creating(const anp_counts *counts)
 {
     const uint32_t *states = counts->states;
-    return anp_existing(counts) + states[ANP_CREATING] + states[ANP_STANDBY] - counts->surge_coming;
+    return anp_existing(counts) + states[ANP_CREATING] + states[ANP_STANDBY] -
+           counts->places[ANP_SURGE_COMING];
 }
 
 /* The same, with those successors. */
 static inline uint32_t anp_alive(const anp_counts *counts)
 {
-    return anp_existing_or_creating(counts) + counts->surge_coming;
+    return anp_existing_or_creating(counts) + counts->places[ANP_SURGE_COMING];
 }
 
 static inline uint32_t anp_at_rest(const anp_counts *counts)
@@ -52,12 +59,12 @@ static inline uint32_t anp_leaving(const anp_counts *counts)
 
 static inline uint32_t anp_destroying(const anp_counts *counts)
 {
-    return counts->states[ANP_DESTROYING] - counts->outside_max_size;
+    return counts->states[ANP_DESTROYING] - counts->places[ANP_OUTSIDE_MAX_SIZE];
 }
 
 static inline uint32_t anp_places_in_destroys(const anp_counts *counts)
 {
-    return anp_destroying(counts) - counts->surge_going;
+    return anp_destroying(counts) - counts->places[ANP_SURGE_GOING];
 }
 
 /* The places taken, which is what a cap limits. */
@@ -68,7 +75,7 @@ static inline uint32_t anp_places_taken(const anp_counts *counts)
 
 static inline uint32_t anp_surge(const anp_counts *counts)
 {
-    return counts->surge_coming + counts->surge_going;
+    return counts->places[ANP_SURGE_COMING] + counts->places[ANP_SURGE_GOING];
 }
 
 static inline uint32_t anp_size(const anp_counts *counts)

@@ -90,31 +90,26 @@ static inline anp_role role_of(const anp_core *core, const anp_slot *slot)
     }
 }
 
-static void add_place(anp_counts *counts, const anp_slot *slot, int change)
+static inline anp_place place_of(const anp_slot *slot)
 {
-    if (slot->placeless) {
-        *(slot->state == ANP_DESTROYING ? &counts->surge_going : &counts->surge_coming) +=
-            (uint32_t)change;
-    } else if (slot->state == ANP_DESTROYING && slot->outside_max_size) {
-        counts->outside_max_size += (uint32_t)change;
-    } else if (slot->state == ANP_DESTROYING && slot->role != ANP_ROLE_NONE) {
-        counts->freeing += (uint32_t)change;
+    if (slot->state != ANP_DESTROYING) {
+        return slot->placeless ? ANP_SURGE_COMING : ANP_USUAL_PLACE;
     }
+    if (slot->placeless || slot->outside_max_size) {
+        return slot->placeless ? ANP_SURGE_GOING : ANP_OUTSIDE_MAX_SIZE;
+    }
+    return slot->role == ANP_ROLE_NONE ? ANP_USUAL_PLACE : ANP_FREEING;
 }
 
-static void count_place(anp_core *core, const anp_slot *slot, int change)
+/* A FREE slot has no key, so a key's count at index 0 means nothing. */
+static inline void recount(uint32_t *of_pool, uint32_t *of_key, unsigned from, unsigned to)
 {
-    add_place(&core->counts, slot, change);
-    add_place(&slot->key->counts, slot, change);
-}
-
-/* A FREE slot has no key, so a key's counts of ANP_FREE and ANP_ROLE_NONE mean nothing. */
-static inline void recount(anp_counts *counts, const anp_slot *slot, anp_state was, anp_role had)
-{
-    counts->states[was]--;
-    counts->states[slot->state]++;
-    counts->roles[had]--;
-    counts->roles[slot->role]++;
+    if (from != to) {
+        of_pool[from]--;
+        of_pool[to]++;
+        of_key[from]--;
+        of_key[to]++;
+    }
 }
 
 /* Also works the role out again, so it is called with an unchanged state too. */
@@ -123,21 +118,15 @@ static ANP_ALWAYS_INLINE void change(anp_core *core, anp_slot *slot, anp_state s
 {
     anp_state was = slot->state;
     anp_role had = slot->role;
-    /* Every lease that takes the lock comes through here, and most affect no place. */
-    bool affects_place = placeless || slot->placeless || was == ANP_DESTROYING ||
-                         was == ANP_WRITTEN_OFF || state == ANP_DESTROYING;
-    if (affects_place) {
-        count_place(core, slot, -1);
-        slot->outside_max_size = slot->outside_max_size && state != ANP_FREE;
-        slot->placeless = placeless && state != ANP_FREE && state != ANP_WRITTEN_OFF;
-    }
+    anp_place held = place_of(slot);
+    slot->outside_max_size = slot->outside_max_size && state != ANP_FREE;
+    slot->placeless = placeless && state != ANP_FREE && state != ANP_WRITTEN_OFF;
     slot->state = (uint8_t)state;
     slot->role = (uint8_t)role_of(core, slot);
-    if (affects_place) {
-        count_place(core, slot, 1);
-    }
-    recount(&core->counts, slot, was, had);
-    recount(&slot->key->counts, slot, was, had);
+    anp_counts *own = &slot->key->counts;
+    recount(core->counts.states, own->states, was, state);
+    recount(core->counts.roles, own->roles, had, slot->role);
+    recount(core->counts.places, own->places, held, place_of(slot));
     anp_key_touch(core, slot->key);
     if (core->watches_slots) {
         anp_on_slot_changed(core, slot, was, had);

@@ -176,7 +176,7 @@ typedef struct anp_event {
 typedef struct anp_job {
     anp_job_kind kind;
     void *resource;
-    anp_key_name key; /* valid until the job is finished; zeroed for an event that has no key */
+    anp_key_name key; /* its bytes and its tag, if any, which last until the job is finished */
     anp_event event;
 } anp_job;
 
