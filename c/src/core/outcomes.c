@@ -56,7 +56,9 @@ static void end_create(anp_core *core, anp_slot *slot, anp_ticket *ticket,
         anp_free_slot(core, slot);
         return;
     }
-    anp_slot_unassign(core, slot);
+    if (slot->waiter) {
+        anp_slot_unassign(core, slot);
+    }
     created(core, slot, ticket, outcome->made);
     slot->key->freed_at = core->now;
     slot->key->backoff.ever_succeeded = true;
@@ -191,6 +193,5 @@ void anp_write_off(anp_core *core, anp_slot *call, int64_t limit)
         slot = give_up_on_reset(core, call);
     }
     anp_slot_move(core, slot, ANP_WRITTEN_OFF, &core->written_off);
-    slot->outside_max_size = true;
     slot->cancelled = false;
 }

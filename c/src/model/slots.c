@@ -113,14 +113,15 @@ static inline void recount(uint32_t *of_pool, uint32_t *of_key, unsigned from, u
 }
 
 /* Also works the role out again, so it is called with an unchanged state too. */
-static ANP_ALWAYS_INLINE void change(anp_core *core, anp_slot *slot, anp_state state,
-                                     bool placeless)
+static void set_state(anp_core *core, anp_slot *slot, anp_state state)
 {
     anp_state was = slot->state;
     anp_role had = slot->role;
     anp_place held = place_of(slot);
-    slot->outside_max_size = slot->outside_max_size && state != ANP_FREE;
-    slot->placeless = placeless && state != ANP_FREE && state != ANP_WRITTEN_OFF;
+    if (state == ANP_FREE || state == ANP_WRITTEN_OFF) {
+        slot->placeless = false;
+        slot->outside_max_size = state == ANP_WRITTEN_OFF;
+    }
     slot->state = (uint8_t)state;
     slot->role = (uint8_t)role_of(core, slot);
     anp_counts *own = &slot->key->counts;
@@ -133,14 +134,12 @@ static ANP_ALWAYS_INLINE void change(anp_core *core, anp_slot *slot, anp_state s
     }
 }
 
-static void set_state(anp_core *core, anp_slot *slot, anp_state state)
-{
-    change(core, slot, state, slot->placeless);
-}
-
 void anp_slot_set_placeless(anp_core *core, anp_slot *slot, bool placeless)
 {
-    change(core, slot, (anp_state)slot->state, placeless);
+    anp_place held = place_of(slot);
+    slot->placeless = placeless;
+    recount(core->counts.places, slot->key->counts.places, held, place_of(slot));
+    set_state(core, slot, (anp_state)slot->state);
 }
 
 void anp_slot_trust(anp_core *core, anp_slot *slot)
