@@ -41,10 +41,11 @@ class Adapter(ABC):
 
 
 class AdapterWorkers(ThreadWorkers):
-    def read_event(self, callbacks: Callbacks, raw: Any, token: Token | None) -> Event:
+    def read_event(self, callbacks: Callbacks, raw: Any, token: Token | None) -> Event | None:
         """The C threads cannot ask `fail_fast_on`, so it is asked here, a moment later."""
         event = super().read_event(callbacks, raw, token)
-        if event.kind == "create_failed" and callbacks.is_permanent(CreateError(event.message)):
+        is_failure = raw.kind == lib.ANYPOOL_EVENT_CREATE_FAILED
+        if event and is_failure and callbacks.is_permanent(CreateError(event.message)):
             lib.anp_core_fail_permanently(self.pointer)
         return event
 

@@ -9,10 +9,9 @@ from contextlib import suppress
 from operator import attrgetter
 from typing import Any
 
-from .._errors import PoolError
 from .._util.per_process import PerProcess
 from .._util.registry import Registry
-from .._util.threads import Ready, start_thread_for_caller
+from .._util.threads import start_thread
 
 _CALL_TIMEOUT = 4.8
 """Seconds. A stuck check then fails just before the pool would stop waiting for it."""
@@ -55,12 +54,11 @@ class _DeadlineThread:
         self.watched[key] = time.monotonic() + _CALL_TIMEOUT, socket.dup(descriptor)
         self._was_used = True
         if not self._role.locked():
-            with suppress(PoolError):  # some Python versions start no thread at exit
-                start_thread_for_caller("anypool", "deadlines", self._run)
+            with suppress(RuntimeError):  # some Python versions start no thread at exit
+                start_thread("anypool-deadlines", self._run, shielded=True)
 
-    def _run(self, ready: Ready) -> None:
+    def _run(self) -> None:
         has_role = self._role.acquire(blocking=False)
-        ready()
         while has_role:
             try:
                 while self.watched or self._was_used:

@@ -115,7 +115,8 @@ class JobRunner:
             resource = resource.item if config.lends_items else resource
             return None if config.validate is None else partial(config.validate, resource)
         raw = ffi.from_buffer("anp_event *", self._subject)
-        event = self._workers.read_event(callbacks, raw, self._token)
+        if (event := self._workers.read_event(callbacks, raw, self._token)) is None:
+            return None
         on_event = config.options.get("on_event")
         try:
             # Only debug events can flood the queue, so their loss matters only to a handler.

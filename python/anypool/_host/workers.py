@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 from .._binding import Core, Ticket, callers, ffi, lib, text
 from .._binding.keys import Token
-from .._observing.events import Event
+from .._observing.events import Event, logs_routine
 from .._observing.journal import Journal
 from .._stats import REASONS
 from .._util.processes import killer_for
@@ -159,8 +159,13 @@ class Workers(ABC):
             self._last_named = key, name
         return name
 
-    def read_event(self, callbacks: Callbacks, raw: Any, token: Token | None) -> Event:
-        """From an `anp_event *`."""
+    def read_event(self, callbacks: Callbacks, raw: Any, token: Token | None) -> Event | None:
+        """From an `anp_event *`. None for a routine event that nobody would see."""
+        kind, reason = text(lib.anypool_event_name(raw.kind)), REASONS.get(raw.reason)
+        self.journal.count(kind, reason, token.hash if token else None)
+        is_routine = kind in ("created", "destroyed")
+        if is_routine and callbacks.config.options.get("on_event") is None and not logs_routine():
+            return None
         code = raw.cause.code if raw.has_cause else 0
         if raw.after_overflow:
             callbacks.forget_unreported()
@@ -168,15 +173,10 @@ class Workers(ABC):
             error = callbacks.create_errors.find(code, token)
         else:
             error = callbacks.reported_error(code)
-        event = Event(
-            kind=text(lib.anypool_event_name(raw.kind)),
-            pool=self.name,
-            message=self.describe(raw.report, token),
-            reason=REASONS.get(raw.reason),
-            error=error,
-        )
+        message = self.describe(raw.report, token)
+        event = Event(kind=kind, pool=self.name, message=message, reason=reason, error=error)
         if token:
             object.__setattr__(event, "_key", token.key)
-            self.journal.note_key(event.kind, event.reason, token.hash)
-        self.journal.note(event.kind, event.message[self._label_length :])
+        if not is_routine:
+            self.journal.add(kind, message[self._label_length :])
         return event

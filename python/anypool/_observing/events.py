@@ -51,6 +51,10 @@ class Event(_WithKey):
     """What the callback raised."""
 
 
+def logs_routine() -> bool:
+    return logger.isEnabledFor(logging.DEBUG)
+
+
 def log(event: Event, *, quietly: bool) -> None:
     level = logging.DEBUG if quietly else _LEVELS.get(event.kind, logging.WARNING)
     logger.log(level, "%s", event.message)

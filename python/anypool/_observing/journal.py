@@ -33,31 +33,27 @@ class Journal:
         self.reloads = 0
         """How many resources were created for a key that had lately given way to another."""
         self._created_at: tuple[float, ...] = ()
-        self._evicted: dict[int, None] = {}
+        self._evicted: dict[int | None, bool] = {}
         """The hashes of those keys, oldest first. The pool itself may have forgotten them."""
 
     def keeps_creating(self, now: float) -> bool:
         """Whether several resources have been created recently."""
         return sum(now - at < RECENT for at in self._created_at) == _SEVERAL_CREATIONS
 
-    def note(self, kind: str, message: str) -> None:
+    def count(self, kind: str, reason: str | None, key_hash: int | None) -> None:
+        """For every event."""
+        self.failures_in_a_row += kind == "create_failed"
         if kind == "created":
             self.failures_in_a_row = 0
             self._created_at = (*self._created_at, monotonic())[-_SEVERAL_CREATIONS:]
-        elif kind != "destroyed":
-            self._add(kind, message)
-            self.failures_in_a_row += kind == "create_failed"
-
-    def note_key(self, kind: str, reason: str | None, key_hash: int) -> None:
-        if kind == "created" and key_hash in self._evicted:
-            del self._evicted[key_hash]
-            self.reloads += 1
-        elif reason == "surplus":
-            self._evicted[key_hash] = None
+            self.reloads += self._evicted.pop(key_hash, False)
+        elif reason == "surplus" and key_hash is not None:
+            self._evicted[key_hash] = True
             if len(self._evicted) > _EVICTED_KEYS_KEPT:
                 del self._evicted[next(iter(self._evicted))]
 
-    def _add(self, kind: str, message: str) -> None:
+    def add(self, kind: str, message: str) -> None:
+        """For an event that tells of a problem."""
         now, times, room = monotonic(), 1, _KEPT_OF_EACH_KIND - 1
         kept = []
         for old in self.entries:
