@@ -110,12 +110,14 @@ static void audit_news_for_store(const anp_core *core, const anp_key *key)
     anp_offer_idle(core, key, &offer);
     const anp_page *page = anp_page_of(core, key);
     const anp_permits *all = core->features.permits;
-    /* Of the pages that show no offers, each exchange must find one with an offer, if any has. The
-     * keys of a page that has just begun to show them are reviewed when the exchange ends. */
+    /* Of the pages that show no offers, each exchange must find one with an offer, if any has. An
+     * exchange may find that a page's keys can offer more, as when a destroy is no longer stalled.
+     * They are reviewed when it ends, and no other could begin before that. */
     bool may_wait =
-        page && page != all->pages &&
-        (page->shows_offers ? is_exchanging(core) && core->now > all->began_at
-                            : all->offers_since || core->now > all->began_at || !key->idle.first);
+        page && (page->shows_offers
+                     ? is_exchanging(core) && core->now > all->began_at
+                     : page != all->pages &&
+                           (all->offers_since || core->now > all->began_at || !key->idle.first));
     CHECK(!all->watched || !offer.idle || own->published.idle_since || may_wait ||
           may_have_lost_tenure(core));
 }

@@ -345,7 +345,7 @@ bool __wrap_becomes_readable(int descriptor, int64_t within_ms)
 anypool_status __wrap_anypool_open(const anypool_factory *factory, const anypool_options *options,
                                    anypool **pool, anypool_error *error)
 {
-    return anp_open(factory, options, &source, pool, error);
+    return anp_open(NULL, factory, options, &source, pool, error);
 }
 
 anypool_status __wrap_anypool_open_items(const anypool_item *items, size_t count,
@@ -353,7 +353,7 @@ anypool_status __wrap_anypool_open_items(const anypool_item *items, size_t count
                                          const anypool_options *options, anypool **pool,
                                          anypool_error *error)
 {
-    return anp_open_items(items, count, factory, options, &source, pool, error);
+    return anp_open(&(anp_given_items){items, count}, factory, options, &source, pool, error);
 }
 
 int __wrap_anp_thread_start(anp_thread *thread, void *(*run)(void *), void *argument)

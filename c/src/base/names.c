@@ -1,4 +1,4 @@
-#include <anypool.h>
+#include "numbers.h"
 
 #define NAME_IN(names, value)                                                                      \
     ((size_t)(value) < sizeof(names) / sizeof((names)[0]) ? (names)[value] : "unknown")
@@ -22,7 +22,7 @@ const char *anypool_status_name(anypool_status status)
 
 const char *anypool_reason_name(anypool_reason reason)
 {
-    static const char *const names[] = {
+    static const char *const names[ANP_REASONS] = {
         [ANYPOOL_REASON_IDLE] = "idle",         [ANYPOOL_REASON_HARD_IDLE] = "hard_idle",
         [ANYPOOL_REASON_LIFETIME] = "lifetime", [ANYPOOL_REASON_USES] = "uses",
         [ANYPOOL_REASON_INVALID] = "invalid",   [ANYPOOL_REASON_DISCARDED] = "discarded",

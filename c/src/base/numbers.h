@@ -7,6 +7,8 @@
 #define ANP_MILLISECOND INT64_C(1000000)
 #define ANP_SECOND (1000 * ANP_MILLISECOND)
 
+#define ANP_REASONS (ANYPOOL_REASON_GAVE_WAY + 1)
+
 static inline int64_t anp_min(int64_t a, int64_t b)
 {
     return a < b ? a : b;

@@ -113,7 +113,7 @@ static bool serve(anp_core *core, anp_key *key)
                  !anp_rechecks_may_serve(core, key);
     anp_ticket *waiter = fails ? anp_oldest_unserved(core, key) : NULL;
     if (waiter) {
-        turn_away(core, waiter, ANYPOOL_CREATE_FAILED, &key->backoff.error);
+        turn_away(core, waiter, ANYPOOL_CREATE_FAILED, anp_create_error(key));
     }
     return waiter != NULL;
 }

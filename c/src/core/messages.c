@@ -181,7 +181,7 @@ void anp_explain_timeout(const anp_core *core, anp_ticket *ticket)
     /* Last, because it is the one part that can be too long. */
     if (key && key->backoff.delay) {
         anp_add(text, "; last creation error: ");
-        anp_add_failure(text, &key->backoff.error);
+        anp_add_failure(text, anp_create_error(key));
     }
 }
 

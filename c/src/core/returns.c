@@ -108,7 +108,7 @@ bool anp_lease_return(anp_core *core, anp_slot *lease, anp_ending ending,
     }
     anp_slot *slot = remove_borrower(core, lease);
     anp_slot_trust(core, slot);
-    if (slot->key->refills.failures && slot->uses == 1 && !anp_has(core, ANP_HAS_VALIDATE)) {
+    if (slot->uses == 1 && slot->key->refills.failures && !anp_has(core, ANP_HAS_VALIDATE)) {
         anp_refills_reset(core, slot->key); /* the first lease stands in for the first check */
     }
     anp_on_returned(core, slot, ending);

@@ -156,7 +156,7 @@ static void review_ready(anp_core *core, anp_ticket *ticket)
     if (anp_is_ready(core, core->demand.floor_missing == 0)) {
         anp_ticket_end(core, ticket, ANYPOOL_OK);
     } else if (key) {
-        anp_state_waiter_fail(core, ticket, ANYPOOL_CREATE_FAILED, &key->backoff.error);
+        anp_state_waiter_fail(core, ticket, ANYPOOL_CREATE_FAILED, anp_create_error(key));
     } else if (status != ANYPOOL_OK) {
         anp_state_waiter_fail(core, ticket, status, &reason);
     }

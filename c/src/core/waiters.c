@@ -137,7 +137,7 @@ void anp_waiter_expire(anp_core *core, anp_ticket *ticket)
     anp_explain_timeout(core, ticket);
     ANP_COUNT(core, key, timeouts);
     anp_emit_report(core, ANYPOOL_EVENT_TIMEOUT, key,
-                    key->backoff.delay ? &key->backoff.error : NULL, &ticket->report);
+                    key->backoff.delay ? anp_create_error(key) : NULL, &ticket->report);
 }
 
 static void time_out(anp_core *core, anp_timer *timer)

@@ -97,7 +97,6 @@ void anp_core_inherit_totals(anp_core *core, anp_core *stopped)
 {
     anp_lock(stopped);
     core->counts.totals = stopped->counts.totals;
-    core->counts.wait_remainder = stopped->counts.wait_remainder;
     core->spoiled = stopped->spoiled;
     anp_unlock(stopped);
 }

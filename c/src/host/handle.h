@@ -79,11 +79,14 @@ bool anp_inherit_items(anp_c_host *host, const anp_c_host *inherited);
 anypool_status anp_copy_choice(const anp_c_host *host, const anypool_request *request,
                                anp_choice **choice, anypool_error *error);
 
-/* As anypool_open and anypool_open_items, with a source of time. */
-anypool_status anp_open(const anypool_factory *factory, const anypool_options *options,
-                        const anp_time_source *time, anypool **pool, anypool_error *error);
-anypool_status anp_open_items(const anypool_item *items, size_t count,
-                              const anypool_factory *factory, const anypool_options *options,
-                              const anp_time_source *time, anypool **pool, anypool_error *error);
+/* open.c. As anypool_open_items or, if 'items' is NULL, anypool_open, with a source of time. */
+typedef struct anp_given_items {
+    const anypool_item *first;
+    size_t count;
+} anp_given_items;
+
+anypool_status anp_open(const anp_given_items *items, const anypool_factory *factory,
+                        const anypool_options *options, const anp_time_source *time, anypool **pool,
+                        anypool_error *error);
 
 #endif

@@ -3,12 +3,6 @@
 
 #include "handle.h"
 
-/* What anypool_open_items has beyond anypool_open. */
-typedef struct given_items {
-    const anypool_item *first;
-    size_t count;
-} given_items;
-
 static anypool_status check_for_items(const anypool_factory *factory,
                                       const anypool_options *options, anypool_error *error)
 {
@@ -80,9 +74,9 @@ static anypool_status open_host(const anypool_factory *factory, const anypool_op
     return ANYPOOL_OK;
 }
 
-static anypool_status open_pool(const given_items *items, const anypool_factory *factory,
-                                const anypool_options *options, const anp_time_source *time,
-                                anypool **pool, anypool_error *error)
+anypool_status anp_open(const anp_given_items *items, const anypool_factory *factory,
+                        const anypool_options *options, const anp_time_source *time, anypool **pool,
+                        anypool_error *error)
 {
     if (pool) {
         *pool = NULL;
@@ -124,30 +118,17 @@ static anypool_status open_pool(const given_items *items, const anypool_factory 
     return status;
 }
 
-anypool_status anp_open(const anypool_factory *factory, const anypool_options *options,
-                        const anp_time_source *time, anypool **pool, anypool_error *error)
-{
-    return open_pool(NULL, factory, options, time, pool, error);
-}
-
-anypool_status anp_open_items(const anypool_item *items, size_t count,
-                              const anypool_factory *factory, const anypool_options *options,
-                              const anp_time_source *time, anypool **pool, anypool_error *error)
-{
-    return open_pool(&(given_items){items, count}, factory, options, time, pool, error);
-}
-
 anypool_status anypool_open_items(const anypool_item *items, size_t count,
                                   const anypool_factory *factory, const anypool_options *options,
                                   anypool **pool, anypool_error *error)
 {
-    return anp_open_items(items, count, factory, options, NULL, pool, error);
+    return anp_open(&(anp_given_items){items, count}, factory, options, NULL, pool, error);
 }
 
 anypool_status anypool_open(const anypool_factory *factory, const anypool_options *options,
                             anypool **pool, anypool_error *error)
 {
-    return anp_open(factory, options, NULL, pool, error);
+    return anp_open(NULL, factory, options, NULL, pool, error);
 }
 
 void anypool_free(anypool *pool)

@@ -1,9 +1,6 @@
 /* Keeps count of what the resources weigh. */
 #include "capacity.h"
 
-/* A model can take seconds to unload, and giving up on that would evict another. */
-#define LONGEST_WAIT_FOR_DESTROY (10 * ANP_SECOND)
-
 static void add(anp_weights *all, anp_state state, anp_role role, int64_t weight)
 {
     if (!anp_is_resource(state)) {
@@ -35,7 +32,7 @@ void anp_count_room(anp_core *core, const anp_slot *slot, anp_state was, anp_rol
     add(all, (anp_state)slot->state, (anp_role)slot->role, weight);
     if (slot->state == ANP_DESTROYING && slot->role == ANP_ROLE_NONE) {
         all->slow_counts_until =
-            anp_max(all->slow_counts_until, slot->started_at + LONGEST_WAIT_FOR_DESTROY);
+            anp_max(all->slow_counts_until, slot->started_at + ANP_LONGEST_WAIT_FOR_DESTROY);
     }
 }
 

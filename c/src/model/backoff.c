@@ -1,5 +1,7 @@
 /* Paces creates while they fail: a pause, then one create as a probe, then a longer pause. Refills
  * take the same pauses while their resources fail their first check. */
+#include <stdlib.h>
+
 #include "model.h"
 
 #define FIRST_PAUSE (50 * ANP_MILLISECOND)
@@ -31,8 +33,10 @@ void anp_backoff_fail(anp_core *core, anp_key *key, const anypool_error *error)
 {
     anp_backoff *backoff = &key->backoff;
     bool paused = core->now < backoff->retry_at;
-    if (!paused || !backoff->permanent) {
-        backoff->error = *error;
+    bool is_first = !backoff->error;
+    backoff->error = is_first ? malloc(sizeof *backoff->error) : backoff->error;
+    if (backoff->error && (is_first || !paused || !backoff->permanent)) {
+        *backoff->error = *error;
     }
     /* Creates that fail together lengthen the pause only once. */
     if (paused) {

@@ -14,13 +14,24 @@ typedef enum anp_place {
     ANP_PLACES
 } anp_place;
 
+#define ANP_WAIT_BUCKETS 16
+
+/* As in anypool_stats, which has room to grow and is larger. Every key has a copy. */
+typedef struct anp_totals {
+    uint64_t acquired, waited, wait_time_ms, timeouts, rejected;
+    uint64_t created, create_failures, validation_failures, leaks, destroyed;
+    uint64_t destroyed_by[ANP_REASONS];
+    uint64_t wait_histogram[ANP_WAIT_BUCKETS];
+    int64_t wait_remainder; /* the part of a millisecond that wait_time_ms leaves out */
+    uint32_t peak_size;
+} anp_totals;
+
 typedef struct anp_counts {
     uint32_t states[ANP_STATES];
     uint32_t roles[ANP_ROLES];
     uint32_t places[ANP_PLACES];
-    uint32_t overcounted;   /* leases in totals.acquired that no caller got */
-    int64_t wait_remainder; /* the part of a millisecond that totals.wait_time_ms leaves out */
-    anypool_stats totals;
+    uint32_t overcounted; /* leases in totals.acquired that no caller got */
+    anp_totals totals;
 } anp_counts;
 
 #define ANP_COUNT(core, key, total) ((core)->counts.totals.total++, (key)->counts.totals.total++)

@@ -12,8 +12,8 @@ typedef struct anp_backoff {
     int64_t retry_at;    /* the end of the pause */
     int64_t probe_until; /* while one create probes the backend, no other starts before this */
     bool ever_succeeded;
-    bool permanent; /* the pause follows an error that a retry will not cure */
-    anypool_error error;
+    bool permanent;       /* the pause follows an error that a retry will not cure */
+    anypool_error *error; /* allocated at the first failure, since it is a third of a key's size */
 } anp_backoff;
 
 /* Paces refills while new resources fail their first check. */
@@ -94,6 +94,12 @@ static inline anp_slot *anp_newest_idle(const anp_key *key)
 static inline anp_slot *anp_oldest_idle(const anp_key *key)
 {
     return anp_slot_of_key_link(key->idle.first);
+}
+
+/* For a key whose creates have failed. */
+static inline const anypool_error *anp_create_error(const anp_key *key)
+{
+    return key->backoff.error ? key->backoff.error : &anp_out_of_memory;
 }
 
 static inline bool anp_is_resting(const anp_key *key)

@@ -149,6 +149,12 @@ void anp_key_set_limits(anp_core *core, anp_key *key, uint32_t floor, uint32_t c
     anp_key_touch(core, key);
 }
 
+static void free_key(anp_key *key)
+{
+    free(key->backoff.error);
+    free(key);
+}
+
 static void free_if_done(anp_core *core, anp_key *key)
 {
     if (!key->forgotten || key->events) {
@@ -157,7 +163,7 @@ static void free_if_done(anp_core *core, anp_key *key)
     if (key->tag) {
         anp_list_append(&core->keys.forgotten, &key->link);
     } else {
-        free(key);
+        free_key(key);
     }
 }
 
@@ -198,7 +204,7 @@ void *anp_keys_take_tag(anp_core *core)
     }
     anp_list_remove(&core->keys.forgotten, &key->link);
     void *tag = key->tag;
-    free(key);
+    free_key(key);
     return tag;
 }
 
@@ -207,7 +213,7 @@ static void free_all(const anp_list *list)
     anp_link *next;
     for (anp_link *link = list->first; link; link = next) {
         next = link->next;
-        free(anp_key_of(link));
+        free_key(anp_key_of(link));
     }
 }
 

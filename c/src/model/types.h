@@ -10,6 +10,8 @@ typedef struct anp_slot anp_slot;
 
 /* A job that has run this long is slow, and the pool stops counting on it. */
 #define ANP_SLOW_AFTER ANP_SECOND
+/* A model can take seconds to unload, though, and giving up on that would evict another. */
+#define ANP_LONGEST_WAIT_FOR_DESTROY (10 * ANP_SECOND)
 
 /* An amount of room. In a pool without weights, the weight is always 0. */
 typedef struct anp_room {

@@ -47,6 +47,7 @@ TEST(and_so_do_the_pools_of_some_rare_seeds)
     scenario settings[] = {
         random_scenario(7967),             /* a lease puts a forecast that is due first */
         random_shared_item_scenario(5316), /* a request for several moves on from its create */
+        random_shared_item_scenario(6948), /* a stalled destroy ends as an exchange begins */
         random_shared_item_scenario(7301), /* an earlier waiter wants an item that is gathered */
     };
     ANP_EACH (const scenario, setting, settings, sizeof settings / sizeof *settings) {

@@ -52,8 +52,7 @@ bool anp_gather(anp_core *core, anp_ticket *waiter)
     waiter->waiter.grant = NULL;
     anp_waiter_move(core, waiter, core->any_key);
     /* It may have to give back what it has, or may have taken what a later request counted on. */
-    core->features.items->must_recheck = true;
-    core->features.items->changes++;
+    anp_recheck_waiters(core->features.items);
     return true;
 }
 

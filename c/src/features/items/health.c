@@ -120,8 +120,7 @@ void anp_item_changed(anp_core *core, anp_item *item)
         anp_waiter_move(core, anp_first_waiter(item->key), core->any_key);
     }
     anp_key_touch(core, item->key);
-    core->features.items->must_recheck = true;
-    core->features.items->changes++;
+    anp_recheck_waiters(core->features.items);
 }
 
 /* Only a failed probe lengthens the pause. So when every item fails, as with a bug in the caller,

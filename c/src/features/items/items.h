@@ -133,6 +133,13 @@ static inline anp_item *anp_item_at(anp_link *link)
     return ANP_CONTAINER(link, anp_item, link);
 }
 
+/* Some waiter may have to be given another item, or may no longer be served. */
+static inline void anp_recheck_waiters(anp_items *all)
+{
+    all->must_recheck = true;
+    all->changes++;
+}
+
 static inline void anp_add_to_tally(anp_item_tally *sum, anp_item_tally each, int count)
 {
     sum->listed += count * each.listed;

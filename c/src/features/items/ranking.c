@@ -87,8 +87,7 @@ static void send_back_unadmitted(anp_core *core, anp_key *key)
     bool is_stuck = !anp_seems_ready(key) && anp_admission_of(core, key) != ANP_ADMITTED;
     for (anp_ticket *waiter; is_stuck && (waiter = anp_oldest_unserved(core, key)) != NULL;) {
         anp_waiter_move(core, waiter, core->any_key);
-        core->features.items->must_recheck = true;
-        core->features.items->changes++;
+        anp_recheck_waiters(core->features.items);
     }
 }
 

@@ -66,8 +66,7 @@ bool anp_choose_again(anp_core *core, anp_ticket *waiter)
         return false; /* it would only come back to this item */
     }
     anp_waiter_move(core, waiter, core->any_key);
-    core->features.items->must_recheck = true;
-    core->features.items->changes++;
+    anp_recheck_waiters(core->features.items);
     return true;
 }
 

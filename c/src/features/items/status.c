@@ -77,7 +77,7 @@ bool anp_refuse_if_hopeless(anp_core *core, anp_ticket *waiter, const anp_search
                 "too few of its items can fit within its limits, beside the others' min_idle");
         anp_waiter_fail(core, waiter, ANYPOOL_NO_ROOM, &reason);
     } else if (failing) {
-        anp_waiter_fail(core, waiter, ANYPOOL_CREATE_FAILED, &failing->backoff.error);
+        anp_waiter_fail(core, waiter, ANYPOOL_CREATE_FAILED, anp_create_error(failing));
     } else if (refusal != ANYPOOL_OK) {
         anp_waiter_fail(core, waiter, refusal, &reason);
     } else if (short_by > 0 && search->suitable.listed > 0 &&

@@ -6,11 +6,10 @@
  * busy member would take the only resource of a quiet one between any two of its leases. */
 #define LONG_IDLE_AFTER ANP_SECOND
 /* How many of a key's resources are looked at. More than that can give way in later exchanges. */
-#define LOOKAHEAD 64
+#define RESOURCES_LOOKED_AT 64
 /* If no worker has taken a job for this long, as while an event loop is not running, then the pool
  * may not get to it for much longer. */
 #define STALLED_AFTER (250 * ANP_MILLISECOND)
-#define LONGEST_WAIT_FOR_DESTROY (10 * ANP_SECOND)
 
 bool anp_job_is_stalled(const anp_core *core, const anp_slot *queued)
 {
@@ -26,7 +25,8 @@ static bool cannot_destroy(const anp_core *core)
 int64_t anp_permits_leaving(const anp_core *core, const anp_key *key)
 {
     const uint32_t *roles = key->counts.roles;
-    int64_t patience = anp_min(2 * core->watch.usual[ANP_JOB_DESTROY], LONGEST_WAIT_FOR_DESTROY);
+    int64_t patience =
+        anp_min(2 * core->watch.usual[ANP_JOB_DESTROY], ANP_LONGEST_WAIT_FOR_DESTROY);
     int64_t queued = roles[ANP_ROLE_QUEUED_DESTROY];
     int64_t running =
         core->now < key->features.permits->retired_at + patience
@@ -47,7 +47,7 @@ anp_slot *anp_unused_resource_of(const anp_core *core, const anp_key *key)
     bool may_have_one =
         key->counts.states[ANP_CREATING] > 0 || anp_at_rest(&key->counts) > key->idle.count;
     anp_link *link = may_have_one ? key->members.last : NULL;
-    for (int left = LOOKAHEAD; link && left > 0; left--, link = link->prev) {
+    for (int left = RESOURCES_LOOKED_AT; link && left > 0; left--, link = link->prev) {
         if (is_unused(core, anp_member_of(link))) {
             return anp_member_of(link);
         }
@@ -75,7 +75,8 @@ static bool is_in_demand(const anp_core *core, const anp_slot *slot)
 anp_link *anp_first_idle_to_offer(const anp_core *core)
 {
     anp_link *link = core->idle.first;
-    for (int left = LOOKAHEAD; link && left > 0 && is_in_demand(core, anp_slot_of(link)); left--) {
+    for (int left = RESOURCES_LOOKED_AT; link && left > 0 && is_in_demand(core, anp_slot_of(link));
+         left--) {
         link = link->next;
     }
     return link;
@@ -86,7 +87,7 @@ int64_t anp_offer_idle(const anp_core *core, const anp_key *key, anp_usage *usag
     int64_t next = ANYPOOL_NEVER;
     usage->idle = usage->long_idle = anp_unused_resource_of(core, key) != NULL;
     anp_link *link = cannot_destroy(core) ? NULL : key->idle.first;
-    for (int left = LOOKAHEAD; link && left > 0; left--, link = link->next) {
+    for (int left = RESOURCES_LOOKED_AT; link && left > 0; left--, link = link->next) {
         int64_t idle_at = idle_in_demand_until(core, anp_slot_of_key_link(link));
         int64_t long_idle_at =
             anp_after(idle_at, anp_max(LONG_IDLE_AFTER - anp_time_to_replace(core, key), 0));
@@ -102,7 +103,7 @@ int64_t anp_offer_idle(const anp_core *core, const anp_key *key, anp_usage *usag
 void anp_offer_busy(const anp_core *core, const anp_key *key, anp_usage *usage)
 {
     anp_link *link = cannot_destroy(core) ? NULL : key->members.first; /* the oldest come first */
-    for (int left = LOOKAHEAD; link && left > 0; left--, link = link->next) {
+    for (int left = RESOURCES_LOOKED_AT; link && left > 0; left--, link = link->next) {
         const anp_slot *slot = anp_member_of(link);
         /* One that is to be retired does not go by itself while a request for several keeps it. */
         bool stays = anp_is_in_service(slot) || (usage->kept_since && slot->state == ANP_LENT);
