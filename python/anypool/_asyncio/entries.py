@@ -41,7 +41,7 @@ class Entries:
             self._opens_on_loop = True
             return self._open_on_loop(open)
         if not is_async_manager(opened):
-            return entry.enter(opened)
+            return entry.enter(lambda: opened)
         entry.leave()
         return self._open_on_loop(lambda: opened)
 

@@ -52,8 +52,8 @@ class ThreadEntry(Entry):
         """Calls the function on the entry's thread. If it raises, the entry has ended."""
         return self._call(lambda _: function())
 
-    def enter(self, opened: object) -> "ThreadEntry":
-        self.resource = self._call(lambda stack: stack.enter_context(plain_manager(opened)))
+    def enter(self, open: Callable[[], object]) -> "ThreadEntry":
+        self.resource = self._call(lambda stack: stack.enter_context(plain_manager(open())))
         return self
 
     def _call(self, function: Callable[[ExitStack[Any]], object]) -> Any:
@@ -70,8 +70,3 @@ class ThreadEntry(Entry):
     def leave_without_loop(self) -> bool:
         self.leave()
         return True
-
-
-def enter_on_thread(open: Callable[[], object]) -> ThreadEntry:
-    entry = ThreadEntry()
-    return entry.enter(entry.call(open))

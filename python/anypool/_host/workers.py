@@ -15,7 +15,7 @@ from .._stats import REASONS
 from .._util.processes import killer_for
 from . import at_exit
 from .callbacks import Callbacks
-from .entries import enter_on_thread
+from .entries import ThreadEntry
 from .statuses import call_core
 
 start_callbacks: list[Callable[[], None]] = []
@@ -118,7 +118,7 @@ class Workers(ABC):
 
     def entering(self, open: Callable[[], object]) -> partial[Any]:
         """The create of a pool from `from_context`. It gives an `Entry`."""
-        return partial(enter_on_thread, open)
+        return partial(lambda: ThreadEntry().enter(open))
 
     def close_resource(self, resource: object) -> object:
         """The default `destroy`."""

@@ -4,6 +4,7 @@ import _thread
 import queue
 import threading
 from collections.abc import Callable
+from contextvars import Context
 from functools import partial
 from time import monotonic
 from typing import Any, Generic, TypeVar
@@ -84,10 +85,10 @@ def start_thread(
     """Runs `target` on a daemon thread. A `shielded` start is slower, but safe from Ctrl-C."""
     thread = threading.Thread(target=ending_at_fork(target), name=name, daemon=True)
     _started.add(thread)
-    if shielded:
+    if shielded and is_main_thread():
         _call_shielded(thread.start)
     else:
-        thread.start()
+        Context().run(thread.start)
     return thread
 
 

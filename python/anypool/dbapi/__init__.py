@@ -8,7 +8,8 @@ from functools import partial
 from typing import Any, Literal, TypeVar, Unpack
 
 from .. import Pool
-from .._databases.sockets import Deadline, keep_from_children
+from .._databases.deadlines import Deadline
+from .._databases.sockets import keep_from_children
 from .._lowlevel import Irreplaceable, Options, WarningReset, lists_options
 from .._util.arguments import flag, is_async, is_auto, wrong_type
 from ._connect_sql import ConnectSql

@@ -3,7 +3,7 @@
 from contextlib import closing
 from typing import Any, ClassVar
 
-from .._databases.sockets import Deadline
+from .._databases.deadlines import Deadline
 
 
 def execute(connection: Any, statement: str) -> None:

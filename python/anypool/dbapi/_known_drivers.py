@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .._databases.sessions import holds_database_in_memory
+from .._databases.in_memory import holds_database_in_memory
 from ._driver import Driver
 from ._postgres import Pg8000, Psycopg, Psycopg2
 from ._sqlite import Sqlite

@@ -9,8 +9,8 @@ from contextlib import closing
 from importlib import import_module
 from typing import Any, ClassVar
 
+from .._databases.deadlines import Deadline
 from .._databases.sessions import describing_query, restore_script_in
-from .._databases.sockets import Deadline
 from .._util.descriptors import wait_until_readable
 from ._driver import Driver, execute
 

@@ -10,7 +10,7 @@ from contextlib import closing, suppress
 from typing import Any
 
 from .. import ThreadBound
-from .._databases.sessions import holds_database_in_memory
+from .._databases.in_memory import holds_database_in_memory
 from ._driver import Driver, execute
 
 

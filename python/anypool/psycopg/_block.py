@@ -4,7 +4,7 @@ from contextlib import suppress
 from time import monotonic
 from typing import Any
 
-from .._databases.sockets import Deadline
+from .._databases.deadlines import Deadline
 from ._holders import Checkout, is_inherited, is_lent
 
 

@@ -11,7 +11,8 @@ from psycopg import ProgrammingError
 from psycopg.pq import TransactionStatus
 
 from .. import Event
-from .._databases.sockets import Deadline, keep_from_children
+from .._databases.deadlines import Deadline
+from .._databases.sockets import keep_from_children
 from .._util.arguments import Duration, seconds
 from .._util.log import hide_passwords
 from .._util.per_process import PerProcess

@@ -16,7 +16,7 @@ from psycopg.pq import TransactionStatus
 from psycopg_pool.base import AttemptWithBackoff, BasePool
 
 from .. import CreateError, PoolClosed, PoolError, PoolTimeout, Stats, TooManyWaiters, _lowlevel
-from .._databases.sockets import Deadline
+from .._databases.deadlines import Deadline
 from .._util.log import hide_passwords
 from ._factory import ConnectionFactory, Outage, close, logger, run_callback
 from ._holders import CHECKOUT, AnyConnection, AnyLease, Checkout, is_inherited

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .._databases.sockets import Deadline
+from .._databases.deadlines import Deadline
 
 _EMBEDDED = "sqlite", "duckdb"
 """The dialects that have no server."""

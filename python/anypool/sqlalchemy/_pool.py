@@ -13,7 +13,7 @@ from sqlalchemy.pool import ConnectionPoolEntry, PoolProxiedConnection
 from sqlalchemy.pool.base import _ConnectionFairy, _ConnectionRecord
 
 from .. import CreateError, Lease, Pool, PoolError, PoolTimeout, Stats, TooManyWaiters
-from .._databases.sessions import holds_database_in_memory
+from .._databases.in_memory import holds_database_in_memory
 from .._lowlevel import (
     CLOSE_TIMEOUT,
     Options,
