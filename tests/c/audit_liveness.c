@@ -116,8 +116,8 @@ static void audit_news_for_store(const anp_core *core, const anp_key *key)
     bool may_wait =
         page && (page->shows_offers
                      ? is_exchanging(core) && core->now > all->began_at
-                     : page != all->pages &&
-                           (all->offers_since || core->now > all->began_at || !key->idle.first));
+                     : page != all->pages && (all->offers_since || core->now > all->began_at ||
+                                              !key->idle.first || all->cannot_destroy));
     CHECK(!all->watched || !offer.idle || own->published.idle_since || may_wait ||
           may_have_lost_tenure(core));
 }
@@ -250,6 +250,9 @@ static void audit_state_waiters(const anp_core *core)
                     core->events.delivered < core->events.emitted || core->running_resets ||
                     anp_is_spawning(core) || anp_features_delay_close(core);
     CHECK(!core->closed || has_work);
+    int64_t flush_until = core->features.permits ? core->features.permits->flush_until : 0;
+    CHECK(!core->closed || core->now >= flush_until ||
+          anp_timer_time(core, &core->dispatch_timer) <= flush_until);
 }
 
 void audit_liveness(const anp_core *core)

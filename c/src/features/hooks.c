@@ -475,7 +475,6 @@ void anp_on_quick_lease(anp_core *core, anp_slot *lent)
 {
     if (lent && items_of(core)) {
         anp_item_review(core, lent->key->features.item);
-        core->needs_dispatch |= anp_item_needs_create(core, lent->key->features.item);
     }
     /* If a resource has just begun to give way, another key's may no longer have to. */
     if (core->features.shares.giving_way.first) {

@@ -204,6 +204,19 @@ ITEM_TEST(a_probe_that_hangs_makes_no_caller_wait)
     CHECK_EQUAL(fake.validate.hanging, 1);
 }
 
+ITEM_TEST(a_probe_does_not_wait_for_the_end_of_another_items_lease)
+{
+    use_validate();
+    options.validate_after_ms = ANYPOOL_NEVER;
+    open_items("ab");
+    release(take("b"));
+    discard(take("a"));
+    pass_time(3 * SECOND);
+    take("b");
+    settle();
+    CHECK_EQUAL(stats().failing, 0);
+}
+
 ITEM_TEST(a_failed_check_moves_the_caller_on)
 {
     use_validate();
@@ -322,6 +335,21 @@ ITEM_TEST(a_create_that_hangs_catches_no_caller_whom_another_item_can_serve)
     CHECK_TEXT(turns(6), "bbbbbb");
 }
 
+ITEM_TEST(with_a_short_timeout_such_a_caller_moves_on_halfway_through_it)
+{
+    use_create();
+    open_items("ab");
+    release(take("b"));
+    fake.create.hang_next = ALWAYS;
+    caller impatient = {0};
+    start(&impatient, 400);
+    pass_time(190);
+    CHECK(!impatient.done);
+    pass_time(20);
+    CHECK(impatient.done);
+    CHECK_TEXT(got(&impatient), "b");
+}
+
 ITEM_TEST(invalidate_and_refresh_end_the_failing)
 {
     open_items("abc");
@@ -371,6 +399,17 @@ ITEM_TEST(a_slow_item_gets_only_probes_until_it_is_quick_again)
     percent_for_a(5 * SECOND);
     CHECK_EQUAL(stats().slow, 0);
     CHECK(percent_for_a(2 * SECOND) >= 30);
+}
+
+ITEM_TEST(an_item_ceases_to_be_slow_when_the_others_become_as_slow)
+{
+    open_with_a_slow();
+    for (int i = 0; i < 60; i++) {
+        resource *held = take("bc");
+        pass_time(lease_ms[0]);
+        release(held);
+    }
+    CHECK_EQUAL(stats().slow, 0);
 }
 
 ITEM_TEST(a_slow_item_never_makes_a_caller_wait)

@@ -45,10 +45,12 @@ TEST(so_do_pools_that_share_items)
 TEST(and_so_do_the_pools_of_some_rare_seeds)
 {
     scenario settings[] = {
-        random_scenario(7967),             /* a lease puts a forecast that is due first */
-        random_shared_item_scenario(5316), /* a request for several moves on from its create */
-        random_shared_item_scenario(6948), /* a stalled destroy ends as an exchange begins */
-        random_shared_item_scenario(7301), /* an earlier waiter wants an item that is gathered */
+        random_scenario(7967),              /* a lease puts a forecast that is due first */
+        random_shared_item_scenario(5316),  /* a request for several moves on from its create */
+        random_shared_item_scenario(6948),  /* a stalled destroy ends as an exchange begins */
+        random_shared_item_scenario(7301),  /* an earlier waiter wants an item that is gathered */
+        random_shared_item_scenario(11668), /* and takes the one that a later one waits for */
+        random_shared_item_scenario(7974),  /* a key loses a permit that it has not used */
     };
     ANP_EACH (const scenario, setting, settings, sizeof settings / sizeof *settings) {
         simulate(setting);

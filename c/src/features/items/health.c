@@ -119,7 +119,6 @@ void anp_item_changed(anp_core *core, anp_item *item)
     while (item->key->waiters.first) {
         anp_waiter_move(core, anp_first_waiter(item->key), core->any_key);
     }
-    anp_key_touch(core, item->key);
     anp_recheck_waiters(core->features.items);
 }
 

@@ -113,13 +113,22 @@ static bool move_on(anp_core *core, anp_ticket *waiter, anp_search *search)
     return move_to(core, waiter, other);
 }
 
+/* An earlier request may have taken the room of the item that the waiter was given. That one could
+ * keep the room until it had the items that this one holds. */
+static bool has_item_with_room(const anp_core *core, const anp_ticket *waiter)
+{
+    const anp_key *key = waiter->key;
+    return key != core->any_key && (waiter->job || !anp_oldest_unserved(core, key) ||
+                                    anp_seems_ready(key) || anp_fits_own_limits(core, key));
+}
+
 /* Whether a request for several may go on gathering. */
 static bool may_gather(anp_core *core, const anp_ticket *waiter, const anp_search *search,
                        bool is_first)
 {
-    bool has_item = waiter->key != core->any_key;
     return anp_may_keep_gathered(core, waiter) && search->suitable.awake >= search->missing &&
-           (is_first || anp_has_room_for_all(core, search, search->missing - has_item));
+           (is_first ||
+            anp_has_room_for_all(core, search, search->missing - has_item_with_room(core, waiter)));
 }
 
 /* Returns whether it changed anything. */
