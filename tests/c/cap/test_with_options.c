@@ -590,3 +590,30 @@ CAP_TEST(a_caller_on_an_event_loop_waits_for_a_permit)
     CHECK_OK(anypool_release_later(pool, lease));
     anypool_loop_free(loop);
 }
+
+CAP_TEST(a_caller_waits_only_briefly_for_its_preferred_item_though_the_store_hangs)
+{
+    cap_options.per_key = 1;
+    use_cap(5);
+    const anypool_item items[] = {{"a", 1, "a"}, {"b", 1, "b"}};
+    anypool_options of_items = ANYPOOL_ITEM_OPTIONS_INIT;
+    of_items.global_cap = options.global_cap;
+    anypool *devices;
+    CHECK_OK(anypool_open_items(items, 2, NULL, &of_items, &devices, NULL));
+    anypool_lease lease;
+    CHECK_OK(anypool_acquire_keyed(devices, "a", 1, PATIENCE, &lease, NULL));
+    CHECK_OK(anypool_release(devices, lease));
+    let_members_talk();
+
+    store.hangs = true;
+    anypool_request preferring = ANYPOOL_REQUEST_INIT;
+    preferring.prefer = &items[1];
+    int64_t began = now_ms();
+    CHECK_OK(anypool_acquire_with(devices, &preferring, &lease, NULL));
+    int64_t waited = now_ms() - began;
+    store.hangs = false;
+    CHECK(lease.resource == items[0].resource);
+    CHECK(waited >= 20 && waited < 100);
+    CHECK_OK(anypool_release(devices, lease));
+    anypool_free(devices);
+}
