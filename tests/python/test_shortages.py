@@ -8,6 +8,7 @@ from processes import run
 from support import PATIENCE, fill, no_threads, use, wait_until
 
 import anypool
+from anypool._threads.workers import ThreadWorkers
 
 
 @pytest.mark.parametrize("call", ["acquire", "wait_ready", "evict", "start"])
@@ -63,6 +64,15 @@ def test_a_pool_makes_do_with_the_workers_that_it_has(make_pool):
         pool.evict()  # so that no worker is busy with an event
         with no_threads():
             assert use(pool) is not first
+
+
+def test_a_caller_is_told_if_the_notifier_thread_ends_before_it_is_ready(make_pool, monkeypatch):
+    pool = make_pool()
+    with monkeypatch.context() as patch:
+        patch.setattr(ThreadWorkers, "_run_notifier", lambda *_: None)
+        with pytest.raises(anypool.PoolError, match="ended before it was ready"):
+            pool.acquire(None)
+    use(pool).use()
 
 
 @pytest.mark.parametrize(

@@ -5,13 +5,12 @@ It does not hold the pool, and it ends once the pool has left the cap.
 
 import codecs
 import threading
-from collections.abc import Callable
 from contextlib import closing
 from functools import partial
 from typing import Any
 
 from .._binding import ffi, lib, text
-from .._util.threads import start_for_caller, start_thread
+from .._util.threads import Ready, start_thread_for_caller
 from .link import Link
 from .server import Server
 
@@ -23,24 +22,27 @@ class CapExchanges:
         codecs.lookup("idna")
         self._server = server
         self._name = pool_name
-        self._starting = threading.Lock()
+        self._role = threading.Lock()
+        """Held by the thread that makes the exchanges."""
         self._thread: threading.Thread | None = None
 
     def start(self, core: Any) -> None:
         """For a core that has started. Safe to race, or to interrupt and repeat."""
-        if self._thread is None and (membership := lib.anp_core_membership(core)):
-            run = partial(self._run, ffi.gc(membership, lib.anp_membership_release))
-            start_for_caller(self._name, partial(self._start_once, run))
-
-    def _start_once(self, run: Callable[[], None]) -> None:
-        with self._starting:
-            self._thread = self._thread or start_thread(f"{self._name}-cap", run)
+        if self._role.locked() or not (membership := lib.anp_core_membership(core)):
+            return
+        run = partial(self._run, ffi.gc(membership, lib.anp_membership_release))
+        start_thread_for_caller(self._name, "cap", run)
 
     def join(self, limit: float) -> None:
         if self._thread:
             self._thread.join(limit)
 
-    def _run(self, membership: Any) -> None:
+    def _run(self, membership: Any, ready: Ready) -> None:
+        if not self._role.acquire(blocking=False):
+            ready()
+            return
+        self._thread = threading.current_thread()
+        ready()
         channel = text(lib.anp_membership_channel(membership))
         with closing(Link(self._server.new_route, channel)) as link:
             self._make_exchanges(membership, link)

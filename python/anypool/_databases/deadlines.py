@@ -5,8 +5,9 @@ import threading
 import time
 from contextlib import suppress
 
+from .._errors import PoolError
 from .._util.per_process import PerProcess
-from .._util.threads import start_thread
+from .._util.threads import Ready, start_thread_for_caller
 from .sockets import descriptor_of
 
 _CALL_TIMEOUT = 4.8
@@ -30,11 +31,12 @@ class _DeadlineThread:
         self.watched[key] = time.monotonic() + _CALL_TIMEOUT, socket.dup(descriptor)
         self._was_used = True
         if not self._role.locked():
-            with suppress(RuntimeError):  # some Python versions start no thread at exit
-                start_thread("anypool-deadlines", self._run, shielded=True)
+            with suppress(PoolError):  # some Python versions start no thread at exit
+                start_thread_for_caller("anypool", "deadlines", self._run)
 
-    def _run(self) -> None:
+    def _run(self, ready: Ready) -> None:
         has_role = self._role.acquire(blocking=False)
+        ready()
         while has_role:
             try:
                 while self.watched or self._was_used:

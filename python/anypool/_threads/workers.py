@@ -14,7 +14,7 @@ from functools import partial
 from types import CoroutineType
 from typing import Any
 
-from .._binding import Core, Ticket, call_locked, lib
+from .._binding import Core, Ticket, lib
 from .._errors import PoolError
 from .._host import at_exit
 from .._host.callbacks import Callbacks, coroutine_error
@@ -22,7 +22,7 @@ from .._host.jobs import NO_JOB, JobRunner
 from .._host.workers import Workers, find_caller
 from .._util.descriptors import wait_until_readable
 from .._util.greenlets import find_getcurrent
-from .._util.threads import find_thread, start_for_caller, start_thread
+from .._util.threads import Ready, find_thread, start_thread, start_thread_for_caller
 from .waiting import sleep, wait
 
 
@@ -38,11 +38,11 @@ class ThreadWorkers(Workers):
         self.started = False
         self.getcurrent: Callable[[], object] | None = None
         self._threads: list[threading.Thread] = []
-        self._notifier: threading.Thread | None = None
-        self._starting = threading.Lock()
+        self._notifier_role = threading.Lock()
+        """Held by the thread that serves as the notifier."""
 
     def start(self) -> None:
-        """Safe to race, or to interrupt and repeat."""
+        """Safe to race, or to interrupt and repeat: a second notifier thread ends at once."""
         # Under gevent many callers share one thread, so the core must know them by their greenlets.
         self.getcurrent = find_getcurrent()
         if self.getcurrent:
@@ -50,32 +50,23 @@ class ThreadWorkers(Workers):
         if sys.is_finalizing():  # a new thread would never run
             lib.anp_core_close(self.pointer)
         self._start_core()
-        start_for_caller(self.name, self._start_notifier)
+        self._start_notifier()
 
     def resume_start(self) -> None:
         """After a start that failed halfway, a closed core may still need a notifier thread."""
         if not (self.started or sys.is_finalizing() or lib.anp_core_is_finished(self.pointer)):
             with suppress(PoolError):
-                start_for_caller(self.name, self._start_notifier)
+                self._start_notifier()
 
     def _start_notifier(self) -> None:
-        with self._starting:
-            if self.started:
-                return
-            at_exit.running.add(self)  # first, since the notifier takes it out
-            try:
-                # Users' thread dumps and filters know it by this name.
-                self._notifier = start_thread(f"{self.name}-pump", self._run_notifier)
-            except BaseException:
-                at_exit.running.discard(self)
-                raise
-            self.started = True
+        # Users' thread dumps and filters know it by this name.
+        start_thread_for_caller(self.name, "pump", self._run_notifier)
 
     def join(self, deadline: float) -> None:
         """Waits for the threads of a finished core to leave, which they do at once."""
         if sys.is_finalizing() or not lib.anp_core_is_finished(self.pointer):
             return
-        if not call_locked(self._starting, lambda: self.started):  # there may be a descriptor
+        if self._notifier_role.acquire(blocking=False):  # a failed start may have left a descriptor
             self._shut_down()
         # The list is read again each time, since the notifier thread may not have added its last
         # worker yet.
@@ -86,8 +77,7 @@ class ThreadWorkers(Workers):
 
     def _other_threads(self) -> list[threading.Thread]:
         own = threading.current_thread()
-        threads = filter(None, [self._notifier, *self._threads])
-        return [thread for thread in threads if thread is not own and thread.is_alive()]
+        return [thread for thread in self._threads if thread is not own and thread.is_alive()]
 
     def caller(self) -> int:
         return id(self.getcurrent()) if self.getcurrent else 0
@@ -112,7 +102,15 @@ class ThreadWorkers(Workers):
             wait(Ticket(self.core), what, self.caller(), deadline - time.monotonic())
         self.join(deadline)
 
-    def _run_notifier(self) -> None:
+    def _run_notifier(self, ready: Ready) -> None:
+        at_exit.running.add(self)
+        if not self._notifier_role.acquire(blocking=False):
+            if lib.anp_core_is_finished(self.pointer):  # the first notifier may have left already
+                at_exit.running.discard(self)
+            ready()
+            return
+        self._threads, self.started = [threading.current_thread()], True
+        ready()
         descriptor = lib.anp_wakeups_descriptor(self.pointer)
         while not self.core.inherited and not self._handle_wakeup():  # a greenlet outlives a fork
             wait_until_readable(descriptor)

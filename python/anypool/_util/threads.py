@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextvars import Context
 from functools import partial
 from time import monotonic
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar
 
 from .._errors import PoolError
 from .greenlets import ending_at_fork
@@ -15,9 +15,14 @@ from .registry import Registry
 
 R = TypeVar("R")
 
+Ready: TypeAlias = Callable[[], object]
+"""A new thread calls this when it is set up. If it ends before that, its start has failed."""
+
 # A signal interrupts a wait only if it is delivered to the main thread while that thread is asleep,
 # and on Windows not even then. So the main thread wakes this often, to notice any other signal.
 MAIN_THREAD_SLEEP = 0.05
+
+_CHECK_EVERY = 0.01
 
 _started: Registry[threading.Thread] = Registry()
 
@@ -92,8 +97,16 @@ def start_thread(
     return thread
 
 
-def start_for_caller(pool: str, start: Callable[[], object]) -> None:
-    """Makes a shielded call that starts one of a pool's threads, or raises PoolError."""
+def start_thread_for_caller(pool: str, role: str, target: Callable[[Ready], object]) -> None:
+    """Starts the thread `<pool>-<role>` from one of the user's calls, or raises PoolError."""
+
+    def start() -> None:
+        ready = threading.Event()
+        thread = start_thread(f"{pool}-{role}", partial(target, ready.set))
+        while not ready.wait(_CHECK_EVERY):
+            if not (thread.is_alive() or ready.is_set()):
+                raise RuntimeError("the new thread ended before it was ready")
+
     try:
         _call_shielded(start)
     except RuntimeError as error:

@@ -54,9 +54,7 @@ typedef struct group {
 typedef struct scenario {
     uint64_t seed;
     int64_t limit, per_key; /* of the global cap; a limit of 0 for none */
-    bool fail_open;
-    uint32_t keys_in_row; /* unless it is 0, so that even a few keys take several pages */
-    int64_t latency;      /* of an exchange */
+    int64_t latency;        /* of an exchange */
     int64_t create, destroy;
     int64_t warm_up;     /* is added to each resource's first lease */
     int failure_percent; /* of creates */
@@ -64,6 +62,8 @@ typedef struct scenario {
      * and exchanges again take seconds. */
     int trouble;
     int64_t settle, measure;
+    uint32_t keys_in_row; /* unless it is 0, so that even a few keys take several pages */
+    bool fail_open;
     bool unaudited; /* for a benchmark */
     /* Threads wake at once, and each caller and each key has a stream of chance of its own. So two
      * runs that differ only in their exchanges meet the same events. */
