@@ -54,10 +54,11 @@ def whole_life(_):
 
 def census(pool):
     """Counts that any leak would raise: of objects, and of references to what is long-lived."""
+    host = pool._host
     pool.evict()
+    host.core.wake_and_forget()  # the pool's own thread may not have dropped removed keys yet
     gc.collect()
     (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
-    host = pool._host
     lasting = (pool, host, host.core, type(host.core), anypool.Lease, anypool._binding.Ticket)
     return [sys.getallocatedblocks(), *map(sys.getrefcount, lasting)]
 
