@@ -95,12 +95,20 @@ def is_waking_a_worker(frame):
     return frame is not None
 
 
+def is_forgetting_a_thread(frame):
+    """That is the callback of threading's own weak set, which swallows an interrupt. Without the
+    GIL, a Thread that has ended may be freed on another thread, before any of its bytecodes.
+    """
+    threads = threading._dangling
+    return frame.f_code is threads._remove.__code__ and frame.f_locals["selfref"]() is threads
+
+
 def interrupt_at(step, action, *arguments):
     """Raises KeyboardInterrupt before one bytecode of `action`. False if it had too few."""
     steps = itertools.count()
 
     def trace(frame, event, _):
-        if event == "call" and is_waking_a_worker(frame):
+        if event == "call" and (is_waking_a_worker(frame) or is_forgetting_a_thread(frame)):
             return None
         frame.f_trace_opcodes = True
         if event == "opcode" and next(steps) == step:
