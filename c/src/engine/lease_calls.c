@@ -43,15 +43,17 @@ bool anp_lease_take(anp_core *core, const anp_request *request, anypool_lease *l
 {
     uint64_t hash = anp_key_name_hash(core, request->key);
     anp_mutex_lock(&core->lock);
-    anp_key *key = core->any_key ? NULL : anp_key_find_hashed(core, request->key, hash);
-    if (!core->any_key && !may_have_free_resource(key)) {
-        anp_unlock(core); /* with no clock read, which is most of the cost of failing */
-        return false;
-    }
-    anp_read_clocks(core);
+    anp_key *key;
     if (core->any_key) {
+        anp_read_clocks(core);
         key = anp_on_choose_key(core, request->choice);
     } else {
+        key = anp_key_find_hashed(core, request->key, hash);
+        if (!may_have_free_resource(key)) {
+            anp_unlock(core); /* with no clock read, which is most of the cost of failing */
+            return false;
+        }
+        anp_read_clocks(core);
         anp_cache_expire(core);
     }
     /* What is cached may be taken although somebody waits: see anp_waiter_yields. */

@@ -70,3 +70,7 @@ class ThreadEntry(Entry):
     def leave_without_loop(self) -> bool:
         self.leave()
         return True
+
+
+def enter_on_thread(open: Callable[[], object]) -> Entry:
+    return ThreadEntry().enter(open)

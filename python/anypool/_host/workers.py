@@ -9,13 +9,13 @@ from typing import Any, ClassVar
 
 from .._binding import Core, Ticket, callers, ffi, lib, text
 from .._binding.keys import Token
-from .._observing.events import Event, logs_routine
+from .._observing.events import ROUTINE, Event, logs_routine
 from .._observing.journal import Journal
 from .._stats import REASONS
 from .._util.processes import killer_for
 from . import at_exit
 from .callbacks import Callbacks
-from .entries import ThreadEntry
+from .entries import enter_on_thread
 from .statuses import call_core
 
 start_callbacks: list[Callable[[], None]] = []
@@ -118,7 +118,7 @@ class Workers(ABC):
 
     def entering(self, open: Callable[[], object]) -> partial[Any]:
         """The create of a pool from `from_context`. It gives an `Entry`."""
-        return partial(lambda: ThreadEntry().enter(open))
+        return partial(enter_on_thread, open)
 
     def close_resource(self, resource: object) -> object:
         """The default `destroy`."""
@@ -163,7 +163,7 @@ class Workers(ABC):
         """From an `anp_event *`. None for a routine event that nobody would see."""
         kind, reason = text(lib.anypool_event_name(raw.kind)), REASONS.get(raw.reason)
         self.journal.count(kind, reason, token.hash if token else None)
-        is_routine = kind in ("created", "destroyed")
+        is_routine = kind in ROUTINE
         if is_routine and callbacks.config.options.get("on_event") is None and not logs_routine():
             return None
         code = raw.cause.code if raw.has_cause else 0

@@ -6,11 +6,12 @@ from typing import Any
 
 from .._util.log import logger
 
+ROUTINE = "created", "destroyed"
+
 # Other kinds are warnings. A timeout is not, since its caller gets an exception, and nor is a
 # failed check, which is the pool doing its job.
 _LEVELS = {
-    "created": logging.DEBUG,
-    "destroyed": logging.DEBUG,
+    **dict.fromkeys(ROUTINE, logging.DEBUG),
     "validation_failed": logging.INFO,
     "timeout": logging.INFO,
 }
