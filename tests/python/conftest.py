@@ -2,6 +2,7 @@
 
 import asyncio
 import importlib
+import math
 import sys
 
 import pytest
@@ -79,7 +80,13 @@ def anyio_backend(loop_module, monkeypatch):
     if sys.platform == "win32":
         # In debug mode, each new future has a stack's files checked, which takes long under Wine.
         monkeypatch.setattr("linecache.checkcache", lambda *_: None)
-    return "asyncio", {"loop_factory": loop_module.new_event_loop, "debug": True}
+
+    def new_loop():
+        loop = loop_module.new_event_loop()
+        loop.slow_callback_duration = math.inf  # or a busy machine would add warnings to the log
+        return loop
+
+    return "asyncio", {"loop_factory": new_loop, "debug": True}
 
 
 @pytest.fixture
