@@ -152,10 +152,13 @@ test-cap: .venv/tools .venv/anypool build/plain
 	$(CAP_TESTS)
 
 # PYTHON_GIL=0 keeps the GIL off even if one of the tests' own dependencies asks for it.
+# Such a Python yields the core as a thread starts or ends. Beside the other runs that can take
+# 0.1 s, and some tests start thousands of threads, so each test is given longer.
 test-free-threaded: $(filter .venv/%,$(FREE_THREADED_PYTHON)) build/sdist
 	scripts/make-test-venv $(FREE_THREADED_PYTHON) build/free-threaded build/sdist/*.tar.gz
 	PYTHON_GIL=0 build/free-threaded/bin/python -c 'import sys; assert not sys._is_gil_enabled()'
-	PYTHON_GIL=0 build/free-threaded/bin/pytest -q -n $(JOBS) --dist worksteal tests/python
+	PYTHON_GIL=0 build/free-threaded/bin/pytest -q -n $(JOBS) --dist worksteal --timeout 600 \
+	    tests/python
 
 test-lowest: .venv/tools .venv/anypool .venv/lowest build/plain
 	PYTHONPATH=$(CURDIR)/.venv/lowest $(BIN)/pytest -q $(EXTRA_TESTS)

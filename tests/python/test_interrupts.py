@@ -16,10 +16,6 @@ from support import PATIENCE, counts, in_thread, queue_waiter, use, wait_for_sta
 
 import anypool
 
-# A sweep starts thousands of threads, and each of its steps has a time limit of its own. Without
-# the GIL, Python yields the core as a thread starts or ends, which takes 0.1 s on a busy machine.
-pytestmark = pytest.mark.timeout(600)
-
 
 @pytest.fixture(
     params=[pytest.param("main thread", marks=pytest.mark.needs("signals")), "another thread"]
