@@ -3,37 +3,46 @@
 
 static const anp_choice any_one;
 
-static void exclude(anp_search *search, anp_item *item)
+/* Returns what the item had added to the tally, or nothing if it was excluded already. */
+static anp_item_tally exclude(anp_item *item, uint64_t search)
 {
-    if (item && item->excluded != search->number) {
-        anp_add_to_tally(&search->suitable, item->tally, search->choice->among ? 0 : -1);
-        item->excluded = search->number;
+    if (!item || item->excluded == search) {
+        return (anp_item_tally){0};
     }
+    item->excluded = search;
+    return item->tally;
 }
 
 anp_search anp_search_begin(anp_core *core, const anp_choice *choice, uint32_t gathered)
 {
     anp_items *all = core->features.items;
     choice = choice ? choice : &any_one;
-    anp_search search = {.choice = choice,
-                         .suitable = choice->among ? (anp_item_tally){0} : all->tally,
-                         .missing = anp_max(choice->count, 1) - gathered,
-                         .number = ++all->searches,
-                         .may_queue = true};
+    uint64_t number = ++all->searches;
+    anp_item_tally suitable = all->tally;
     for (uint32_t index = 0; index < choice->avoid_count; index++) {
-        exclude(&search, anp_item_named(core, &choice->avoid[index]));
+        anp_item *avoided = anp_item_named(core, &choice->avoid[index]);
+        anp_add_to_tally(&suitable, exclude(avoided, number), -1);
     }
     for (uint32_t index = 0; index < gathered; index++) {
-        exclude(&search, anp_slot_for_lease(core, choice->leases[index].id)->key->features.item);
+        anp_item *held = anp_slot_for_lease(core, choice->leases[index].id)->key->features.item;
+        anp_add_to_tally(&suitable, exclude(held, number), -1);
+    }
+    if (choice->among) {
+        suitable = (anp_item_tally){0};
     }
     for (uint32_t index = 0; choice->among && index < choice->among_count; index++) {
         anp_item *item = anp_item_named(core, &choice->among[index]);
-        if (item && item->named != search.number && item->excluded != search.number) {
-            item->named = search.number;
-            anp_add_to_tally(&search.suitable, item->tally, 1);
+        if (item && item->named != number && item->excluded != number) {
+            item->named = number;
+            anp_add_to_tally(&suitable, item->tally, 1);
         }
     }
-    return search;
+    /* Built last: filling it in and then copying it out would stall the processor at each lease. */
+    return (anp_search){.choice = choice,
+                        .suitable = suitable,
+                        .missing = anp_max(choice->count, 1) - gathered,
+                        .number = number,
+                        .may_queue = true};
 }
 
 bool anp_suits(const anp_search *search, const anp_item *item)
