@@ -29,12 +29,12 @@ anp_search anp_search_begin(anp_core *core, const anp_choice *choice, uint32_t g
     }
     if (choice->among) {
         suitable = (anp_item_tally){0};
-    }
-    for (uint32_t index = 0; choice->among && index < choice->among_count; index++) {
-        anp_item *item = anp_item_named(core, &choice->among[index]);
-        if (item && item->named != number && item->excluded != number) {
-            item->named = number;
-            anp_add_to_tally(&suitable, item->tally, 1);
+        for (uint32_t index = 0; index < choice->among_count; index++) {
+            anp_item *item = anp_item_named(core, &choice->among[index]);
+            if (item && item->named != number && item->excluded != number) {
+                item->named = number;
+                anp_add_to_tally(&suitable, item->tally, 1);
+            }
         }
     }
     /* Built last: filling it in and then copying it out would stall the processor at each lease. */
